@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(rlxc VERSION 0.1.0 LANGUAGES C CXX)
+
+option(RLX_BUILD_COMPILER "Build the compiler and the programs, not the runtime alone" ON)
+option(RLX_BUILD_TESTS "Build the tests" ${RLX_BUILD_COMPILER})
+option(RLX_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
+option(RLX_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(cmake/Settings.cmake)
+
+add_subdirectory(kernels)
+add_subdirectory(schemas)
+add_subdirectory(runtime)
+if(RLX_BUILD_COMPILER)
+  add_subdirectory(compiler)
+  add_subdirectory(tools)
+  if(RLX_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+  endif()
+endif()

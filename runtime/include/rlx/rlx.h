@@ -1,0 +1,232 @@
+/* The rlx runtime: loads a plan made by rlxc, and runs it.
+ *
+ * A plan is immutable and may be shared between threads. A session holds the memory of one run at a
+ * time and belongs to one thread at a time. No function aborts, prints or throws: one that can fail
+ * returns a status, and rlx_last_error() then says why.
+ *
+ * A struct that starts with `struct_size` may gain fields at its end. Zero it, then set that field
+ * to its sizeof, which RLX_INIT does; a field left at zero has its default.
+ */
+#ifndef RLX_RLX_H_
+#define RLX_RLX_H_
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RLX_API __attribute__((visibility("default")))
+#ifdef __cplusplus
+#define RLX_INIT(type)                \
+  [] {                                \
+    type value = {};                  \
+    value.struct_size = sizeof(type); \
+    return value;                     \
+  }()
+#else
+#define RLX_INIT(type) ((type){.struct_size = sizeof(type)})
+#endif
+
+typedef enum rlx_status {
+  RLX_OK = 0,
+  RLX_INVALID_ARGUMENT = 1, /* A bad call, or an input of the wrong type or shape. */
+  RLX_IO_ERROR = 2,
+  RLX_INVALID_PLAN = 3,
+  RLX_OUT_OF_MEMORY = 4, /* Also a caller's arena or output buffer that is too small. */
+  RLX_RUN_FAILED = 5,    /* The data was at fault, as with an index out of range. */
+  RLX_CANCELLED = 6,
+  RLX_TIMED_OUT = 7,
+  RLX_UNAVAILABLE = 8 /* The plan needs a module or a device that isn't there. */
+} rlx_status;
+
+/* Numbered as in ONNX. An element narrower than a byte takes a whole byte, in its low bits. */
+typedef enum rlx_dtype {
+  RLX_FLOAT32 = 1,
+  RLX_UINT8 = 2,
+  RLX_INT8 = 3,
+  RLX_UINT16 = 4,
+  RLX_INT16 = 5,
+  RLX_INT32 = 6,
+  RLX_INT64 = 7,
+  RLX_BOOL = 9,
+  RLX_FLOAT16 = 10,
+  RLX_FLOAT64 = 11,
+  RLX_UINT32 = 12,
+  RLX_UINT64 = 13,
+  RLX_BFLOAT16 = 16,
+  RLX_FLOAT8_E4M3FN = 17,
+  RLX_FLOAT8_E4M3FNUZ = 18,
+  RLX_FLOAT8_E5M2 = 19,
+  RLX_FLOAT8_E5M2FNUZ = 20,
+  RLX_UINT4 = 21,
+  RLX_INT4 = 22,
+  RLX_FLOAT4_E2M1FN = 23,
+  RLX_FLOAT8_E8M0FNU = 24,
+  RLX_UINT2 = 25,
+  RLX_INT2 = 26
+} rlx_dtype;
+
+typedef struct rlx_plan rlx_plan;
+typedef struct rlx_pool rlx_pool;
+typedef struct rlx_session rlx_session;
+
+/* Why this thread's last failed call failed. Valid until its next failed call. */
+RLX_API const char* rlx_last_error(void);
+RLX_API const char* rlx_version(void);
+/* NumPy's name for the type, such as "float32". */
+RLX_API const char* rlx_dtype_name(rlx_dtype dtype);
+RLX_API size_t rlx_dtype_size(rlx_dtype dtype);
+
+/* ---- Plans. Every string and array that they hand out lives as long as the plan. ---- */
+
+/* Maps the file, and verifies its header and schedule. */
+RLX_API rlx_status rlx_plan_load(const char* path, rlx_plan** plan);
+/* Uses the bytes where they lie: they must be aligned to 64, and outlive the plan and its sessions.
+ */
+RLX_API rlx_status rlx_plan_from_memory(const void* bytes, size_t size, rlx_plan** plan);
+/* Sessions keep what they need of a plan alive, so it may be destroyed before them. */
+RLX_API void rlx_plan_destroy(rlx_plan* plan);
+/* Reads all the weights and compares them with their checksum, which loading does not do. */
+RLX_API rlx_status rlx_plan_verify_weights(const rlx_plan* plan);
+
+typedef struct rlx_plan_info {
+  size_t struct_size;
+  uint32_t format_version;
+  const char* target; /* "cpu" or "cuda". */
+  const char* compiler_version;
+  uint64_t model_hash;
+  size_t input_count;
+  size_t output_count;
+  size_t metadata_count;
+  size_t thunk_count; /* Nested ones too. */
+  size_t host_thunk_count;
+  int64_t weight_bytes;
+  int64_t arena_bytes; /* Of tensors, without scratch; -1 unless shapes are static or bounded. */
+  int64_t peak_live_bytes; /* The most bytes live at one thunk; -1 likewise. */
+} rlx_plan_info;
+RLX_API rlx_status rlx_plan_describe(const rlx_plan* plan, rlx_plan_info* info);
+
+typedef struct rlx_dim {
+  int64_t min; /* Equal to max for a fixed extent. */
+  int64_t max; /* INT64_MAX where there is no bound. */
+  /* Empty for a fixed extent. Inputs with the same name must agree. An output's may be a formula.
+   */
+  const char* name;
+} rlx_dim;
+
+typedef struct rlx_tensor_info {
+  size_t struct_size;
+  const char* name;
+  rlx_dtype dtype;
+  size_t rank;
+  const rlx_dim* dims;
+  int optional; /* An input with a default, which need not be set. */
+} rlx_tensor_info;
+RLX_API rlx_status rlx_plan_input(const rlx_plan* plan, size_t index, rlx_tensor_info* info);
+RLX_API rlx_status rlx_plan_output(const rlx_plan* plan, size_t index, rlx_tensor_info* info);
+/* For an unknown name, the error lists the known ones or says how the input became a constant. */
+RLX_API rlx_status rlx_plan_find_input(const rlx_plan* plan, const char* name, size_t* index);
+RLX_API rlx_status rlx_plan_find_output(const rlx_plan* plan, const char* name, size_t* index);
+/* The ONNX model's metadata. */
+RLX_API rlx_status rlx_plan_metadata(const rlx_plan* plan, size_t index, const char** key,
+                                     const char** value);
+
+/* Thunks are numbered in program order, a control thunk before those nested in it. */
+typedef struct rlx_thunk_info {
+  size_t struct_size;
+  const char* kind;        /* Such as "MatMul". */
+  const char* node;        /* The name of the ONNX node that it came from. */
+  const char* op_type;     /* That node's operator. */
+  size_t depth;            /* How many control thunks enclose it. */
+  const char* host_reason; /* In a device plan, why it runs on the host; otherwise empty. */
+} rlx_thunk_info;
+RLX_API rlx_status rlx_plan_thunk(const rlx_plan* plan, size_t index, rlx_thunk_info* info);
+
+/* ---- Thread pools, for sessions that should share their threads. ---- */
+
+/* `threads` counts the calling one; 0 means the cores that affinity and cgroup limits allow. Idle
+ * threads spin for `spin_microseconds` (negative: the default) and then sleep. */
+RLX_API rlx_status rlx_pool_create(int threads, int spin_microseconds, rlx_pool** pool);
+/* Sessions keep their pool alive. */
+RLX_API void rlx_pool_destroy(rlx_pool* pool);
+
+/* ---- Sessions. ---- */
+
+typedef struct rlx_session_options {
+  size_t struct_size;
+  int threads;    /* As for rlx_pool_create. Ignored where `pool` is set. */
+  rlx_pool* pool; /* While one session uses it, the others work on their own thread. */
+  uint64_t seed;
+  /* The caller's memory for tensors and scratch, aligned to 64. It never grows: a run that needs
+   * more fails, naming the bytes needed. Null: the session reserves its own. */
+  void* arena;
+  size_t arena_size;
+} rlx_session_options;
+
+/* `options` may be null. */
+RLX_API rlx_status rlx_session_create(const rlx_plan* plan, const rlx_session_options* options,
+                                      rlx_session** session);
+RLX_API void rlx_session_destroy(rlx_session* session);
+
+/* A dense row-major array, aligned to its element size. */
+typedef struct rlx_tensor {
+  rlx_dtype dtype;
+  size_t rank;
+  const int64_t* shape;
+  const void* data;
+} rlx_tensor;
+
+/* The shape is copied; the data is read where it lies by every later run, and never written.
+ * A null `tensor` unsets the input, so that an optional one has its default again. */
+RLX_API rlx_status rlx_session_set_input(rlx_session* session, size_t index,
+                                         const rlx_tensor* tensor);
+/* Has later runs write the output here. It must not overlap an input or another output. With null
+ * `data`, as at first, the output lies in the arena. */
+RLX_API rlx_status rlx_session_set_output(rlx_session* session, size_t index, void* data,
+                                          size_t capacity_bytes);
+/* Does ahead of time what a run with new input shapes would do first. Never required. */
+RLX_API rlx_status rlx_session_prepare(rlx_session* session);
+/* Allocates nothing at sizes that it has seen. The session stays usable after a failure. */
+RLX_API rlx_status rlx_session_run(rlx_session* session);
+/* An output of the last run, valid until the session is next prepared, run or destroyed. After
+ * rlx_session_prepare it gives the shape with null data, unless that depends on the run. */
+RLX_API rlx_status rlx_session_output(const rlx_session* session, size_t index, rlx_tensor* tensor);
+
+/* Restarts the random streams. */
+RLX_API void rlx_session_set_seed(rlx_session* session, uint64_t seed);
+/* Each later run fails with RLX_TIMED_OUT once it has taken this long; 0 means no limit. */
+RLX_API void rlx_session_set_timeout(rlx_session* session, double seconds);
+/* From any thread: the run in progress, or else the next one, fails with RLX_CANCELLED. */
+RLX_API void rlx_session_cancel(rlx_session* session);
+
+typedef struct rlx_session_stats {
+  size_t struct_size;
+  int64_t arena_bytes;   /* The most that tensors have needed so far. */
+  int64_t scratch_bytes; /* What kernels have needed above that; a caller's arena needs the sum. */
+  int64_t arena_growths; /* How often the session has taken more memory from the system. */
+  int threads;
+  const char* instruction_set;
+} rlx_session_stats;
+RLX_API rlx_status rlx_session_describe(const rlx_session* session, rlx_session_stats* stats);
+
+/* One execution of one thunk. A control thunk's time includes the thunks nested in it. */
+typedef struct rlx_thunk_event {
+  size_t thunk; /* For rlx_plan_thunk. */
+  int64_t start_ns;
+  int64_t duration_ns;
+  int64_t flops; /* 0 where they aren't counted. */
+  int64_t bytes; /* Of its operands. */
+} rlx_thunk_event;
+typedef void (*rlx_profiler)(void* user, const rlx_thunk_event* event);
+/* Has later runs call `profiler` after each thunk, which slows them. Null turns it off. */
+RLX_API void rlx_session_set_profiler(rlx_session* session, rlx_profiler profiler, void* user);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
+
+#endif /* RLX_RLX_H_ */

@@ -1,0 +1,26 @@
+find_package(CLI11 CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
+rlx_sources(sources common)
+if(NOT sources)
+  return()
+endif()
+add_library(rlx_tools_common STATIC ${sources})
+rlx_export_layer(rlx_tools_common tools)
+target_link_libraries(rlx_tools_common
+  PUBLIC rlx_runtime_internal fmt::fmt nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11 ZLIB::ZLIB)
+
+foreach(program rlxc rlx-run rlx-bench rlx-inspect)
+  rlx_sources(sources ${program})
+  if(sources)
+    add_executable(${program} ${sources})
+    target_link_libraries(${program} PRIVATE rlx_tools_common CLI11::CLI11)
+  endif()
+endforeach()
+if(TARGET rlxc)
+  target_link_libraries(rlxc PRIVATE rlx_compiler)
+endif()
