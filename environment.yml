@@ -21,3 +21,4 @@ dependencies:
   - pip
   - clang-format=22
   - clang-tools=22
+  - clang-22=22 # clang-tidy needs its built-in headers.

@@ -1,0 +1,125 @@
+"""The commands of `tools/dev`. The first line of each one's docstring is its help."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from tools.setup import environment
+from tools.setup.environment import PYTHON, ROOT
+
+_BIN = Path("build/bin")
+
+
+def _run(*command: str | Path) -> None:
+    subprocess.run(command, cwd=ROOT, check=True)
+
+
+def _jobs() -> str:
+    return str(len(os.sched_getaffinity(0)))
+
+
+def _build(preset: str, folder: str, targets: list[str]) -> None:
+    if not (ROOT / folder / "build.ninja").exists():
+        _run("cmake", "--preset", preset)
+    _run("ninja", "-C", folder, "-j", _jobs(), *targets)
+
+
+def _build_programs() -> None:
+    _build("release", "build", ["rlxc", "rlx-run", "rlx-bench", "rlx-inspect"])
+
+
+def _test(preset: str, folder: str, pytest_arguments: list[str]) -> None:
+    _build(preset, folder, [])
+    if not pytest_arguments:
+        _run("ctest", "--test-dir", folder, "--output-on-failure", "--no-tests=error", "-j", _jobs())
+    os.environ["RLX_BIN"] = str(ROOT / folder / "bin")
+    _run(PYTHON, "-m", "pytest", "-n", _jobs(), *pytest_arguments)
+
+
+def build(arguments: list[str]) -> None:
+    """[TARGET...]: build the programs into build/bin and the library into build/lib"""
+    _build("release", "build", arguments)
+
+
+def test(arguments: list[str]) -> None:
+    """[PYTEST ARGUMENTS]: build and run the tests; with arguments, only pytest"""
+    _test("release", "build", arguments)
+
+
+def sanitize(arguments: list[str]) -> None:
+    """[PYTEST ARGUMENTS]: the same under ASan and UBSan, in build-sanitize/"""
+    _test("sanitize", "build-sanitize", arguments)
+
+
+def demo(arguments: list[str]) -> None:
+    """compile, run and time the bundled models"""
+    _build_programs()
+    _run(PYTHON, "-m", "tools.demo", *arguments)
+
+
+def lint(arguments: list[str]) -> None:
+    """[--fix]: clang-format, ruff and mypy"""
+    _run(PYTHON, "-m", "tools.lint.style", *arguments)
+
+
+def tidy(arguments: list[str]) -> None:
+    """[FILE or FOLDER...]: clang-tidy, on what has not passed before"""
+    _run(PYTHON, "-m", "tools.lint.tidy", *arguments)
+
+
+def models(arguments: list[str]) -> None:
+    """[NAME...]: export models into the cache (installs PyTorch, downloads weights)"""
+    _run(environment.ensure_peers_environment(), "-m", "models", *arguments)
+
+
+def compare(arguments: list[str]) -> None:
+    """[NAME...]: check and time rlx beside ONNX Runtime, OpenVINO and XLA"""
+    _build_programs()
+    _run(environment.ensure_peers_environment(), "-m", "tools.compare.speed", *arguments)
+
+
+def check_models(arguments: list[str]) -> None:
+    """[NAME...]: check real models against ONNX Runtime"""
+    _build_programs()
+    _run(environment.ensure_peers_environment(), "-m", "tools.compare.check", *arguments)
+
+
+def shell(arguments: list[str]) -> None:
+    """[COMMAND...]: run a command, or a shell, in the build environment"""
+    subprocess.run(arguments or [os.environ.get("SHELL", "sh")], check=True)
+
+
+_COMMANDS = {
+    command.__name__.replace("_", "-"): command
+    for command in (demo, test, build, sanitize, lint, tidy, models, compare, check_models, shell)
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="tools/dev",
+        description="Every command first sets up the pinned environment in .env/, or in $RLX_ENV.",
+        epilog="\n".join(f"  {name:14}{command.__doc__}" for name, command in _COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help="one of those below")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the command")
+    options = parser.parse_args()
+    try:
+        environment.ensure_build_environment()
+        environment.activate()
+        _COMMANDS[options.command](options.arguments)
+    except subprocess.CalledProcessError as error:
+        print(f"tools/dev: failed: {shlex.join(map(str, error.cmd))}", file=sys.stderr)
+        return 1
+    except (environment.SetupError, OSError) as error:
+        print(f"tools/dev: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

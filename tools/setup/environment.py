@@ -1,0 +1,130 @@
+"""Creates the pinned environments, and updates one when the file that pins it changes."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PREFIX = Path(os.environ.get("RLX_ENV", ROOT / ".env")).absolute()
+CACHE = Path(os.environ.get("RLX_CACHE", Path.home() / ".cache" / "rlxc"))
+PYTHON = PREFIX / "bin" / "python"
+
+_RATTLER_PACKAGES = ["py-rattler>=0.20,<0.31", "pyyaml>=6,<7"]
+
+
+class SetupError(Exception):
+    """Something that the user must put right, said in full by the message."""
+
+
+class _Stamp:
+    """Records, inside an environment, which version of a pin file was installed there."""
+
+    def __init__(self, prefix: Path, pins: Path) -> None:
+        self._path = prefix / f".installed-{pins.name}"
+        self._digest = hashlib.sha256(pins.read_bytes()).hexdigest()
+
+    def is_current(self) -> bool:
+        return self._path.exists() and self._path.read_text() == self._digest
+
+    def write(self) -> None:
+        self._path.write_text(self._digest)
+
+
+def _run(*command: str | Path) -> None:
+    subprocess.run(command, check=True)
+
+
+def _pip_install(python: str | Path, *arguments: str | Path) -> None:
+    _run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments)
+
+
+def _install_with_rattler(pins: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        python = Path(scratch) / "bin" / "python"
+        has_pip = subprocess.run([sys.executable, "-m", "pip", "-V"], capture_output=True)
+        if has_pip.returncode == 0:
+            python = Path(sys.executable)
+        elif subprocess.run([sys.executable, "-m", "venv", scratch]).returncode != 0:
+            raise SetupError(
+                "this Python has neither pip nor venv: install one of them "
+                "(python3-venv on Debian and Ubuntu), or put micromamba on PATH"
+            )
+        packages = Path(scratch) / "packages"
+        _pip_install(python, "--target", packages, *_RATTLER_PACKAGES)
+        subprocess.run(
+            [python, Path(__file__).with_name("install_with_rattler.py"), pins, PREFIX],
+            env={**os.environ, "PYTHONPATH": str(packages)},
+            check=True,
+        )
+
+
+def _install_conda_packages(pins: Path) -> None:
+    exists = (PREFIX / "conda-meta").is_dir()
+    place: list[str | Path] = ["--prefix", PREFIX, "--file", pins]
+    if shutil.which("micromamba"):
+        _run("micromamba", "install" if exists else "create", "--yes", "--quiet", *place)
+        return
+    manager = shutil.which("mamba") or shutil.which("conda")
+    if manager is None:
+        _install_with_rattler(pins)
+        return
+    subprocess.run(
+        [manager, "env", "update" if exists else "create", *place],
+        env={**os.environ, "CONDA_ALWAYS_YES": "true", "MAMBA_ALWAYS_YES": "true"},
+        check=True,
+    )
+
+
+def _install_requirements(prefix: Path, pins: Path) -> None:
+    stamp = _Stamp(prefix, pins)
+    if not stamp.is_current():
+        print(f"Installing {pins.relative_to(ROOT)} into {prefix}", flush=True)
+        _pip_install(prefix / "bin" / "python", "--root-user-action=ignore", "-r", pins)
+        stamp.write()
+
+
+def ensure_build_environment() -> None:
+    if sys.platform != "linux":
+        raise SetupError(f"rlxc builds on Linux only, and this is {platform.system()}")
+    pins = ROOT / "environment.yml"
+    stamp = _Stamp(PREFIX, pins)
+    if not stamp.is_current():
+        print(f"Installing {pins.name} into {PREFIX}", flush=True)
+        _install_conda_packages(pins)
+        stamp.write()
+    _install_requirements(PREFIX, ROOT / "requirements.txt")
+
+
+def ensure_peers_environment() -> Path:
+    """The Python that has the exporters and the peers. It is large, so clones share it."""
+    prefix = CACHE / "peers"
+    if not (prefix / "bin" / "python").exists():
+        _run(PYTHON, "-m", "venv", "--clear", prefix)
+    _install_requirements(prefix, ROOT / "models" / "requirements.txt")
+    return prefix / "bin" / "python"
+
+
+def activate() -> None:
+    """Points this process's children at the environment's tools, and at one cache for all clones."""
+    triple = f"{platform.machine()}-conda-linux-gnu"
+    os.environ.update(
+        PATH=f"{PREFIX / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+        CONDA_PREFIX=str(PREFIX),
+        CMAKE_PREFIX_PATH=str(PREFIX),
+        CC=f"{triple}-gcc",
+        CXX=f"{triple}-g++",
+        STRIP=f"{triple}-strip",
+        READELF=f"{triple}-readelf",
+        CCACHE_DIR=str(CACHE / "ccache"),
+        CCACHE_BASEDIR=str(ROOT),
+        CCACHE_NOHASHDIR="1",
+        # Each clone has its own copy of the compiler, with its own time and prefix in it.
+        CCACHE_COMPILERCHECK="%compiler% --version",
+    )

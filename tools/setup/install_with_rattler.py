@@ -1,0 +1,22 @@
+"""Installs an environment.yml into a prefix, for machines that have no conda program."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import rattler
+import yaml
+
+
+async def install(pins: Path, prefix: Path) -> None:
+    environment = yaml.safe_load(pins.read_text())
+    records = await rattler.solve(
+        environment["channels"],
+        environment["dependencies"],
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+
+
+if __name__ == "__main__":
+    asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2])))
