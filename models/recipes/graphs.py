@@ -37,7 +37,9 @@ def scan_linear(path: Path) -> list[Arrays]:
       }> (h0, a, b)
     }"""
     _save(path, graph)
-    return [{"h0": _normal(0, 256), "a": _uniform(1, 0.5, 1, 4096, 256), "b": _normal(2, 4096, 256)}]
+    return [
+        {"h0": _normal(0, 256), "a": _uniform(1, 0.5, 1, 4096, 256), "b": _normal(2, 4096, 256)}
+    ]
 
 
 def scan_rnn(path: Path) -> list[Arrays]:

@@ -82,7 +82,9 @@ def _file_digest(path: str) -> str:
 @functools.cache
 def _tool_version() -> str:
     # Later lines name the host's processor.
-    return next(line for line in _output("clang-tidy", "--version").split("\n") if "version" in line)
+    return next(
+        line for line in _output("clang-tidy", "--version").split("\n") if "version" in line
+    )
 
 
 def _key(unit: Unit) -> str:
@@ -117,11 +119,15 @@ def main() -> int:
     parser.add_argument("paths", nargs="*", type=Path, help="sources or folders; default: all")
     selection = [path.resolve() for path in parser.parse_args().paths] or [ROOT]
 
-    subprocess.run(["cmake", "--preset", "release"], cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        ["cmake", "--preset", "release"], cwd=ROOT, check=True, stdout=subprocess.DEVNULL
+    )
     subprocess.run(["ninja", "-C", _BUILD, "--quiet", "rlx_schema"], check=True)
     units = _units(selection)
     if not units:
-        parser.error("the build compiles no source there; for a header, name a file that includes it")
+        parser.error(
+            "the build compiles no source there; for a header, name a file that includes it"
+        )
     _PASSES.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = sum(pool.map(_passes, units))

@@ -36,7 +36,9 @@ def _build_programs() -> None:
 def _test(preset: str, folder: str, pytest_arguments: list[str]) -> None:
     _build(preset, folder, [])
     if not pytest_arguments:
-        _run("ctest", "--test-dir", folder, "--output-on-failure", "--no-tests=error", "-j", _jobs())
+        _run(
+            "ctest", "--test-dir", folder, "--output-on-failure", "--no-tests=error", "-j", _jobs()
+        )
     os.environ["RLX_BIN"] = str(ROOT / folder / "bin")
     _run(PYTHON, "-m", "pytest", "-n", _jobs(), *pytest_arguments)
 

@@ -112,7 +112,7 @@ def ensure_peers_environment() -> Path:
 
 
 def activate() -> None:
-    """Points this process's children at the environment's tools, and at one cache for all clones."""
+    """Points child processes at the environment's tools, and at one cache for all clones."""
     triple = f"{platform.machine()}-conda-linux-gnu"
     os.environ.update(
         PATH=f"{PREFIX / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
