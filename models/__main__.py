@@ -4,7 +4,7 @@ import argparse
 import sys
 import traceback
 
-from models.registry import GROUPS, ensure, expand
+from models.registry import GROUPS, ensure, parse_names
 
 
 def main() -> int:
@@ -15,13 +15,9 @@ def main() -> int:
         for group, members in GROUPS.items():
             print(f"{group}: {' '.join(members)}")
         return 0
-    try:
-        names = expand(arguments.names)
-    except ValueError as error:
-        parser.error(str(error))
 
     failed = []
-    for name in names:
+    for name in parse_names(parser, arguments.names):
         try:
             print(ensure(name).model, flush=True)
         except Exception:  # One failed download should not cost the other models.

@@ -1,5 +1,6 @@
 """Every model by name, and the making of those that the cache lacks."""
 
+import argparse
 import importlib
 import tempfile
 from dataclasses import dataclass, field
@@ -63,6 +64,9 @@ _INT8_RECIPES = {
     "resnet50_int8": Recipe("quantized", "resnet50_int8"),
 }
 
+# The model that each int8 one was quantized from.
+FLOAT_ORIGINALS = {name: name.removesuffix("_int8") for name in _INT8_RECIPES}
+
 RECIPES = {
     "resnet50": Recipe("vision", "resnet50"),
     "mobilenet_v2": Recipe("vision", "mobilenet_v2"),
@@ -87,13 +91,13 @@ GROUPS = {
 }
 
 
-def expand(names: list[str]) -> list[str]:
-    """Replaces groups by their members. Raises ValueError for a name that is neither."""
+def parse_names(parser: argparse.ArgumentParser, names: list[str]) -> list[str]:
+    """Replaces groups by their members. A name that is neither is a usage error."""
     members = [member for name in names for member in GROUPS.get(name, [name])]
     for member in members:
         if member not in RECIPES:
             known = ", ".join([*GROUPS, *RECIPES])
-            raise ValueError(f'no model or group is named "{member}"; choose from {known}')
+            parser.error(f'no model or group is named "{member}"; choose from {known}')
     return list(dict.fromkeys(members))
 
 

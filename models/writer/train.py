@@ -14,7 +14,7 @@ import onnx.parser
 import torch
 from torch import nn
 
-from models.cache import Array, save_arrays
+from models.cache import Array, Arrays, save_arrays
 
 _EMBEDDING = 32
 _HIDDEN = 160
@@ -117,7 +117,7 @@ def main() -> None:
     network = _train(torch.from_numpy(tokens), len(alphabet))
     folder = Path(__file__).parent
     _export(network, alphabet, folder / "model.onnx")
-    inputs = {"length": np.array(400, np.int64), "temperature": np.array(0.6, np.float32)}
+    inputs: Arrays = {"length": np.array(400, np.int64), "temperature": np.array(0.6, np.float32)}
     save_arrays(folder / "inputs.npz", inputs)
 
 
