@@ -1,5 +1,6 @@
 """Times workloads at one thread count, in alternating rounds, after checking their outputs."""
 
+import ctypes
 import os
 import shlex
 import statistics
@@ -19,6 +20,13 @@ from tools.programs import Plan, ProgramError, call
 _LEAST_RUNS = 3
 _IDLE_POLL_SECONDS = 0.02
 _IDLE_POLLS = 100
+
+
+def _keep_freed_memory() -> None:
+    """Spares the peers a page fault on each page of each output, which triples some XLA times."""
+    trim_threshold, mmap_max, arena_max = -1, -4, -8  # The parameters' numbers in <malloc.h>.
+    for parameter, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+        ctypes.CDLL(None).mallopt(parameter, value)
 
 
 def _wait_until_idle() -> None:
@@ -84,6 +92,7 @@ def compare(names: list[str], threads: int, options: Namespace) -> Table:
     cores = sorted(os.sched_getaffinity(0))[:threads]
     for thread in os.listdir("/proc/self/task"):
         os.sched_setaffinity(int(thread), cores)
+    _keep_freed_memory()
     table = Table(threads, limits.measure(threads), options.peers)
     print(table.heading(), flush=True)
     with tempfile.TemporaryDirectory() as scratch:
