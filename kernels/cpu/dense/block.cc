@@ -1,0 +1,258 @@
+#include "kernels/cpu/dense/block.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "kernels/cpu/dispatch.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/dense/block.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "kernels/cpu/dense/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rlx::cpu::HWY_NAMESPACE::dense {
+namespace {
+
+// Two FMA units with a latency of four need eight independent sums. Six rows of two vectors take
+// 12 + 2 + 1 of 16 registers, and six rows of four take 24 + 4 + 1 of 32. Blocks of fewer rows get
+// wider tiles, which also read several streams of weights at once.
+constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
+constexpr int kWideVectors = 4;
+constexpr int kSingleRowVectors = kLanes == 4 ? 4 : 8;
+constexpr int kUnroll = 4;
+constexpr int kLineFloats = 16;
+
+/// The columns of a block that one tile spans.
+struct Strip {
+  int64_t column;
+  int64_t columns;
+  const float* bias;  ///< Readable in whole vectors.
+  /// Walks through the next strip's weights, so that they come from memory during this one.
+  uintptr_t prefetch;
+  int64_t prefetchStep;
+};
+
+/// Finishes a tile whose last vector reaches past the last column.
+HWY_NOINLINE void storePartialTile(const Block& block, const Strip& strip, IndexRange rows,
+                                   const float* sums) {
+  const Vector lowest = hn::Set(kFloats, block.epilogue.lowest);
+  const Vector highest = hn::Set(kFloats, block.epilogue.highest);
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* residual = block.epilogue.from(row, strip.column).residual;
+    float* y = block.y + row * block.yStride + strip.column;
+    for (int64_t column = 0; column < strip.columns; column += kLanes, sums += kLanes) {
+      const int64_t count = std::min<int64_t>(kLanes, strip.columns - column);
+      Vector value = hn::Load(kFloats, sums);
+      if (residual != nullptr) value = hn::Add(value, load<true>(residual + column, count));
+      store<true>(clamp(value, lowest, highest), y + column, count);
+    }
+  }
+}
+
+template <int kRows, int kVectors>
+struct Tile {
+  Vector sums[kRows][kVectors];
+
+  template <typename Step>
+  HWY_INLINE void forEach(const Step& step) {
+    RLX_UNROLLED
+    for (int row = 0; row < kRows; ++row) {
+      RLX_UNROLLED
+      for (int vector = 0; vector < kVectors; ++vector) step(sums[row][vector], row, vector);
+    }
+  }
+
+  HWY_INLINE void accumulate(const float* const (&a)[kRows], int64_t index, const float* b,
+                             int64_t panelStride) {
+    Vector weights[kVectors];
+    RLX_UNROLLED
+    for (int vector = 0; vector < kVectors; ++vector) {
+      weights[vector] = hn::LoadU(kFloats, b + panelOffset(vector * kLanes, panelStride));
+    }
+    forEach([&](Vector& sum, int row, int vector) HWY_ATTR {
+      sum = hn::MulAdd(hn::Set(kFloats, a[row][index]), weights[vector], sum);
+    });
+  }
+
+  HWY_INLINE void multiply(const Block& block, Strip& strip, int64_t firstRow) {
+    const float* a[kRows];
+    RLX_UNROLLED
+    for (int row = 0; row < kRows; ++row) a[row] = block.rows[firstRow + row];
+    const int64_t panelStride = block.b.panelStride;
+    const int64_t rowStride = block.b.rowStride;
+    const int64_t prefetchStep = strip.prefetchStep;
+    const float* b = block.b.data + panelOffset(strip.column, panelStride);
+    uintptr_t prefetch = strip.prefetch;
+    for (int64_t segment = 0; segment < block.segmentCount; ++segment) {
+      int64_t index = block.segments[segment];
+      const int64_t end = index + block.segmentDepth;
+      for (; index + kUnroll <= end; index += kUnroll) {
+        RLX_UNROLLED
+        for (int step = 0; step < kUnroll; ++step, b += rowStride) {
+          if (kRows > 3 && step % 2 == 0) {
+            prefetchPanels(prefetch, panelStride);
+            prefetch += prefetchStep;
+          }
+          accumulate(a, index + step, b, panelStride);
+        }
+      }
+      for (; index < end; ++index, b += rowStride) accumulate(a, index, b, panelStride);
+    }
+    strip.prefetch = prefetch;
+  }
+
+  static HWY_INLINE void prefetchPanels(uintptr_t address, int64_t panelStride) {
+    RLX_UNROLLED
+    for (int panel = 0; panel * kPanelColumns < kVectors * kLanes; ++panel) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights.
+      const auto* line = reinterpret_cast<void*>(address + panel * panelStride * sizeof(float));
+      __builtin_prefetch(line, 0, 2);
+    }
+  }
+
+  HWY_INLINE void finish(const Block& block, const Strip& strip, int64_t firstRow, bool clamps) {
+    if (HWY_UNLIKELY(strip.columns != kVectors * kLanes)) {
+      HWY_ALIGN float spilled[kRows][kVectors][kLanes];
+      forEach([&](Vector& sum, int row, int vector)
+                  HWY_ATTR { hn::Store(sum, kFloats, spilled[row][vector]); });
+      storePartialTile(block, strip, {firstRow, firstRow + kRows}, spilled[0][0]);
+      return;
+    }
+    const Epilogue& epilogue = block.epilogue;
+    if (epilogue.residual != nullptr) {
+      const int64_t stride = epilogue.residualStride;
+      const float* residual = epilogue.residual + firstRow * stride + strip.column;
+      forEach([&](Vector& sum, int64_t row, int64_t vector) HWY_ATTR {
+        sum = hn::Add(sum, hn::LoadU(kFloats, residual + row * stride + vector * kLanes));
+      });
+    }
+    if (clamps) {
+      const Vector lowest = hn::Set(kFloats, epilogue.lowest);
+      const Vector highest = hn::Set(kFloats, epilogue.highest);
+      forEach([&](Vector& sum, int, int) HWY_ATTR { sum = clamp(sum, lowest, highest); });
+    }
+    const int64_t stride = block.yStride;
+    float* y = block.y + firstRow * stride + strip.column;
+    forEach([&](Vector& sum, int64_t row, int64_t vector)
+                HWY_ATTR { hn::StoreU(sum, kFloats, y + row * stride + vector * kLanes); });
+  }
+};
+
+/// Asks for the lines that a tile will finish with, which its strided rows hide from the hardware.
+template <int kRows, int kColumns>
+HWY_INLINE void prefetchTile(const float* first, int64_t stride) {
+  RLX_UNROLLED
+  for (int row = 0; row < kRows; ++row) {
+    RLX_UNROLLED
+    for (int column = 0; column < kColumns; column += kLineFloats) {
+      __builtin_prefetch(first + row * stride + column);
+    }
+  }
+}
+
+/// Computes a strip's `rows`, which are a multiple of kRows.
+template <int kRows, int kVectors>
+void multiplyStrip(const Block& block, Strip& strip, IndexRange rows) {
+  const Epilogue& epilogue = block.epilogue;
+  const bool clamps = epilogue.clamps();
+  for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+    if constexpr (kRows > 3) {
+      prefetchTile<kRows, kVectors * kLanes>(block.y + row * block.yStride + strip.column,
+                                             block.yStride);
+      if (epilogue.residual != nullptr) {
+        prefetchTile<kRows, kVectors * kLanes>(
+            epilogue.residual + row * epilogue.residualStride + strip.column,
+            epilogue.residualStride);
+      }
+    }
+    Tile<kRows, kVectors> tile;
+    tile.forEach([&](Vector& sum, int, int64_t vector)
+                     HWY_ATTR { sum = hn::LoadU(kFloats, strip.bias + vector * kLanes); });
+    tile.multiply(block, strip, row);
+    tile.finish(block, strip, row, clamps);
+  }
+}
+
+using StripKernel = void (*)(const Block&, Strip&, IndexRange);
+
+/// The widest tile for blocks of this many rows. All narrower ones of up to four vectors exist too.
+constexpr int widestTile(int64_t rows) {
+  if (rows == 1) return kSingleRowVectors;
+  return rows == 2 ? kWideVectors : kTileVectors;
+}
+
+template <int kRows>
+constexpr std::array<StripKernel, kSingleRowVectors + 1> stripKernelsOf() {
+  std::array<StripKernel, kSingleRowVectors + 1> kernels{nullptr, multiplyStrip<kRows, 1>,
+                                                         multiplyStrip<kRows, 2>};
+  if constexpr (widestTile(kRows) >= kWideVectors) {
+    kernels[3] = multiplyStrip<kRows, 3>;
+    kernels[4] = multiplyStrip<kRows, 4>;
+  }
+  kernels[widestTile(kRows)] = multiplyStrip<kRows, widestTile(kRows)>;
+  return kernels;
+}
+
+/// Indexed by rows less one, then by vectors.
+constexpr std::array kStripKernels = {stripKernelsOf<1>(), stripKernelsOf<2>(),
+                                      stripKernelsOf<3>(), stripKernelsOf<4>(),
+                                      stripKernelsOf<5>(), stripKernelsOf<kTileRows>()};
+
+constexpr int64_t kWidestStrip = int64_t{kSingleRowVectors} * kLanes;
+alignas(kScratchAlignment) constexpr float kNoBias[kWidestStrip] = {};
+
+}  // namespace
+
+void multiplyBlock(const Block& block) {
+  // Tiles differ by at most one row, as a last tile of one or two would wait on FMA latency.
+  const int64_t tiles = divideRoundingUp(block.rowCount, kTileRows);
+  const int64_t tall = tiles == 1 ? block.rowCount : divideRoundingUp(block.rowCount, tiles);
+  const int64_t tallRows = (block.rowCount - tiles * (tall - 1)) * tall;
+  const int64_t widest = int64_t{widestTile(tall)} * kLanes;
+  const Panels& b = block.b;
+
+  // Each tile prefetches at every second row of the panel, and together they cover it once.
+  constexpr int64_t kLineBytes = kLineFloats * sizeof(float);
+  Strip strip{.prefetchStep = tiles <= 2 ? kLineBytes : divideRoundingUp(2 * kLineBytes, tiles)};
+  for (; strip.column < block.columns; strip.column += strip.columns) {
+    strip.columns = std::min(widest, block.columns - strip.column);
+    if (strip.columns < widest) {
+      strip.columns = std::min(strip.columns, int64_t{kWideVectors} * kLanes);
+    }
+    const int64_t vectors = divideRoundingUp(strip.columns, kLanes);
+
+    HWY_ALIGN float paddedBias[kWidestStrip];
+    strip.bias = block.epilogue.bias != nullptr ? block.epilogue.bias + strip.column : kNoBias;
+    if (strip.columns != vectors * kLanes) {
+      hn::Store(hn::Zero(kFloats), kFloats, paddedBias + (vectors - 1) * kLanes);
+      std::copy_n(strip.bias, strip.columns, paddedBias);
+      strip.bias = paddedBias;
+    }
+
+    const int64_t nextColumn = strip.column + strip.columns;
+    const float* next = block.upcoming != nullptr ? block.upcoming : b.data;
+    if (nextColumn < block.columns) next = b.data + panelOffset(nextColumn, b.panelStride);
+    strip.prefetch = reinterpret_cast<uintptr_t>(next);
+
+    kStripKernels[tall - 1][vectors](block, strip, {0, tallRows});
+    if (tallRows < block.rowCount) {
+      kStripKernels[tall - 2][vectors](block, strip, {tallRows, block.rowCount});
+    }
+  }
+}
+
+}  // namespace rlx::cpu::HWY_NAMESPACE::dense
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rlx::cpu {
+
+BlockKernel blockKernel(Isa isa) {
+  return RLX_FOR_ISA(isa, dense::multiplyBlock);
+}
+
+}  // namespace rlx::cpu
+#endif

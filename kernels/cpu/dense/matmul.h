@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/context.h"
+#include "kernels/cpu/dense/block.h"
+#include "kernels/cpu/dense/blocking.h"
+#include "kernels/cpu/dense/epilogue.h"
+#include "kernels/shape.h"
+
+namespace rlx::cpu {
+
+/// y[batch..., row, column] = sum over k of a[batch..., row, k] * b[batch..., k, column].
+/// The last axes of a and y are dense. A batch stride of 0 broadcasts.
+struct MatMulShape {
+  struct Offsets {
+    int64_t a = 0;
+    int64_t b = 0;
+    int64_t y = 0;
+  };
+
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  int64_t aRowStride = 0;
+  int64_t yRowStride = 0;
+  /// Each matrix of b is as packPanels() wrote it, and the two strides below are not used.
+  bool packed = false;
+  int64_t bRowStride = 0;
+  int64_t bColumnStride = 1;
+
+  int batchRank = 0;
+  AxisArray batch{};
+  AxisArray aBatchStrides{};
+  AxisArray bBatchStrides{};
+  AxisArray yBatchStrides{};
+
+  int64_t batchCount() const;
+  Offsets offsetsOf(int64_t batchNumber) const;
+};
+
+/// A float32 matmul with every choice made. It owns no memory, and y must not overlap a or b.
+class MatMulKernel {
+ public:
+  MatMulKernel() = default;
+  MatMulKernel(const MatMulShape& shape, Isa isa, int workers);
+
+  int64_t scratchBytes() const { return workers_ * packingElements_ * int64_t{sizeof(float)}; }
+
+  /// `context` has at most as many workers as the kernel was made for.
+  void run(const Context& context, const float* a, const float* b, float* y,
+           const Epilogue& epilogue = {}) const;
+
+ private:
+  struct Operands;
+
+  void runPart(const Operands& operands, const Blocking::Part& part, int worker) const;
+  Panels panelsOf(const float* b) const;
+
+  MatMulShape shape_;
+  BlockKernel multiply_ = nullptr;
+  Blocking blocking_;
+  Split depth_;
+  int workers_ = 1;
+  int64_t packingElements_ = 0;  ///< For each worker; 0 if b is read where it lies.
+  bool isOneTileRow_ = false;
+};
+
+/// The same product, without packing or epilogue, for Float64, Int64 and Uint64. Integers wrap.
+void plainMatMul(const Context& context, ElementType type, const MatMulShape& shape, const void* a,
+                 const void* b, void* y);
+
+}  // namespace rlx::cpu

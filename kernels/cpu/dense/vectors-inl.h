@@ -1,0 +1,57 @@
+// Vector types and steps that the dense kernels share. Included once for each Highway target.
+#if defined(RLX_DENSE_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef RLX_DENSE_VECTORS_INL_H
+#undef RLX_DENSE_VECTORS_INL_H
+#else
+#define RLX_DENSE_VECTORS_INL_H
+#endif
+
+#include "kernels/cpu/dispatch.h"
+
+#include <hwy/highway.h>
+
+#include "kernels/cpu/dense/packing.h"
+
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define RLX_UNROLLED _Pragma("GCC unroll 32")
+
+HWY_BEFORE_NAMESPACE();
+namespace rlx::cpu::HWY_NAMESPACE::dense {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::CappedTag<float, kPanelColumns>;
+using Vector = hn::Vec<Floats>;
+inline constexpr Floats kFloats;
+inline constexpr int kLanes = hn::MaxLanes(kFloats);
+
+/// A NaN in `value` passes through.
+HWY_INLINE Vector clamp(Vector value, Vector lowest, Vector highest) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
+  // These instructions return their second operand when either is NaN.
+  return hn::Min(highest, hn::Max(lowest, value));
+#else
+  const Vector raised = hn::IfThenElse(hn::Lt(value, lowest), lowest, value);
+  return hn::IfThenElse(hn::Gt(raised, highest), highest, raised);
+#endif
+}
+
+/// Touches `count` elements if kPartial, and otherwise a whole vector.
+template <bool kPartial>
+HWY_INLINE Vector load(const float* source, int64_t count) {
+  return kPartial ? hn::LoadN(kFloats, source, count) : hn::LoadU(kFloats, source);
+}
+
+template <bool kPartial>
+HWY_INLINE void store(Vector value, float* target, int64_t count) {
+  if constexpr (kPartial) {
+    hn::StoreN(value, kFloats, target, count);
+  } else {
+    hn::StoreU(value, kFloats, target);
+  }
+}
+
+}  // namespace rlx::cpu::HWY_NAMESPACE::dense
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,154 @@
+#include "kernels/cpu/dense/convolution.h"
+
+#include "kernels/cpu/dense/winograd.h"
+#include "tests/kernels/dense/dense_harness.h"
+
+namespace rlx::cpu {
+namespace {
+
+using testing::Guarded;
+using testing::randomFloats;
+using testing::sliding;
+
+WindowAxis same(int64_t input, int64_t kernel, int64_t stride = 1) {
+  return sliding({.input = input,
+                  .kernel = kernel,
+                  .stride = stride,
+                  .padBefore = kernel / 2,
+                  .padAfter = kernel / 2});
+}
+
+ConvolutionShape shapeOf(const Window& window, int64_t groups, int64_t inputs, int64_t outputs) {
+  const auto& axes = window.axes;
+  return {window,
+          {window.taps(), groups, inputs, outputs},
+          ImageStrides::dense({axes[0].input, axes[1].input, axes[2].input}, groups * inputs),
+          groups * outputs};
+}
+
+std::vector<double> exactSums(const ConvolutionShape& shape, const float* x, const float* weights) {
+  const FilterShape& filter = shape.filter;
+  const int64_t outputs = filter.outputs();
+  std::vector<double> sums(shape.window.outputPixels() * outputs);
+  for (int64_t pixel = 0; pixel < shape.window.outputPixels(); ++pixel) {
+    for (int64_t tap = 0; tap < filter.taps; ++tap) {
+      const int64_t source = testing::pixelUnder(shape.window, pixel, tap);
+      for (int64_t output = 0; source >= 0 && output < outputs; ++output) {
+        const float* left =
+            x + source * filter.inputs() + output / filter.groupOutputs * filter.groupInputs;
+        const float* right = weights + tap * filter.groupInputs * outputs + output;
+        double sum = 0;
+        for (int64_t k = 0; k < filter.groupInputs; ++k)
+          sum += double{left[k]} * right[k * outputs];
+        sums[pixel * outputs + output] += sum;
+      }
+    }
+  }
+  return sums;
+}
+
+/// Checks every kernel that takes the shape.
+void checkConvolution(const Window& window, int64_t groups, int64_t inputs, int64_t outputs) {
+  const ConvolutionShape shape = shapeOf(window, groups, inputs, outputs);
+  const FilterShape& filter = shape.filter;
+  CAPTURE(window.outputPixels(), filter.taps, window.axes[2].stride, groups, inputs, outputs);
+  const Guarded<float> x(randomFloats(testing::inputPixels(window) * filter.inputs(), 1));
+  const Guarded<float> weights(randomFloats(filter.taps * inputs * filter.outputs(), 2));
+  const std::vector<double> sums = exactSums(shape, x.data(), weights.data());
+  const double tolerance = testing::toleranceFor(filter.taps * inputs);
+  const auto checkDirect = [&](const ConvolutionShape& layout, const float* images,
+                               const float* right) {
+    const auto makeKernel = [&](const Context& context) {
+      return ConvolutionKernel(layout, right != weights.data(), context.isa, context.workerCount());
+    };
+    testing::checkProduct(makeKernel, images, right, sums, filter.outputs(), tolerance);
+  };
+
+  const Guarded<float> packed(packedFilterElements(filter));
+  packFilter(filter, weights.data(), packed.data());
+  checkDirect(shape, x.data(), packed.data());
+
+  ConvolutionShape planar = shape;
+  planar.x =
+      ImageStrides::dense({window.axes[0].input, window.axes[1].input, window.axes[2].input}, 1);
+  planar.x.channel = testing::inputPixels(window);
+  const Guarded<float> planes(x.size());
+  for (int64_t index = 0; index < x.size(); ++index) {
+    planes[index % filter.inputs() * planar.x.channel + index / filter.inputs()] = x[index];
+  }
+  checkDirect(planar, planes.data(), weights.data());
+
+  const std::vector<double> wideX(x.data(), x.data() + x.size());
+  const std::vector<double> wideWeights(weights.data(), weights.data() + weights.size());
+  const Guarded<double> wideY(static_cast<int64_t>(sums.size()));
+  plainConvolution({}, shape, wideX.data(), wideWeights.data(), wideY.data());
+  CHECK(testing::largestError(wideY.data(), sums) < 1e-10);
+
+  if (!suitsWinograd(shape)) return;
+  for (const int tile : {2, 4}) {
+    CAPTURE(tile);
+    const Guarded<float> points(winogradPoints(tile) * packedElements(inputs, outputs));
+    transformWinogradWeights(tile, inputs, outputs, weights.data(), points.data());
+    const auto makeKernel = [&](const Context& context) {
+      return WinogradKernel(shape, tile, context.isa, context.workerCount());
+    };
+    testing::checkProduct(makeKernel, x.data(), points.data(), sums, outputs, 3 * tolerance);
+  }
+}
+
+const WindowAxis kLopsided =
+    sliding({.input = 13, .kernel = 2, .stride = 3, .dilation = 2, .padBefore = 4, .padAfter = 1});
+
+TEST_CASE("dense convolutions match their definition") {
+  checkConvolution({2, {{{}, same(9, 1), same(8, 1)}}}, 1, 20, 35);
+  checkConvolution({1, {{{}, same(9, 1, 2), same(8, 1, 2)}}}, 1, 20, 16);
+  checkConvolution({1, {{{}, same(30, 7, 2), same(33, 7, 2)}}}, 1, 3, 24);
+  checkConvolution({2, {{{}, {}, kLopsided}}}, 1, 5, 7);
+  checkConvolution({2, {{same(4, 3), kLopsided, same(5, 3, 2)}}}, 1, 4, 9);
+  checkConvolution({1, {{{}, same(4, 3, 2), same(5, 3, 2)}}}, 1, 300, 18);
+  checkConvolution({1, {{{}, {}, sliding({.input = 150, .kernel = 70, .dilation = 2})}}}, 1, 2, 3);
+}
+
+TEST_CASE("3x3 convolutions match their definition, by Winograd too") {
+  checkConvolution({2, {{{}, same(23, 3), same(18, 3)}}}, 1, 16, 16);
+  checkConvolution({1, {{{}, same(7, 3), same(5, 3)}}}, 1, 37, 83);
+  checkConvolution({1, {{{}, same(1, 3), sliding({.input = 9, .kernel = 3})}}}, 1, 16, 3);
+}
+
+TEST_CASE("grouped convolutions match their definition") {
+  checkConvolution({2, {{{}, same(6, 3), same(7, 3)}}}, 4, 4, 4);
+  checkConvolution({1, {{{}, same(6, 1), kLopsided}}}, 3, 5, 19);
+  checkConvolution({1, {{{}, same(6, 3), same(7, 3)}}}, 3, 1, 9);
+}
+
+TEST_CASE("depthwise convolutions match their definition") {
+  for (const int64_t kernel : {3, 5, 7}) {
+    for (const int64_t stride : {1, 2}) {
+      checkConvolution({2, {{{}, same(8, kernel, stride), same(17, kernel, stride)}}}, 35, 1, 1);
+    }
+  }
+  checkConvolution({1, {{same(3, 3), kLopsided, kLopsided}}}, 18, 1, 1);
+  checkConvolution({1, {{{}, {}, same(700, 3)}}}, 40, 1, 1);
+  checkConvolution({1, {{{}, same(6, 3), same(7, 3)}}}, 7, 1, 3);
+}
+
+TEST_CASE("convolutions take empty shapes") {
+  checkConvolution({0, {{{}, same(4, 3), same(4, 3)}}}, 1, 16, 16);
+  checkConvolution({1, {{{}, same(4, 3), same(4, 3)}}}, 1, 0, 5);
+  checkConvolution({1, {{{}, same(4, 3), same(4, 3)}}}, 1, 5, 0);
+}
+
+TEST_CASE("Winograd is chosen where it saves more than its weights cost") {
+  const auto tileFor = [](int64_t side, int64_t channels, int64_t stride = 1) {
+    const WindowAxis axis = same(side, 3, stride);
+    return bestWinogradTile(shapeOf({1, {{{}, axis, axis}}}, 1, channels, channels));
+  };
+  CHECK(tileFor(56, 64) == 4);
+  CHECK(tileFor(7, 512) == 2);
+  CHECK(tileFor(2, 512) == 0);
+  CHECK(tileFor(56, 64, 2) == 0);
+  CHECK(tileFor(224, 3) == 0);
+}
+
+}  // namespace
+}  // namespace rlx::cpu

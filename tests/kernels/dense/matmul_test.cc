@@ -1,0 +1,112 @@
+#include "kernels/cpu/dense/matmul.h"
+
+#include "tests/kernels/dense/dense_harness.h"
+
+namespace rlx::cpu {
+namespace {
+
+using testing::Guarded;
+using testing::randomFloats;
+
+enum class Right : uint8_t { Packed, RowMajor, Transposed };
+
+void checkMatMul(const ProductSize& size, Right right, bool sharesRight = false) {
+  const auto [batches, rows, columns, depth] = size;
+  CAPTURE(batches, rows, columns, depth, right, sharesRight);
+  const MatMulShape shape{.rows = rows,
+                          .columns = columns,
+                          .depth = depth,
+                          .aRowStride = depth + 3,
+                          .yRowStride = columns,
+                          .packed = right == Right::Packed,
+                          .bRowStride = right == Right::Transposed ? 1 : columns,
+                          .bColumnStride = right == Right::Transposed ? depth : 1,
+                          .batchRank = 1,
+                          .batch = {batches},
+                          .aBatchStrides = {rows * (depth + 3)},
+                          .bBatchStrides = {sharesRight ? 0 : depth * columns},
+                          .yBatchStrides = {rows * columns}};
+  const Guarded<float> a(randomFloats(batches * rows * shape.aRowStride, 1));
+  const Guarded<float> b(randomFloats(std::max<int64_t>(batches, 1) * depth * columns, 2));
+  std::vector<double> sums(batches * rows * columns);
+  for (int64_t row = 0; row < batches * rows; ++row) {
+    const float* left = a.data() + row * shape.aRowStride;
+    for (int64_t column = 0; column < columns; ++column) {
+      const float* weights =
+          b.data() + row / rows * shape.bBatchStrides[0] + column * shape.bColumnStride;
+      double sum = 0;
+      for (int64_t k = 0; k < depth; ++k) sum += double{left[k]} * weights[k * shape.bRowStride];
+      sums[row * columns + column] = sum;
+    }
+  }
+  const Guarded<float> packed(packedElements(depth, columns));
+  packPanels({b.data(), depth, columns, columns, 1}, packed.data());
+  testing::checkProduct(
+      [&](const Context& context) {
+        return MatMulKernel(shape, context.isa, context.workerCount());
+      },
+      a.data(), shape.packed ? packed.data() : b.data(), sums, columns,
+      testing::toleranceFor(depth));
+}
+
+TEST_CASE("matmul is right for every tile and remainder") {
+  for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 13}) {
+    for (const int64_t columns : {1, 8, 15, 16, 24, 37, 48, 64, 91, 147}) {
+      checkMatMul({1, rows, columns, 11}, Right::Packed);
+    }
+  }
+}
+
+TEST_CASE("matmul is right across blocks of rows, columns and depth") {
+  for (const Right right : {Right::Packed, Right::RowMajor, Right::Transposed}) {
+    checkMatMul({1, 301, 35, 70}, right);
+    checkMatMul({1, 9, 560, 90}, right);
+    checkMatMul({1, 14, 40, 1601}, right);
+    checkMatMul({1, 1, 592, 530}, right);
+  }
+}
+
+TEST_CASE("matmul takes batches with their own or a shared right-hand side") {
+  checkMatMul({12, 33, 32, 40}, Right::RowMajor);
+  checkMatMul({12, 33, 33, 40}, Right::Transposed);
+  checkMatMul({50, 2, 3, 2}, Right::RowMajor);
+  checkMatMul({5, 7, 20, 9}, Right::Packed, true);
+  checkMatMul({5, 1, 20, 9}, Right::Transposed, true);
+}
+
+TEST_CASE("matmul takes empty shapes") {
+  for (const Right right : {Right::Packed, Right::RowMajor}) {
+    checkMatMul({1, 3, 5, 0}, right);
+    checkMatMul({1, 20, 16, 0}, right);
+    checkMatMul({1, 0, 5, 4}, right);
+    checkMatMul({1, 3, 0, 4}, right);
+    checkMatMul({0, 3, 5, 4}, right);
+  }
+}
+
+TEST_CASE("a NaN passes the clamp") {
+  testing::forEachContext([](const Context& context) {
+    constexpr int64_t kColumns = 83;
+    const float a = std::nanf("");
+    const std::vector<float> b(packedElements(1, kColumns), 1);
+    std::vector<float> y(kColumns);
+    MatMulKernel({.rows = 1, .columns = kColumns, .depth = 1, .packed = true}, context.isa, 3)
+        .run(context, &a, b.data(), y.data(), {.lowest = 0, .highest = 6});
+    CHECK(std::ranges::all_of(y, [](float value) { return std::isnan(value); }));
+  });
+}
+
+TEST_CASE("the plain matmul is exact on large integers") {
+  constexpr int64_t kLarge = (int64_t{1} << 60) + 1;
+  const std::vector<int64_t> a = {kLarge, -1, 2, 3};
+  const std::vector<int64_t> b = {1, 2, 3, 4};
+  std::vector<int64_t> y(4);
+  plainMatMul(
+      {}, ElementType::Int64,
+      {.rows = 2, .columns = 2, .depth = 2, .aRowStride = 2, .yRowStride = 2, .bRowStride = 2},
+      a.data(), b.data(), y.data());
+  CHECK(y == std::vector<int64_t>{kLarge - 3, 2 * kLarge - 4, 11, 16});
+}
+
+}  // namespace
+}  // namespace rlx::cpu
