@@ -29,6 +29,7 @@ constexpr int kLineFloats = 16;
 struct Strip {
   int64_t column;
   int64_t columns;
+  const float* weights;
   const float* bias;  ///< Readable in whole vectors.
   /// Walks through the next strip's weights, so that they come from memory during this one.
   uintptr_t prefetch;
@@ -74,6 +75,16 @@ struct Tile {
     }
     forEach([&](Vector& sum, int row, int vector) HWY_ATTR {
       sum = hn::MulAdd(hn::Set(kFloats, a[row][index]), weights[vector], sum);
+      pin(sum);
+    });
+  }
+
+  /// Calls `step(sum, address)` with each sum's place in a matrix.
+  template <typename T, typename Step>
+  HWY_INLINE void forEachIn(T* line, int64_t stride, const Step& step) {
+    forEach([&](Vector& sum, int row, int64_t vector) HWY_ATTR {
+      if (row > 0 && vector == 0) advance(line, stride);
+      step(sum, line + vector * kLanes);
     });
   }
 
@@ -83,24 +94,29 @@ struct Tile {
     for (int row = 0; row < kRows; ++row) a[row] = block.rows[firstRow + row];
     const int64_t panelStride = block.b.panelStride;
     const int64_t rowStride = block.b.rowStride;
-    const int64_t prefetchStep = strip.prefetchStep;
-    const float* b = block.b.data + panelOffset(strip.column, panelStride);
+    const float* b = strip.weights;
     uintptr_t prefetch = strip.prefetch;
-    for (int64_t segment = 0; segment < block.segmentCount; ++segment) {
+    int64_t segment = 0;
+    do {
       int64_t index = block.segments[segment];
-      const int64_t end = index + block.segmentDepth;
-      for (; index + kUnroll <= end; index += kUnroll) {
+      const int64_t unrolledEnd = index + (block.segmentDepth & -kUnroll);
+      for (; index < unrolledEnd; advance(index, kUnroll)) {
         RLX_UNROLLED
-        for (int step = 0; step < kUnroll; ++step, b += rowStride) {
+        for (int step = 0; step < kUnroll; ++step) {
           if (kRows > 3 && step % 2 == 0) {
             prefetchPanels(prefetch, panelStride);
-            prefetch += prefetchStep;
+            advance(prefetch, strip.prefetchStep);
           }
           accumulate(a, index + step, b, panelStride);
+          advance(b, rowStride);
         }
       }
-      for (; index < end; ++index, b += rowStride) accumulate(a, index, b, panelStride);
-    }
+      for (int64_t left = block.segmentDepth & (kUnroll - 1); left > 0; --left) {
+        accumulate(a, index, b, panelStride);
+        advance(index, 1);
+        advance(b, rowStride);
+      }
+    } while (++segment < block.segmentCount);
     strip.prefetch = prefetch;
   }
 
@@ -124,32 +140,30 @@ struct Tile {
     const Epilogue& epilogue = block.epilogue;
     if (epilogue.residual != nullptr) {
       const int64_t stride = epilogue.residualStride;
-      const float* residual = epilogue.residual + firstRow * stride + strip.column;
-      forEach([&](Vector& sum, int64_t row, int64_t vector) HWY_ATTR {
-        sum = hn::Add(sum, hn::LoadU(kFloats, residual + row * stride + vector * kLanes));
-      });
+      forEachIn(epilogue.residual + firstRow * stride + strip.column, stride,
+                [](Vector& sum, const float* residual)
+                    HWY_ATTR { sum = hn::Add(sum, hn::LoadU(kFloats, residual)); });
     }
     if (clamps) {
       const Vector lowest = hn::Set(kFloats, epilogue.lowest);
       const Vector highest = hn::Set(kFloats, epilogue.highest);
       forEach([&](Vector& sum, int, int) HWY_ATTR { sum = clamp(sum, lowest, highest); });
     }
-    const int64_t stride = block.yStride;
-    float* y = block.y + firstRow * stride + strip.column;
-    forEach([&](Vector& sum, int64_t row, int64_t vector)
-                HWY_ATTR { hn::StoreU(sum, kFloats, y + row * stride + vector * kLanes); });
+    forEachIn(block.y + firstRow * block.yStride + strip.column, block.yStride,
+              [](Vector& sum, float* y) HWY_ATTR { hn::StoreU(sum, kFloats, y); });
   }
 };
 
 /// Asks for the lines that a tile will finish with, which its strided rows hide from the hardware.
 template <int kRows, int kColumns>
-HWY_INLINE void prefetchTile(const float* first, int64_t stride) {
+HWY_INLINE void prefetchTile(const float* line, int64_t stride) {
   RLX_UNROLLED
   for (int row = 0; row < kRows; ++row) {
     RLX_UNROLLED
     for (int column = 0; column < kColumns; column += kLineFloats) {
-      __builtin_prefetch(first + row * stride + column);
+      __builtin_prefetch(line + column);
     }
+    advance(line, stride);
   }
 }
 
@@ -232,6 +246,7 @@ void multiplyBlock(const Block& block) {
       strip.bias = paddedBias;
     }
 
+    strip.weights = b.data + panelOffset(strip.column, b.panelStride);
     const int64_t nextColumn = strip.column + strip.columns;
     const float* next = block.upcoming != nullptr ? block.upcoming : b.data;
     if (nextColumn < block.columns) next = b.data + panelOffset(nextColumn, b.panelStride);

@@ -55,18 +55,21 @@ HWY_INLINE void accumulateLine(const WindowAxis& axis, int64_t start, uint32_t i
     for (int tap = 0; tap < kWidth; ++tap) {
       taps[tap] = hn::LoadU(kFloats, weights + tap * kPanelColumns);
     }
-    int64_t offset = start * pixelStride;
+    // As a number, since it starts in the padding.
+    auto address = reinterpret_cast<uintptr_t>(line) + start * pixelStride * sizeof(float);
+    advance(inside, 0);
     RLX_UNROLLED
     for (int column = 0; column < (kRunPixels - 1) * kStride + kWidth; ++column) {
       if (HWY_LIKELY((inside >> column & 1) != 0)) {
-        const Vector input = hn::LoadU(kFloats, line + offset);
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        const Vector input = hn::LoadU(kFloats, reinterpret_cast<const float*>(address));
         RLX_UNROLLED
         for (int pixel = 0; pixel < kRunPixels; ++pixel) {
           const int tap = column - pixel * kStride;
           if (tap >= 0 && tap < kWidth) sums[pixel] = hn::MulAdd(input, taps[tap], sums[pixel]);
         }
       }
-      offset += pixelStride;
+      advance(address, pixelStride * int64_t{sizeof(float)});
     }
   }
 }
@@ -123,7 +126,8 @@ void convolveRun(const PixelRun& run, IndexRange channels) {
         const float* residual = epilogue.residual + pixel * epilogue.residualStride + channel;
         value = hn::Add(value, load<kPartial>(residual, count));
       }
-      store<kPartial>(clamp(value, lowest, highest), y + pixel * yStride, count);
+      store<kPartial>(clamp(value, lowest, highest), y, count);
+      advance(y, yStride);
     }
   }
 }

@@ -1,9 +1,9 @@
 // Vector types and steps that the dense kernels share. Included once for each Highway target.
-#if defined(RLX_DENSE_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef RLX_DENSE_VECTORS_INL_H
-#undef RLX_DENSE_VECTORS_INL_H
+#if defined(RLX_DENSE_VECTORS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef RLX_DENSE_VECTORS_INL_H_
+#undef RLX_DENSE_VECTORS_INL_H_
 #else
-#define RLX_DENSE_VECTORS_INL_H
+#define RLX_DENSE_VECTORS_INL_H_
 #endif
 
 #include "kernels/cpu/dispatch.h"
@@ -34,6 +34,22 @@ HWY_INLINE Vector clamp(Vector value, Vector lowest, Vector highest) {
   const Vector raised = hn::IfThenElse(hn::Lt(value, lowest), lowest, value);
   return hn::IfThenElse(hn::Gt(raised, highest), highest, raised);
 #endif
+}
+
+/// Makes the compiler finish `value` here, in a register. Left alone, GCC reorders the steps of an
+/// unrolled loop until it runs out of registers.
+HWY_INLINE void pin([[maybe_unused]] Vector& value) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
+  asm volatile("" : "+v"(value.raw));
+#endif
+}
+
+/// Steps an address or index out of the optimizer's sight, which would otherwise work out every
+/// later value beforehand and keep them all on the stack.
+template <typename T>
+HWY_INLINE void advance(T& position, int64_t step) {
+  position += step;
+  asm volatile("" : "+r"(position));
 }
 
 /// Touches `count` elements if kPartial, and otherwise a whole vector.
