@@ -1,6 +1,7 @@
 // The iteration space that several strided operands share, and a walk over it.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "kernels/shape.h"
@@ -11,6 +12,15 @@ namespace rlx::cpu {
 /// go, the rest are ordered by falling stride in the last operand, and neighbours that every
 /// operand walks as one are merged. Returns the new rank, which is at least 1.
 int simplifyAxes(int rank, AxisArray& extents, std::span<AxisArray> strides);
+
+/// Moves an axis to another position; those in between keep their order.
+void moveAxis(int from, int to, AxisArray& extents, std::span<AxisArray> strides);
+
+/// The outer axis along which an operand is dense, if the last axis jumps through it; else -1.
+int findTransposedAxis(int rank, const AxisArray& strides);
+
+/// The axis that makes a plane of useful size with the last one. The rank is at least 2.
+int chooseRowAxis(int rank, const AxisArray& extents);
 
 /// A position among the first `rank` axes of `extents`, which must outlive it and hold no zero.
 class AxisCounter {
@@ -46,6 +56,56 @@ class AxisCounter {
   int rank_;
   const AxisArray* extents_;
   AxisArray index_{};
+};
+
+struct PlaneSize {
+  int64_t rows = 1;
+  int64_t columns = 1;
+};
+
+/// Walks in row-major order over the tiles of a stack of planes. Tiles at an edge are smaller.
+class TileCursor {
+ public:
+  /// Starts at tile number `position`. The first `outerRank` extents are those of the stack.
+  TileCursor(int outerRank, const AxisArray& extents, PlaneSize plane, PlaneSize tile,
+             int64_t position)
+      : plane_(plane), tile_(tile), outer_(outerRank, extents, position == 0 ? 0 : seek(position)) {}
+
+  PlaneSize size() const {
+    return {std::min(tile_.rows, plane_.rows - row_),
+            std::min(tile_.columns, plane_.columns - column_)};
+  }
+
+  /// Where the tile starts in an operand with these strides.
+  int64_t offset(const AxisArray& outerStrides, int64_t rowStride, int64_t columnStride) const {
+    return outer_.offset(outerStrides) + row_ * rowStride + column_ * columnStride;
+  }
+
+  void advance() {
+    column_ += tile_.columns;
+    if (column_ < plane_.columns) return;
+    column_ = 0;
+    row_ += tile_.rows;
+    if (row_ < plane_.rows) return;
+    row_ = 0;
+    outer_.advance();
+  }
+
+ private:
+  /// Sets the row and the column, and returns the number of the plane.
+  int64_t seek(int64_t position) {
+    const int64_t across = divideRoundingUp(plane_.columns, tile_.columns);
+    const int64_t down = divideRoundingUp(plane_.rows, tile_.rows);
+    column_ = position % across * tile_.columns;
+    row_ = position / across % down * tile_.rows;
+    return position / across / down;
+  }
+
+  PlaneSize plane_;
+  PlaneSize tile_;
+  int64_t row_ = 0;
+  int64_t column_ = 0;
+  AxisCounter outer_;
 };
 
 /// The product of the first `rank` extents.

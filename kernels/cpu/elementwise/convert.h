@@ -19,7 +19,8 @@ enum class Overflow : uint8_t {
 ///
 /// - To a float type: rounded once, to nearest with ties to even. Float4 always saturates, and
 ///   turns NaN into zero. Float8E8m0 rounds magnitudes up, which is Cast's default.
-/// - Float to integer: truncated and saturated; NaN gives 0.
+/// - Float to integer: truncated and saturated; NaN gives 0. The 4-bit and 2-bit types wrap
+///   instead, as ONNX's own tests expect.
 /// - Integer to integer: the low bits are kept.
 /// - To bool: whether the value differs from zero.
 void convert(Isa isa, ElementType from, const void* source, ElementType to, void* target,

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstring>
 
 #include "kernels/cpu/context.h"
 #include "kernels/shape.h"
@@ -52,6 +51,7 @@ class StridedCopy {
 
  private:
   static void copyNothing(const CopyPlane&, const std::byte*, std::byte*) {}
+  int64_t tileCount() const;
   void runTiles(const Context& context, const std::byte* source, std::byte* target) const;
 
   PlaneCopier copier_ = copyNothing;
