@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/context.h"
+
+namespace rlx::cpu {
+
+/// Keys with their positions, and as much room again.
+template <typename Key>
+struct KeyArrays {
+  Key* keys;
+  uint32_t* positions;
+  Key* spareKeys;
+  uint32_t* sparePositions;
+};
+
+/// Sorts stably by ascending key. Returns the positions in that order, in one of the two arrays.
+const uint32_t* sortByKey(Isa isa, KeyArrays<uint32_t> arrays, int64_t count);
+const uint32_t* sortByKey(Isa isa, KeyArrays<uint64_t> arrays, int64_t count);
+
+}  // namespace rlx::cpu

@@ -1,0 +1,172 @@
+#include "kernels/cpu/reduction/reduce_blocks.h"
+
+#include "kernels/cpu/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/reduction/reduce_blocks.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "kernels/cpu/reduction/fold-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rlx::cpu::HWY_NAMESPACE {
+namespace {
+
+enum class Term : uint8_t { Plain, Square, Absolute };
+
+template <Term kTerm, typename T, typename Count>
+HWY_INLINE VectorOf<T> loadTerm(const T* source, Count count) {
+  const auto value = loadLanes(source, count);
+  if constexpr (kTerm == Term::Square) return hn::Mul(value, value);
+  if constexpr (kTerm == Term::Absolute) return hn::Abs(value);
+  return value;
+}
+
+template <typename Operation, Term kTerm, typename T>
+void reduceRows(const void* source, void* target, const ReduceBlock& block) {
+  const auto* x = static_cast<const T*>(source);
+  auto* y = static_cast<T*>(target);
+  const int64_t length = block.length;
+  const auto term = [&](int64_t index, auto count)
+                        HWY_ATTR { return loadTerm<kTerm>(x + index, count); };
+  for (int64_t row = 0; row < block.outer; ++row, x += length) {
+    if constexpr (std::is_same_v<Operation, AddOperation> && hwy::IsFloat<T>()) {
+      y[row] = static_cast<T>(sumRow<T>(length, term));
+    } else {
+      y[row] = foldSpan<Operation, T>(0, length, term);
+    }
+  }
+}
+
+/// For rows of at most four vectors, where loop set-up and latency are the whole cost.
+template <typename Operation, Term kTerm, typename T>
+void reduceShortRows(const void* source, void* target, const ReduceBlock& block) {
+  constexpr int64_t kLanes = kLanesOf<T>;
+  const auto* x = static_cast<const T*>(source);
+  auto* y = static_cast<T*>(target);
+  const int64_t length = block.length;
+  const int64_t whole = (length - 1) & -kLanes;
+  const auto present = hn::FirstN(TagOf<T>(), length - whole);
+  for (int64_t row = 0; row < block.outer; ++row, x += length) {
+    // A plain load takes its data from a store still in flight, as in a loop's carry.
+    auto total = length - whole == kLanes
+                     ? loadTerm<kTerm>(x + whole, AllLanes{})
+                     : hn::IfThenElse(present, loadTerm<kTerm>(x + whole, length - whole),
+                                      identityOf<Operation, T>());
+    for (int64_t index = 0; index < whole; index += kLanes) {
+      total = Operation::combine(total, loadTerm<kTerm>(x + index, AllLanes{}));
+    }
+    y[row] = foldLanes<Operation>(total);
+  }
+}
+
+/// Combines one vector from each of `rows` rows.
+template <typename Operation, Term kTerm, typename T, typename Count>
+HWY_INLINE VectorOf<T> foldColumn(const T* x, int64_t rows, int64_t stride, Count count) {
+  const auto term = [&](int64_t row) HWY_ATTR { return loadTerm<kTerm>(x + row * stride, count); };
+  auto total = identityOf<Operation, T>();
+  for (; rows >= 4; rows -= 4, x += 4 * stride) {
+    const auto four = Operation::combine(Operation::combine(term(0), term(1)),
+                                         Operation::combine(term(2), term(3)));
+    total = Operation::combine(total, four);
+  }
+  for (int64_t row = 0; row < rows; ++row) total = Operation::combine(total, term(row));
+  return total;
+}
+
+template <typename Operation, Term kTerm, typename T>
+void reduceColumns(const void* source, void* target, const ReduceBlock& block) {
+  const auto [outer, length, width, stride] = block;
+  const auto* x = static_cast<const T*>(source);
+  auto* y = static_cast<T*>(target);
+  const int64_t group = rowsPerGroup(stride);
+  for (int64_t slab = 0; slab < outer; ++slab, x += length * stride, y += width) {
+    for (int64_t row = 0; row < length; row += group) {
+      const int64_t rows = std::min(group, length - row);
+      forEachVector<T>(width, [&](int64_t index, auto count) HWY_ATTR {
+        auto total = foldColumn<Operation, kTerm>(x + row * stride + index, rows, stride, count);
+        if (row > 0) total = Operation::combine(total, loadLanes(y + index, count));
+        storeLanes(total, y + index, count);
+      });
+    }
+  }
+}
+
+template <typename Operation, Term kTerm, typename T>
+ReduceBlockFunction forShape(const ReduceBlock& block) {
+  if (block.stride != 1) return reduceColumns<Operation, kTerm, T>;
+  if constexpr (std::is_same_v<T, float>) {
+    if (block.length <= 4 * kLanesOf<T>) return reduceShortRows<Operation, kTerm, T>;
+  }
+  return reduceRows<Operation, kTerm, T>;
+}
+
+}  // namespace
+
+template <typename T>
+ReduceBlockFunction chooseExtreme(Reduction reduction, const ReduceBlock& block) {
+  return reduction == Reduction::Max ? forShape<MaxOperation, Term::Plain, T>(block)
+                                     : forShape<MinOperation, Term::Plain, T>(block);
+}
+
+template <typename T>
+ReduceBlockFunction chooseReduce(Reduction reduction, const ReduceBlock& block) {
+  switch (reduction) {
+    case Reduction::Max:
+    case Reduction::Min: return chooseExtreme<T>(reduction, block);
+    case Reduction::Product: return forShape<MultiplyOperation, Term::Plain, T>(block);
+    case Reduction::SumOfSquares: return forShape<AddOperation, Term::Square, T>(block);
+    case Reduction::SumOfAbsolutes: return forShape<AddOperation, Term::Absolute, T>(block);
+    default: return forShape<AddOperation, Term::Plain, T>(block);
+  }
+}
+
+template <typename T>
+void divideAll(void* target, int64_t length, int64_t divisor) {
+  auto* values = static_cast<T*>(target);
+  int64_t index = 0;
+  if constexpr (hwy::IsFloat<T>()) {
+    const auto divisors = splat(static_cast<T>(divisor));
+    for (; index + kLanesOf<T> <= length; index += kLanesOf<T>) {
+      storeLanes(hn::Div(loadLanes(values + index), divisors), values + index);
+    }
+  }
+  for (; index < length; ++index) values[index] /= static_cast<T>(divisor);
+}
+
+}  // namespace rlx::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rlx::cpu {
+
+namespace baseline = HWY_STATIC_NAMESPACE;
+
+ReduceBlockFunction reduceBlockFunction(Isa isa, Reduction reduction, ElementType computeType,
+                                        const ReduceBlock& block) {
+  if (computeType == ElementType::Float32) {
+    return RLX_FOR_ISA(isa, chooseReduce<float>)(reduction, block);
+  }
+  if (computeType == ElementType::Float64) return baseline::chooseReduce<double>(reduction, block);
+  // Wrapping sums and products have the same bits, signed or not.
+  if (computeType == ElementType::Uint64) {
+    if (reduction == Reduction::Max || reduction == Reduction::Min) {
+      return baseline::chooseExtreme<uint64_t>(reduction, block);
+    }
+    if (reduction == Reduction::SumOfAbsolutes) reduction = Reduction::Sum;
+  }
+  return baseline::chooseReduce<int64_t>(reduction, block);
+}
+
+void divideInPlace(Isa isa, ElementType computeType, void* values, int64_t count, int64_t divisor) {
+  switch (computeType) {
+    case ElementType::Float32: return RLX_FOR_ISA(isa, divideAll<float>)(values, count, divisor);
+    case ElementType::Float64: return baseline::divideAll<double>(values, count, divisor);
+    case ElementType::Uint64: return baseline::divideAll<uint64_t>(values, count, divisor);
+    default: return baseline::divideAll<int64_t>(values, count, divisor);
+  }
+}
+
+}  // namespace rlx::cpu
+#endif
