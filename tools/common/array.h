@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/element_type.h"
+#include "rlx/rlx.h"
+
+namespace rlx::tools {
+
+/// A dense row-major array that owns its elements.
+class Array {
+ public:
+  /// The elements are not initialized. Fails for a size that memory can't hold.
+  Array(ElementType type, std::vector<int64_t> shape);
+
+  /// NumPy's void array, whose elements of one or two bytes get their type from `reinterpret`.
+  static Array untyped(int elementBytes, std::vector<int64_t> shape);
+
+  /// For an untyped array, the unsigned integer of its width.
+  ElementType type() const { return type_; }
+  bool isUntyped() const { return untyped_; }
+  /// As "float32" or "void16".
+  std::string typeName() const;
+  /// Gives an untyped array a type of its width, and clears the bits that the type doesn't use.
+  void reinterpret(ElementType type);
+
+  const std::vector<int64_t>& shape() const { return shape_; }
+  size_t byteCount() const { return byteCount_; }
+  std::byte* data() { return data_.get(); }
+  const std::byte* data() const { return data_.get(); }
+
+  template <typename T>
+  std::span<T> elements() {
+    return {reinterpret_cast<T*>(data()), byteCount_ / sizeof(T)};
+  }
+  template <typename T>
+  std::span<const T> elements() const {
+    return {reinterpret_cast<const T*>(data()), byteCount_ / sizeof(T)};
+  }
+
+  rlx_tensor view() const;
+
+ private:
+  struct Release {
+    void operator()(std::byte* data) const;
+  };
+
+  ElementType type_;
+  bool untyped_ = false;
+  std::vector<int64_t> shape_;
+  size_t byteCount_;
+  std::unique_ptr<std::byte, Release> data_;
+};
+
+/// Fails where the extents' product overflows, even if another extent is 0.
+size_t byteCountOf(ElementType type, std::span<const int64_t> shape);
+
+inline ElementType typeOf(rlx_dtype dtype) {
+  return static_cast<ElementType>(dtype);
+}
+inline std::span<const int64_t> shapeOf(const rlx_tensor& tensor) {
+  return {tensor.shape, tensor.rank};
+}
+
+}  // namespace rlx::tools

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/element_type.h"
+
+namespace rlx::tools {
+
+/// What the Python dictionary at the start of a .npy file says.
+struct NpyHeader {
+  ElementType type = ElementType::Uint8;  ///< For a void array, the unsigned integer of its width.
+  bool untyped = false;
+  bool bigEndian = false;
+  bool fortranOrder = false;
+  std::vector<int64_t> shape;
+};
+
+/// Fails for a malformed dictionary, and for elements that no tensor has.
+NpyHeader parseNpyHeader(std::string_view dictionary);
+
+/// The dictionary of a little-endian row-major array.
+std::string formatNpyHeader(ElementType type, std::span<const int64_t> shape);
+
+/// Whether NumPy has the type. One that it lacks travels as a void array.
+bool isNumpyType(ElementType type);
+
+}  // namespace rlx::tools

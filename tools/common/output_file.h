@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace rlx::tools {
+
+/// A file that is replaced whole, by `commit`, or left as it was. A symbolic link is written
+/// through, a replaced file keeps its permissions, and a device or a pipe is written directly.
+class OutputFile {
+ public:
+  /// Fails at once where the file can't be written, so construct it before the long work.
+  explicit OutputFile(std::string path);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  /// Unbuffered.
+  void write(std::string_view bytes);
+  void commit();
+
+  /// Whether the bytes go where the program prints.
+  bool isStandardOutput() const;
+  /// A path at which what was written so far can be read; empty for a device or a pipe.
+  std::string draftPath() const;
+
+ private:
+  void openDraft();
+  [[noreturn]] void failToWrite() const;
+
+  std::string path_;
+  std::string destination_;  ///< With links resolved; empty where there is no draft.
+  std::string draftName_;    ///< Empty while the draft has no name.
+  int descriptor_ = -1;
+};
+
+/// Fails where writing `output` would destroy `input`.
+void requireDistinct(const std::string& output, const std::string& input);
+
+}  // namespace rlx::tools
