@@ -20,6 +20,41 @@ struct Truth {};
 template <typename T>
 using LaneOf = std::conditional_t<std::is_same_v<T, Truth>, uint8_t, T>;
 
+// Highway's emulation of float16 knows no infinity or NaN, so targets without F16C use ours.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+constexpr bool kEmulatesHalf = false;
+#else
+constexpr bool kEmulatesHalf = true;
+#endif
+
+/// Here and in `narrowToHalf`, a float16's code is sign-extended to a 32-bit lane.
+template <class D, class Codes>
+HWY_INLINE hn::Vec<D> widenHalf(D d, Codes codes) {
+  const hn::RebindToSigned<D> integers;
+  const auto size = hn::And(codes, hn::Set(integers, 0x7FFF));
+  const auto scaled = hn::Mul(hn::BitCast(d, hn::ShiftLeft<13>(size)), hn::Set(d, 0x1p112F));
+  const auto isSpecial = hn::RebindMask(d, hn::Gt(size, hn::Set(integers, 0x7BFF)));
+  const auto magnitude = hn::Or(scaled, hn::IfThenElseZero(isSpecial, hn::Inf(d)));
+  return hn::CopySignToAbs(magnitude, hn::BitCast(d, hn::ShiftLeft<16>(codes)));
+}
+
+template <class D>
+HWY_INLINE auto narrowToHalf(D d, hn::Vec<D> value) {
+  const hn::RebindToSigned<D> integers;
+  const auto size = hn::Min(hn::Abs(value), hn::Set(d, 0x1p16F));
+  // Adding 2^13 times the size's power of two rounds it to 11 bits, and leaves those at the end.
+  const auto power = hn::And(hn::Max(size, hn::Set(d, 0x1p-14F)), hn::Inf(d));
+  const auto rounder = hn::Mul(power, hn::Set(d, 0x1p13F));
+  const auto units =
+      hn::Sub(hn::BitCast(integers, hn::Add(size, rounder)), hn::BitCast(integers, rounder));
+  const auto exponent =
+      hn::Sub(hn::ShiftRight<13>(hn::BitCast(integers, power)), hn::Set(integers, 113 << 10));
+  const auto code = hn::IfThenElse(hn::RebindMask(integers, hn::IsNaN(value)),
+                                   hn::Set(integers, 0x7E00), hn::Add(exponent, units));
+  const auto sign = hn::ShiftRight<16>(hn::BitCast(integers, hn::And(value, hn::SignBit(d))));
+  return hn::Or(code, sign);
+}
+
 template <typename From, class D>
 HWY_INLINE hn::Vec<D> loadAsFloat(D d, const LaneOf<From>* source) {
   const auto stored = hn::LoadU(hn::Rebind<LaneOf<From>, D>(), source);
@@ -34,6 +69,8 @@ HWY_INLINE hn::Vec<D> loadAsFloat(D d, const LaneOf<From>* source) {
     return hn::Min(hn::ConvertTo(d, hn::PromoteTo(integers, stored)), hn::Set(d, 1.0F));
   } else if constexpr (std::is_integral_v<From>) {
     return hn::ConvertTo(d, hn::PromoteTo(integers, stored));
+  } else if constexpr (kEmulatesHalf && std::is_same_v<From, hwy::float16_t>) {
+    return widenHalf(d, hn::PromoteTo(integers, hn::BitCast(hn::Rebind<int16_t, D>(), stored)));
   } else {
     return hn::PromoteTo(d, stored);
   }
@@ -58,6 +95,9 @@ HWY_INLINE void storeFromFloat(D, hn::Vec<D> value, LaneOf<To>* target) {
     } else {
       hn::StoreU(hn::DemoteTo(stored, whole), stored, target);
     }
+  } else if constexpr (kEmulatesHalf && std::is_same_v<To, hwy::float16_t>) {
+    const auto codes = hn::DemoteTo(hn::Rebind<int16_t, D>(), narrowToHalf(D(), value));
+    hn::StoreU(hn::BitCast(stored, codes), stored, target);
   } else {
     hn::StoreU(hn::DemoteTo(stored, value), stored, target);
   }
