@@ -129,7 +129,7 @@ struct Tile {
     }
   }
 
-  HWY_INLINE void finish(const Block& block, const Strip& strip, int64_t firstRow, bool clamps) {
+  HWY_INLINE void finish(const Block& block, const Strip& strip, int64_t firstRow) {
     if (HWY_UNLIKELY(strip.columns != kVectors * kLanes)) {
       HWY_ALIGN float spilled[kRows][kVectors][kLanes];
       forEach([&](Vector& sum, int row, int vector)
@@ -144,10 +144,13 @@ struct Tile {
                 [](Vector& sum, const float* residual)
                     HWY_ATTR { sum = hn::Add(sum, hn::LoadU(kFloats, residual)); });
     }
-    if (clamps) {
+    if (epilogue.lowest > Epilogue().lowest) {
       const Vector lowest = hn::Set(kFloats, epilogue.lowest);
+      forEach([&](Vector& sum, int, int) HWY_ATTR { sum = atLeast(sum, lowest); });
+    }
+    if (epilogue.highest < Epilogue().highest) {
       const Vector highest = hn::Set(kFloats, epilogue.highest);
-      forEach([&](Vector& sum, int, int) HWY_ATTR { sum = clamp(sum, lowest, highest); });
+      forEach([&](Vector& sum, int, int) HWY_ATTR { sum = atMost(sum, highest); });
     }
     forEachIn(block.y + firstRow * block.yStride + strip.column, block.yStride,
               [](Vector& sum, float* y) HWY_ATTR { hn::StoreU(sum, kFloats, y); });
@@ -171,7 +174,6 @@ HWY_INLINE void prefetchTile(const float* line, int64_t stride) {
 template <int kRows, int kVectors>
 void multiplyStrip(const Block& block, Strip& strip, IndexRange rows) {
   const Epilogue& epilogue = block.epilogue;
-  const bool clamps = epilogue.clamps();
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     if constexpr (kRows > 3) {
       prefetchTile<kRows, kVectors * kLanes>(block.y + row * block.yStride + strip.column,
@@ -186,7 +188,7 @@ void multiplyStrip(const Block& block, Strip& strip, IndexRange rows) {
     tile.forEach([&](Vector& sum, int, int64_t vector)
                      HWY_ATTR { sum = hn::LoadU(kFloats, strip.bias + vector * kLanes); });
     tile.multiply(block, strip, row);
-    tile.finish(block, strip, row, clamps);
+    tile.finish(block, strip, row);
   }
 }
 

@@ -22,7 +22,11 @@ void copyPixels(const float* source, const ImageStrides& strides, int64_t pixels
   // Sources with strided channels mostly have adjacent pixels: take a cache line of them at a time.
   constexpr int64_t kBand = 16;
   const int64_t width = channels * repeats;
-  for (int64_t first = 0; first < pixels; first += kBand) {
+  int64_t first = 0;
+  if (channels == 3 && repeats == 1 && pixelStride == 1) {
+    first = interleaveThreePlanes(source, strides.channel, pixels, target);
+  }
+  for (; first < pixels; first += kBand) {
     const int64_t last = std::min(pixels, first + kBand);
     for (int64_t channel = 0; channel < channels; ++channel) {
       const float* plane = source + channel * strides.channel;

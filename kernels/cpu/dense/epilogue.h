@@ -28,11 +28,6 @@ struct Epilogue {
   Finish finish = nullptr;
   const void* closure = nullptr;
 
-  bool clamps() const {
-    return lowest > -std::numeric_limits<float>::infinity() ||
-           highest < std::numeric_limits<float>::infinity();
-  }
-
   /// The bias and residual of the part of y that starts at [row, column].
   Epilogue from(int64_t row, int64_t column) const {
     Epilogue part = *this;

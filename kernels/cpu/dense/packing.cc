@@ -61,6 +61,18 @@ void packPanel(const StridedMatrix& matrix, float* panel) {
 
 }  // namespace
 
+int64_t interleaveThreePlanes(const float* first, int64_t planeStride, int64_t count,
+                              float* target) {
+  const hn::FixedTag<float, kSquare> tag;
+  int64_t done = 0;
+  for (; done + kSquare <= count; done += kSquare) {
+    const float* source = first + done;
+    hn::StoreInterleaved3(hn::LoadU(tag, source), hn::LoadU(tag, source + planeStride),
+                          hn::LoadU(tag, source + 2 * planeStride), tag, target + 3 * done);
+  }
+  return done;
+}
+
 void packPanels(const StridedMatrix& matrix, float* packed) {
   // A band of a row-major source stays in cache while every panel takes its share of it.
   const int64_t bandRows = matrix.columnStride == 1 ? 32 : matrix.rows;

@@ -32,4 +32,9 @@ constexpr int64_t panelOffset(uint64_t column, int64_t panelStride) {
 /// packed[panelOffset(column, rows * 16) + row * 16], and the last panel is filled up with zeros.
 void packPanels(const StridedMatrix& matrix, float* packed);
 
+/// Turns the planes of a colour image into pixels, in whole vectors. Returns how many of the
+/// `count` pixels that covered.
+int64_t interleaveThreePlanes(const float* first, int64_t planeStride, int64_t count,
+                              float* target);
+
 }  // namespace rlx::cpu

@@ -25,21 +25,27 @@ using Vector = hn::Vec<Floats>;
 inline constexpr Floats kFloats;
 inline constexpr int kLanes = hn::MaxLanes(kFloats);
 
-/// A NaN in `value` passes through.
+// A NaN in `value` passes through these. x86 returns the second operand when either is NaN.
+#define RLX_DENSE_X86 (HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR)
+
+HWY_INLINE Vector atLeast(Vector value, Vector lowest) {
+  return RLX_DENSE_X86 ? hn::Max(lowest, value)
+                       : hn::IfThenElse(hn::Lt(value, lowest), lowest, value);
+}
+
+HWY_INLINE Vector atMost(Vector value, Vector highest) {
+  return RLX_DENSE_X86 ? hn::Min(highest, value)
+                       : hn::IfThenElse(hn::Gt(value, highest), highest, value);
+}
+
 HWY_INLINE Vector clamp(Vector value, Vector lowest, Vector highest) {
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
-  // These instructions return their second operand when either is NaN.
-  return hn::Min(highest, hn::Max(lowest, value));
-#else
-  const Vector raised = hn::IfThenElse(hn::Lt(value, lowest), lowest, value);
-  return hn::IfThenElse(hn::Gt(raised, highest), highest, raised);
-#endif
+  return atMost(atLeast(value, lowest), highest);
 }
 
 /// Makes the compiler finish `value` here, in a register. Left alone, GCC reorders the steps of an
 /// unrolled loop until it runs out of registers.
 HWY_INLINE void pin([[maybe_unused]] Vector& value) {
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
+#if RLX_DENSE_X86
   asm volatile("" : "+v"(value.raw));
 #endif
 }

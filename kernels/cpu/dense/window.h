@@ -39,6 +39,9 @@ struct WindowAxis {
     return tapsWithin(outputPosition, {0, input});
   }
 
+  /// As the axes that an image of fewer than three lacks.
+  bool isTrivial() const { return input == 1 && output == 1 && kernel == 1 && padBefore == 0; }
+
   /// How many positions, padding included, the windows span together.
   int64_t span() const { return (output - 1) * stride + (kernel - 1) * dilation + 1; }
 };

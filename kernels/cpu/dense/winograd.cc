@@ -38,10 +38,9 @@ bool suitsWinograd(const ConvolutionShape& shape) {
   const auto isThreeWide = [](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
-  const bool isFlat =
-      axes[0].input == 1 && axes[0].output == 1 && axes[0].kernel == 1 && axes[0].padBefore == 0;
-  return isFlat && isThreeWide(axes[1]) && isThreeWide(axes[2]) && shape.filter.groups == 1 &&
-         shape.filter.groupInputs >= kPanelColumns && shape.x.channel == 1;
+  return axes[0].isTrivial() && isThreeWide(axes[1]) && isThreeWide(axes[2]) &&
+         shape.filter.groups == 1 && shape.filter.groupInputs >= kPanelColumns &&
+         shape.x.channel == 1;
 }
 
 int bestWinogradTile(const ConvolutionShape& shape) {
