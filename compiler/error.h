@@ -27,12 +27,12 @@ std::string formatArguments(fmt::string_view pattern, fmt::format_args arguments
 /// fmt::format, without the cost of including <fmt/format.h> everywhere.
 template <typename... Arguments>
 std::string text(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) {
-  return formatArguments(pattern, fmt::make_format_args(arguments...));
+  return formatArguments(pattern.get(), fmt::make_format_args(arguments...));
 }
 
 template <typename... Arguments>
 [[noreturn]] void fail(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) {
-  throw CompileError(formatArguments(pattern, fmt::make_format_args(arguments...)));
+  throw CompileError(formatArguments(pattern.get(), fmt::make_format_args(arguments...)));
 }
 
 }  // namespace rlx::compiler

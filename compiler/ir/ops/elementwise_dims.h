@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compiler/ir/ops/elementwise.h"
+
+namespace rlx::compiler {
+
+/// The function applied symbolically, where its operands are tensors of Dims and it has a form in
+/// Dims. Otherwise null. That no result wraps around in its element type becomes a requirement.
+Value applyToDims(Builder& b, const Elementwise& op, const Values& operands, const Type& result);
+
+}  // namespace rlx::compiler
