@@ -1,0 +1,47 @@
+#include "compiler/onnx/registry.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace rlx::compiler {
+namespace {
+
+constexpr std::array kFamilies = {
+    activationOperators, arithmeticOperators, assemblyOperators,      attentionOperators,
+    branchOperators,     castOperators,       convolutionOperators,   einsumOperators,
+    indexingOperators,   loopOperators,       lossOperators,          matmulOperators,
+    microsoftOperators,  mlOperators,         normalizationOperators, optionalOperators,
+    orderingOperators,   poolingOperators,    quantizationOperators,  randomOperators,
+    recurrentOperators,  reductionOperators,  resizeOperators,        samplingGridOperators,
+    selectionOperators,  sequenceOperators,   shapeOperators,         signalOperators,
+    slicingOperators,
+};
+
+std::pair<std::string_view, std::string_view> keyOf(const OperatorEntry& entry) {
+  return {entry.domain, entry.name};
+}
+
+OperatorTable joinFamilies() {
+  OperatorTable all;
+  for (const auto family : kFamilies) {
+    const OperatorTable table = family();
+    all.insert(all.end(), table.begin(), table.end());
+  }
+  std::ranges::sort(all, {}, keyOf);
+  return all;
+}
+
+}  // namespace
+
+const OperatorTable& allOperators() {
+  static const OperatorTable kAll = joinFamilies();
+  return kAll;
+}
+
+const OperatorEntry* findOperator(std::string_view domain, std::string_view name) {
+  const auto found = std::ranges::equal_range(allOperators(), std::pair(domain, name), {}, keyOf);
+  return found.empty() ? nullptr : &found.front();
+}
+
+}  // namespace rlx::compiler

@@ -1,0 +1,69 @@
+// The operators that have an importer. Each file in operators/ holds one family and its table.
+#pragma once
+
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "compiler/onnx/node.h"
+
+namespace rlx::compiler {
+
+inline constexpr std::string_view kOnnxDomain;
+inline constexpr std::string_view kMlDomain = "ai.onnx.ml";
+inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+inline constexpr std::string_view kRlxDomain = "ai.rlx";
+
+struct Item;
+using Items = std::vector<Item>;
+
+/// Gives the node's only output, all of its outputs, or outputs that may not be tensors.
+using Importer =
+    std::variant<Value (*)(const OnnxNode&, Builder&), Values (*)(const OnnxNode&, Builder&),
+                 Items (*)(const OnnxNode&, Builder&)>;
+
+/// One row serves every opset: the importer asks `node.opset()` where the meaning changed.
+struct OperatorEntry {
+  std::string_view domain;
+  std::string_view name;
+  Importer importer;
+};
+
+using OperatorTable = std::vector<OperatorEntry>;
+
+/// Sorted by domain and name.
+const OperatorTable& allOperators();
+/// Null where there is none.
+const OperatorEntry* findOperator(std::string_view domain, std::string_view name);
+
+OperatorTable activationOperators();
+OperatorTable arithmeticOperators();
+OperatorTable assemblyOperators();
+OperatorTable attentionOperators();
+OperatorTable branchOperators();
+OperatorTable castOperators();
+OperatorTable convolutionOperators();
+OperatorTable einsumOperators();
+OperatorTable indexingOperators();
+OperatorTable loopOperators();
+OperatorTable lossOperators();
+OperatorTable matmulOperators();
+OperatorTable microsoftOperators();
+OperatorTable mlOperators();
+OperatorTable normalizationOperators();
+OperatorTable optionalOperators();
+OperatorTable orderingOperators();
+OperatorTable poolingOperators();
+OperatorTable quantizationOperators();
+OperatorTable randomOperators();
+OperatorTable recurrentOperators();
+OperatorTable reductionOperators();
+OperatorTable resizeOperators();
+OperatorTable samplingGridOperators();
+OperatorTable selectionOperators();
+OperatorTable sequenceOperators();
+OperatorTable shapeOperators();
+OperatorTable signalOperators();
+OperatorTable slicingOperators();
+
+}  // namespace rlx::compiler
