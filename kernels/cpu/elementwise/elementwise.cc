@@ -69,8 +69,9 @@ struct ElementwiseKernel::State {
   [[gnu::noinline]] bool runTiles(const Context& context, std::byte* const* operands) const;
 
   Routine routine;
-  /// Above 0 if the shape is one tile that needs no staging: the case of small loop bodies.
-  int64_t directPoints = 0;
+  /// Above 0 if the shape is one tile with dense outputs: the case of small loop bodies.
+  int64_t smallPoints = 0;
+  OperandList stagedInputs;
   int64_t tiles = 0;
   int64_t tilesPerTask = 1;
   int64_t tasks = 0;
@@ -78,11 +79,6 @@ struct ElementwiseKernel::State {
 };
 
 bool ElementwiseKernel::State::runTiles(const Context& context, std::byte* const* operands) const {
-  if (tiles == 1) {
-    TileRunner runner(routine, tiling.inner, context.scratch);
-    runner.run(tiling.inner.tile, [&](int operand) { return operands[operand]; });
-    return runner.succeeded();
-  }
   std::atomic<bool> succeeded = true;
   parallelFor(context, tasks, [&](int64_t task, int worker) {
     TileRunner runner(routine, tiling.inner, context.scratch + worker * routine.scratchBytes());
@@ -114,10 +110,15 @@ void ElementwiseKernel::bind(const ElementwiseShape& shape) {
   state.tilesPerTask = std::max<int64_t>(divideRoundingUp(state.tiles, wantedTasks), 1);
   state.tasks = divideRoundingUp(state.tiles, state.tilesPerTask);
 
-  const bool isDirect =
-      std::all_of(inner.operands.begin(), inner.operands.begin() + state.routine.operandCount(),
-                  [](const TiledOperand& operand) { return operand.access == Access::Direct; });
-  state.directPoints = state.tiles == 1 && isDirect ? state.tiling.points : 0;
+  const bool stagesOutputs =
+      std::any_of(inner.operands.begin() + state.routine.inputCount(),
+                  inner.operands.begin() + state.routine.operandCount(),
+                  [](const TiledOperand& operand) { return operand.access != Access::Direct; });
+  state.smallPoints = state.tiles == 1 && !stagesOutputs ? state.tiling.points : 0;
+  state.stagedInputs = {};
+  for (int index = 0; index < state.routine.inputCount(); ++index) {
+    if (inner.operands[index].access != Access::Direct) state.stagedInputs.add(index);
+  }
 }
 
 int64_t ElementwiseKernel::scratchBytes(int workers) const {
@@ -126,14 +127,19 @@ int64_t ElementwiseKernel::scratchBytes(int workers) const {
 
 bool ElementwiseKernel::run(const Context& context, std::byte* const* operands) const {
   const State& state = *state_;
-  if (state.directPoints == 0) return state.runTiles(context, operands);
+  if (state.smallPoints == 0) return state.runTiles(context, operands);
   Frame frame;
-  state.routine.prepare(frame, context.scratch, ~InputSet{0});
+  state.routine.prepare(frame, context.scratch, state.tiling.inner.varying);
   for (int index = 0; index < state.routine.operandCount(); ++index) {
     frame.bases[index] = operands[index];
     asm volatile("");  // Keeps this short loop from becoming a call of memcpy.
   }
-  state.routine.run(frame, state.directPoints);
+  for (const int index : state.stagedInputs) {
+    const PlaneTiling& tiling = state.tiling.inner;
+    frame.bases[index] = state.routine.staging(context.scratch, index);
+    tiling.operands[index].gather(tiling.tile, operands[index], frame.bases[index]);
+  }
+  state.routine.run(frame, state.smallPoints);
   return !frame.dividedByZero;
 }
 

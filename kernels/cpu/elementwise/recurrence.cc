@@ -2,12 +2,11 @@
 
 #include <atomic>
 
+#include "kernels/cpu/elementwise/linear_recurrence.h"
 #include "kernels/cpu/elementwise/tiling.h"
 
 namespace rlx::cpu {
 namespace {
-
-using OperandNumbers = std::array<int, Program::kMaxOperands>;
 
 /// For each carry, the operand that its next value is written to. Where that value is stacked too,
 /// the next trip reads it from the stack, and it is written only once.
@@ -39,33 +38,25 @@ InputSet findUnwritten(const Program& program, int carries) {
   return unwritten;
 }
 
-/// A few operand numbers.
-class OperandList {
- public:
-  void add(int operand) { numbers_[count_++] = operand; }
-  const int* begin() const { return numbers_.data(); }
-  const int* end() const { return numbers_.data() + count_; }
-
- private:
-  int count_ = 0;
-  OperandNumbers numbers_{};
-};
-
 }  // namespace
 
 struct RecurrenceKernel::State {
   State(const Program& program, int carryCount, Isa isa)
       : routine(program, isa, Aliasing::None, findUnwritten(program, carryCount)),
         carries(carryCount),
-        successors(findSuccessors(program, carryCount)) {}
+        successors(findSuccessors(program, carryCount)),
+        linear(matchLinearRecurrence(program, carryCount)) {}
 
   PlaneSize chooseTile(int workers, int64_t trips) const;
+  /// Runs the trips if they are a narrow linear recurrence. The frame is that of the first trip.
+  bool tryLinear(const Frame& frame, int64_t lanes, int64_t trips) const;
   bool runTile(const TileCursor& cursor, std::byte* const* operands, int64_t firstTrip,
                int64_t endTrip, std::byte* scratch) const;
 
   Routine routine;
   int carries;
   OperandNumbers successors;
+  std::optional<LinearInputs> linear;
   Tiling tiling{};
   std::array<int64_t, Program::kMaxOperands> tripBytes{};
   /// How a carry is read back from its output operand when a run resumes.
@@ -82,7 +73,8 @@ PlaneSize RecurrenceKernel::State::chooseTile(int workers, int64_t trips) const 
   // Fewer lanes than this, times steps, and a trip's fixed cost is most of its time.
   constexpr int64_t kLeastTripWork = 128;
   PlaneSize tile = tiling.inner.tile;
-  if (tiling.points * routine.stepCount() < kWorthSharing / std::max<int64_t>(trips, 1)) return tile;
+  if (tiling.points * routine.stepCount() < kWorthSharing / std::max<int64_t>(trips, 1))
+    return tile;
   while (tiling.tileCount(tile) < workers) {
     const int64_t lanes = tile.rows * tile.columns;
     if (lanes < 2 * kGroup || lanes * routine.stepCount() < 2 * kLeastTripWork) break;
@@ -95,6 +87,19 @@ PlaneSize RecurrenceKernel::State::chooseTile(int workers, int64_t trips) const 
   return tile;
 }
 
+bool RecurrenceKernel::State::tryLinear(const Frame& frame, int64_t lanes, int64_t trips) const {
+  if (!linear || lanes > LinearRecurrence::kMostLanes || !gathered.empty() || !scattered.empty()) {
+    return false;
+  }
+  const auto floats = [&](int operand) { return reinterpret_cast<float*>(frame.bases[operand]); };
+  const auto stride = [&](int operand) { return tripBytes[operand] / int64_t{sizeof(float)}; };
+  runLinearRecurrence(
+      routine.isa(),
+      {lanes, trips, floats(0), floats(linear->factor), stride(linear->factor),
+       floats(linear->term), stride(linear->term), floats(successors[0]), stride(successors[0])});
+  return true;
+}
+
 bool RecurrenceKernel::State::runTile(const TileCursor& cursor, std::byte* const* operands,
                                       int64_t firstTrip, int64_t endTrip,
                                       std::byte* scratch) const {
@@ -105,7 +110,8 @@ bool RecurrenceKernel::State::runTile(const TileCursor& cursor, std::byte* const
   routine.prepare(frame, scratch, tiling.inner.varying);
   std::array<std::byte*, Program::kMaxOperands> addresses{};
   for (int index = 0; index < routine.operandCount(); ++index) {
-    addresses[index] = operands[index] + tiling.offset(cursor, index) + firstTrip * tripBytes[index];
+    addresses[index] =
+        operands[index] + tiling.offset(cursor, index) + firstTrip * tripBytes[index];
     const bool isDirect = tiled[index].access == Access::Direct;
     frame.bases[index] = isDirect ? addresses[index] : routine.staging(scratch, index);
   }
@@ -120,7 +126,8 @@ bool RecurrenceKernel::State::runTile(const TileCursor& cursor, std::byte* const
   }
 
   const int64_t lanes = tile.rows * tile.columns;
-  for (int64_t trip = firstTrip; trip < endTrip && !frame.dividedByZero; ++trip) {
+  int64_t trip = tryLinear(frame, lanes, endTrip - firstTrip) ? endTrip : firstTrip;
+  for (; trip < endTrip && !frame.dividedByZero; ++trip) {
     for (const int index : gathered) {
       tiled[index].gather(tile, addresses[index], frame.bases[index]);
       addresses[index] += tripBytes[index];

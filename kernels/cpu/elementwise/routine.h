@@ -38,9 +38,12 @@ class Routine {
   }
 
   void run(Frame& frame, int64_t count) const {
-    const int64_t uniformCount = std::min(count, kGroup);
+    if (count <= kGroup) {
+      for (const Step& step : steps_) step.function(step, frame, count);
+      return;
+    }
     for (const Step& step : steps_) {
-      step.function(step, frame, step.result.varies(frame) ? count : uniformCount);
+      step.function(step, frame, step.result.varies(frame) ? count : kGroup);
     }
   }
 

@@ -30,11 +30,15 @@ class Reader {
 };
 
 template <typename Body, typename... Operands>
-void applyToEach(std::byte* results, int64_t count, const Body& body, Reader<Operands>... operands) {
-  for (int64_t index = 0; index < count; ++index) {
+[[gnu::always_inline]] inline void applyToEach(std::byte* results, int64_t count, const Body& body,
+                                               Reader<Operands>... operands) {
+  const auto apply = [&](int64_t index) {
     const auto result = body(operands[index]...);
     std::memcpy(results + index * sizeof(result), &result, sizeof(result));
-  }
+  };
+  // Loop counters and conditions are single elements, and then nothing else need be set up.
+  if (count == 1) return apply(0);
+  for (int64_t index = 0; index < count; ++index) apply(index);
 }
 
 /// A step that applies a lambda without captures to operands of the given types.

@@ -3,10 +3,30 @@
 namespace rlx::cpu {
 namespace {
 
-/// Below this length, staging several rows costs less than starting each step once for each row.
-constexpr int64_t kShortRow = 96;
 /// Rows in a tile with a transposed operand: enough to use each of its cache lines fully.
 constexpr int64_t kTransposedRows = 16;
+
+/// Whether tiles of several whole rows, with the staging that takes, beat starting every step once
+/// for each row. Costs are for one row, in elements copied.
+bool prefersManyRows(const Routine& routine, const PlaneTiling& tiling) {
+  constexpr int64_t kTileCost = 80;
+  constexpr int64_t kStepCost = 32;
+  constexpr int64_t kSplatCost = 96;
+  constexpr int64_t kStagedRowCost = 16;
+  const auto [rows, columns] = tiling.plane;
+  if (rows == 1 || 2 * columns > routine.blockElements()) return false;
+  int64_t rowByRow = kTileCost + kStepCost * routine.stepCount();
+  int64_t staged = 0;
+  for (int index = 0; index < routine.operandCount(); ++index) {
+    const TiledOperand& operand = tiling.operands[index];
+    if (operand.rowStride == operand.columnStride * columns) continue;
+    if (operand.columnStride == 0) rowByRow += kSplatCost;
+    const bool isStagedOnce =
+        operand.rowStride == 0 && rows * columns > 4 * routine.blockElements();
+    if (!isStagedOnce) staged += kStagedRowCost + columns;
+  }
+  return staged < rowByRow;
+}
 
 }  // namespace
 
@@ -14,7 +34,8 @@ void PlaneTiling::choose(const Routine& routine, bool isTransposed) {
   const int64_t block = routine.blockElements();
   const int64_t leastRows = isTransposed ? std::min(plane.rows, kTransposedRows) : 1;
   tile.columns = std::min(plane.columns, isTransposed ? block / leastRows : block);
-  tile.rows = isTransposed || tile.columns < kShortRow ? std::min(plane.rows, block / tile.columns) : 1;
+  const bool hasManyRows = isTransposed || prefersManyRows(routine, *this);
+  tile.rows = hasManyRows ? std::min(plane.rows, block / tile.columns) : 1;
 
   varying = ~InputSet{0};
   for (int index = 0; index < routine.operandCount(); ++index) {

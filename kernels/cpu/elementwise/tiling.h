@@ -9,6 +9,21 @@
 
 namespace rlx::cpu {
 
+using OperandNumbers = std::array<int, Program::kMaxOperands>;
+
+/// A few operand numbers.
+class OperandList {
+ public:
+  void add(int operand) { numbers_[count_++] = operand; }
+  bool empty() const { return count_ == 0; }
+  const int* begin() const { return numbers_.data(); }
+  const int* end() const { return numbers_.data() + count_; }
+
+ private:
+  int count_ = 0;
+  OperandNumbers numbers_{};
+};
+
 enum class Access : uint8_t {
   Direct,   ///< Dense within a tile, and used where it lies.
   Uniform,  ///< One element for the whole tile.

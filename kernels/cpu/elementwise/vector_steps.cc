@@ -25,7 +25,8 @@ template <class D, typename T>
 HWY_INLINE auto load(D d, const T* source) {
   if constexpr (std::is_same_v<T, Truth>) {
     const hn::RebindToSigned<D> integers;
-    const auto bytes = hn::LoadU(hn::Rebind<uint8_t, D>(), reinterpret_cast<const uint8_t*>(source));
+    const auto bytes =
+        hn::LoadU(hn::Rebind<uint8_t, D>(), reinterpret_cast<const uint8_t*>(source));
     return hn::RebindMask(d, hn::Gt(hn::PromoteTo(integers, bytes), hn::Zero(integers)));
   } else {
     return hn::LoadU(d, source);
@@ -117,52 +118,69 @@ struct PairBody {
 
 template <typename T>
 struct Cursor {
-  HWY_INLINE Cursor(const Location& location, const Frame& frame)
-      : data(location.in<const T>(frame)), dependences(location.dependences) {}
+  HWY_INLINE Cursor(const Location& place, const Frame& frame)
+      : data(place.in<const T>(frame)), location(&place) {}
 
-  HWY_INLINE void nextGroup(InputSet varying) { data += (dependences & varying) != 0 ? kGroup : 0; }
+  HWY_INLINE void startGroups(const Frame& frame) { stride = location->varies(frame) ? kGroup : 0; }
 
   const T* data;
-  InputSet dependences;
+  const Location* location;
+  int64_t stride = 0;
 };
 
 /// The loop for bodies of a few instructions. A tail goes one element at a time: partial vectors
 /// would defeat store forwarding, on which the small bodies of loops depend.
 template <class Operation, typename Lane, typename Result, typename... Operands>
 struct CheapStep {
+  using Indices = std::index_sequence_for<Operands...>;
+  using Tag = hn::CappedTag<Lane, kGroup>;
+  static constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(Tag()));
+
+  /// A single element is kept apart, so that it pays for no loop's set-up.
   static void run(const Step& step, Frame& frame, int64_t count) {
-    start(step, frame, count, std::index_sequence_for<Operands...>());
+    if (count == 1) return dispatch<true>(step, frame, count, Indices());
+    runMany(step, frame, count);
   }
 
-  template <size_t... kIndex>
-  static HWY_INLINE void start(const Step& step, const Frame& frame, int64_t count,
-                               std::index_sequence<kIndex...>) {
-    loop(frame.varying, count, step.result.in<Result>(frame),
-         Cursor<Operands>(step.operands[kIndex], frame)...);
+  static HWY_NOINLINE void runMany(const Step& step, Frame& frame, int64_t count) {
+    dispatch<false>(step, frame, count, Indices());
   }
 
-  static HWY_INLINE void loop(InputSet varying, int64_t count, Result* result,
+  template <bool kIsSingle, size_t... kIndex>
+  static HWY_INLINE void dispatch(const Step& step, const Frame& frame, int64_t count,
+                                  std::index_sequence<kIndex...>) {
+    auto* result = step.result.in<Result>(frame);
+    if constexpr (kIsSingle) {
+      applyOnce(hn::CappedTag<Lane, 1>(), result,
+                step.operands[kIndex].in<const Operands>(frame)...);
+    } else {
+      loop(frame, count, result, Cursor<Operands>(step.operands[kIndex], frame)...);
+    }
+  }
+
+  template <class D>
+  static HWY_INLINE void applyOnce(D d, Result* result, const Operands*... operands) {
+    store(d, Operation::apply(d, load(d, operands)...), result);
+  }
+
+  static HWY_INLINE void loop(const Frame& frame, int64_t count, Result* result,
                               Cursor<Operands>... operands) {
-    const hn::CappedTag<Lane, kGroup> d;
-    const hn::CappedTag<Lane, 1> one;
-    constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(d));
-    for (; count >= kGroup; count -= kGroup) {
+    if (count >= kGroup) {
+      (operands.startGroups(frame), ...);
+      for (; count >= kGroup; count -= kGroup) {
 #pragma GCC unroll 4
-      for (int64_t at = 0; at < kGroup; at += kLanes) {
-        store(d, Operation::apply(d, load(d, operands.data + at)...), result + at);
+        for (int64_t at = 0; at < kGroup; at += kLanes) {
+          applyOnce(Tag(), result + at, (operands.data + at)...);
+        }
+        result += kGroup;
+        ((operands.data += operands.stride), ...);
       }
-      result += kGroup;
-      (operands.nextGroup(varying), ...);
     }
     int64_t at = 0;
-#pragma GCC unroll 1
-    for (; at + kLanes <= count; at += kLanes) {
-      store(d, Operation::apply(d, load(d, operands.data + at)...), result + at);
-    }
-#pragma GCC unroll 1
-    for (; at < count; ++at) {
-      store(one, Operation::apply(one, load(one, operands.data + at)...), result + at);
-    }
+    for (; at + kLanes <= count; at += kLanes)
+      applyOnce(Tag(), result + at, (operands.data + at)...);
+    for (; at < count; ++at)
+      applyOnce(hn::CappedTag<Lane, 1>(), result + at, (operands.data + at)...);
   }
 };
 

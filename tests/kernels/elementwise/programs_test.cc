@@ -179,14 +179,20 @@ TEST_CASE("a recurrence matches a loop over its program, whole or in pieces") {
   std::mt19937 random(5);
   for (int trial = 0; trial < 300; ++trial) {
     INFO("trial " << trial);
+    const bool isLinear = trial % 4 == 0;
     const int carries = 1 + trial % 2;
-    const int inputs = carries + trial % 3;
+    const int inputs = isLinear ? 3 : carries + trial % 3;
     const int outputs = carries + trial % 5 / 2;
     Program program = randomProgram(random, inputs, outputs);
     boundCarries(program, carries);
+    if (isLinear) {
+      program.instructions = {{Multiply, Float32, {2, 0}}, {Add, Float32, {3, 1}}};
+      program.outputs.assign(outputs, 4);
+    }
     const bool isLong = trial % 30 == 1;
-    const Extents lanes = isLong ? Extents{3, 130} : testing::randomExtents(random, 1200);
-    const int64_t trips = isLong ? 200 : trial % 7;
+    const Extents lanes =
+        isLong ? Extents{3, 130} : testing::randomExtents(random, trial % 8 < 3 ? 32 : 1200);
+    const int64_t trips = isLong ? 200 : trial % (isLinear ? 19 : 7);
     Extents stacked = lanes;
     stacked.push_back(std::max<int64_t>(trips, 1));
     std::ranges::rotate(stacked, stacked.end() - 1);
