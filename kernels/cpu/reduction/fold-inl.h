@@ -56,9 +56,45 @@ HWY_INLINE void storeLanes(VectorOf<T> value, T* target, AllLanes /*count*/ = {}
   hn::StoreU(value, TagOf<T>(), target);
 }
 
+/// Stores fewer lanes than `value` has, by halves.
+template <typename V, typename T>
+HWY_INLINE void storeInPieces(V value, T* target, int64_t count) {
+  if constexpr (hn::MaxLanes(hn::DFromV<V>()) > 1) {
+    const hn::Half<hn::DFromV<V>> half;
+    constexpr int64_t kHalf = hn::MaxLanes(half);
+    auto rest = hn::LowerHalf(half, value);
+    if ((count & kHalf) != 0) {
+      hn::StoreU(rest, half, target);
+      rest = hn::UpperHalf(half, value);
+      target += kHalf;
+    }
+    storeInPieces(rest, target, count);
+  }
+}
+
 template <typename T>
 HWY_INLINE void storeLanes(VectorOf<T> value, T* target, int64_t count) {
+#if HWY_TARGET == HWY_AVX2
+  // A masked store takes AMD's CPUs some twenty cycles.
+  count == kLanesOf<T> ? storeLanes(value, target) : storeInPieces(value, target, count);
+#else
   hn::StoreN(value, TagOf<T>(), target, count);
+#endif
+}
+
+/// Replaces the lanes from `count` on.
+template <typename V, typename Count>
+HWY_INLINE V fillAfter(V value, [[maybe_unused]] Count count, [[maybe_unused]] V fill) {
+  if constexpr (std::is_same_v<Count, AllLanes>) {
+    return value;
+  } else {
+    return hn::IfThenElse(hn::FirstN(hn::DFromV<V>(), count), value, fill);
+  }
+}
+
+template <typename V, typename Count>
+HWY_INLINE V zeroAfter(V value, Count count) {
+  return fillAfter(value, count, hn::Zero(hn::DFromV<V>()));
 }
 
 /// Calls `body(index, count)` for each vector of `length` elements. `count` is AllLanes, or a
@@ -176,8 +212,7 @@ HWY_INLINE T foldSpan(int64_t begin, int64_t end, const Term& term) {
     first = Operation::combine(first, term(index, AllLanes{}));
   }
   if (index < end) {
-    const auto present = hn::FirstN(TagOf<T>(), end - index);
-    first = Operation::combine(first, hn::IfThenElse(present, term(index, end - index), identity));
+    first = Operation::combine(first, fillAfter(term(index, end - index), end - index, identity));
   }
   return foldLanes<Operation>(first);
 }

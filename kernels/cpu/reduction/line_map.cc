@@ -129,7 +129,8 @@ void LineMap::runColumns(const Context& context, const void* x, void* y, int64_t
                         .length = shape_.axis,
                         .stride = shape_.inner,
                         .work = tileBytes_ > 0 ? context.scratch + worker * tileBytes_ : target,
-                        .workStride = tileBytes_ > 0 ? width_ : shape_.inner},
+                        .workStride = tileBytes_ > 0 ? width_ : shape_.inner,
+                        .ahead = tileBytes_ > 0 && column + width_ < shape_.inner ? width_ : 0},
                        options);
     }
   };

@@ -30,6 +30,8 @@ struct ColumnTile {
   /// A tile for intermediate values, which may be y itself.
   void* work;
   int64_t workStride;
+  /// From x to the next tile, if that is worth fetching early; otherwise 0.
+  int64_t ahead = 0;
 };
 
 /// Functions of the compute type. `options` is what the caller gave to LineMap::run.

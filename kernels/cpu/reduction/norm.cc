@@ -47,10 +47,7 @@ HWY_INLINE void measureSpread(const T* x, int64_t length, double inverseLength, 
   const double squares = sumRow<T>(length, [&](int64_t index, auto count) HWY_ATTR {
     auto deviation = loadLanes(x + index, count);
     if constexpr (kCentered) {
-      deviation = hn::Sub(deviation, center);
-      if constexpr (std::is_integral_v<decltype(count)>) {
-        deviation = hn::IfThenElseZero(hn::FirstN(TagOf<T>(), count), deviation);
-      }
+      deviation = zeroAfter(hn::Sub(deviation, center), count);
       residues = hn::Add(residues, deviation);
     }
     return hn::Mul(deviation, deviation);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <numbers>
 
 #include "kernels/cpu/dispatch.h"
 #include "kernels/cpu/reduction/common.h"
@@ -26,12 +27,46 @@ HWY_INLINE VectorOf<double> mapLanes(VectorOf<double> value, const Function& fun
   return loadLanes(lanes.data());
 }
 
-template <typename T>
-HWY_INLINE VectorOf<T> exponential(VectorOf<T> value) {
+/// Exponentials are taken this many vectors at a time, step by step. One vector's steps form a
+/// chain of 40 cycles, which a CPU's scheduler is too small to overlap by itself.
+constexpr size_t kWays = 4;
+
+template <size_t kCount, typename Body>
+HWY_INLINE void forEachWay(const Body& body) {
+#pragma GCC unroll 4
+  for (size_t way = 0; way < kCount; ++way) body(static_cast<int64_t>(way));
+}
+
+/// For arguments that are not positive. In float32 the relative error is 2e-7 plus 2e-8 times the
+/// argument, which is less than the rounding of the argument itself causes.
+template <typename T, size_t kCount>
+HWY_INLINE void exponentiate(std::array<VectorOf<T>, kCount>& values) {
   if constexpr (std::is_same_v<T, float>) {
-    return math::expOfNonPositive(TagOf<T>(), value);
+    const TagOf<float> d;
+    const auto log2OfE = splat(std::numbers::log2e_v<float>);
+    const auto rounder = splat(math::detail::kRounder + 127);
+    std::array<VectorOf<T>, kCount> rounded;
+    std::array<VectorOf<T>, kCount> fractions;
+    forEachWay<kCount>([&](int64_t way) HWY_ATTR {
+      // This bound has the biased exponent 0, which makes the result exactly 0.
+      const auto bounded = math::detail::atLeast(d, values[way], -88.0F);
+      rounded[way] = hn::MulAdd(bounded, log2OfE, rounder);
+      fractions[way] = hn::MulSub(bounded, log2OfE, hn::Sub(rounded[way], rounder));
+      values[way] = splat(0.00132708973F);
+    });
+    // A minimax fit of 2^f on [-1/2, 1/2].
+#pragma GCC unroll 5
+    for (const float coefficient :
+         {0.00967136119F, 0.0555070788F, 0.240222454F, 0.693147004F, 1.0F}) {
+      forEachWay<kCount>([&](int64_t way) HWY_ATTR {
+        values[way] = hn::MulAdd(values[way], fractions[way], splat(coefficient));
+      });
+    }
+    forEachWay<kCount>([&](int64_t way) HWY_ATTR {
+      values[way] = hn::Mul(values[way], math::detail::powerOfTwo(d, rounded[way]));
+    });
   } else {
-    return mapLanes(value, [](double lane) { return std::exp(lane); });
+    for (auto& value : values) value = mapLanes(value, [](double lane) { return std::exp(lane); });
   }
 }
 
@@ -52,42 +87,97 @@ HWY_INLINE V normalize(V kept, V normalizer) {
   return kLogarithm ? hn::Sub(kept, normalizer) : hn::Mul(kept, normalizer);
 }
 
-/// Stores what the last pass needs of `x` at `target`, and returns its shifted exponential.
-template <bool kLogarithm, typename T, typename Count>
-HWY_INLINE VectorOf<T> keepAndExponentiate(VectorOf<T> x, VectorOf<T> greatest, T* target,
-                                           Count count) {
-  const auto shifted = hn::Sub(x, greatest);
-  const auto power = exponential<T>(shifted);
-  storeLanes(kLogarithm ? shifted : power, target, count);
-  return power;
+/// Takes kCount vectors that lie `spacing` apart. Stores what the last pass needs of each, and
+/// returns their shifted exponentials.
+template <bool kLogarithm, size_t kCount, typename T, typename Count, typename Greatest>
+HWY_INLINE auto keepAndExponentiate(const T* x, T* kept, int64_t spacing, Count count,
+                                    const Greatest& greatest) {
+  std::array<VectorOf<T>, kCount> values;
+  const auto keep = [&](int64_t way)
+                        HWY_ATTR { storeLanes(values[way], kept + way * spacing, count); };
+  forEachWay<kCount>([&](int64_t way) HWY_ATTR {
+    values[way] = hn::Sub(loadLanes(x + way * spacing, count), greatest(way));
+  });
+  if constexpr (kLogarithm) forEachWay<kCount>(keep);
+  exponentiate<T>(values);
+  if constexpr (!kLogarithm) forEachWay<kCount>(keep);
+  return values;
+}
+
+/// The middle pass over kCount runs of `length` that follow each other. Each run's statistic goes
+/// from its maximum to its sum. Memory is otherwise idle now, so it fetches what lies `ahead`.
+template <bool kLogarithm, size_t kCount, typename T>
+HWY_NOINLINE void exponentiateRuns(const T* x, T* y, int64_t length, int64_t ahead, T* statistics) {
+  std::array<VectorOf<T>, kCount> greatest;
+  std::array<VectorOf<T>, kCount> sums;
+  forEachWay<kCount>([&](int64_t way) HWY_ATTR {
+    greatest[way] = splat(statistics[way]);
+    sums[way] = splat<T>(0);
+  });
+  forEachVector<T>(length, [&](int64_t index, auto count) HWY_ATTR {
+    for (size_t byte = 0; byte < kCount * sizeof(VectorOf<T>); byte += 64) {
+      __builtin_prefetch(x + ahead + index * kCount + byte / sizeof(T));
+      __builtin_prefetch(y + ahead + index * kCount + byte / sizeof(T));
+    }
+    const auto powers = keepAndExponentiate<kLogarithm, kCount>(
+        x + index, y + index, length, count, [&](int64_t way) HWY_ATTR { return greatest[way]; });
+    forEachWay<kCount>([&](int64_t way) HWY_ATTR {
+      sums[way] = hn::Add(sums[way], zeroAfter(powers[way], count));
+    });
+  });
+  forEachWay<kCount>([&](int64_t way)
+                         HWY_ATTR { statistics[way] = foldLanes<AddOperation>(sums[way]); });
+}
+
+/// The middle pass over one row, whose parts serve as the runs. Returns its sum.
+template <bool kLogarithm, typename T>
+HWY_INLINE T exponentiateRow(const T* x, T* y, int64_t length, int64_t ahead, T greatest) {
+  constexpr int64_t kStep = kWays * kLanesOf<T>;
+  double total = 0;
+  int64_t done = 0;
+  while (length - done >= kStep) {
+    const int64_t span = std::min(kSpanOf<T>, (length - done) & -kStep);
+    std::array<T, kWays> parts;
+    parts.fill(greatest);
+    exponentiateRuns<kLogarithm, kWays>(x + done, y + done, span / kWays, ahead, parts.data());
+    total += (parts[0] + parts[1]) + (parts[2] + parts[3]);
+    done += span;
+  }
+  if (done == length) return static_cast<T>(total);
+  T rest = greatest;
+  exponentiateRuns<kLogarithm, 1>(x + done, y + done, length - done, ahead, &rest);
+  return static_cast<T>(total + rest);
 }
 
 /// Each pass covers several short rows, so that their long chains of dependent steps overlap.
 template <bool kLogarithm, typename T>
 void softmaxRows(const RowTile& tile, const void* /*options*/) {
-  constexpr int64_t kBatchElements = 1024;
   const int64_t length = tile.length;
-  const int64_t batch = std::clamp<int64_t>(kBatchElements / length, 1, kMostLanes);
+  const bool isShort = length <= 2 * kSerialTerms * kLanesOf<T>;
+  const int64_t batch = !isShort ? 1 : length <= 64 ? kMostLanes : kWays;
   std::array<T, kMostLanes> statistics{};
   for (int64_t first = 0; first < tile.rows; first += batch) {
     const int64_t rows = std::min(batch, tile.rows - first);
     const T* x = static_cast<const T*>(tile.x) + first * length;
     T* y = static_cast<T*>(tile.y) + first * length;
-    // The exponentials leave memory idle, so they fetch the next batch.
     const int64_t ahead = first + 2 * batch <= tile.rows ? batch * length : 0;
     for (int64_t row = 0; row < rows; ++row) {
       statistics[row] = foldElements<QuickMaxOperation>(x + row * length, length);
     }
-    for (int64_t row = 0; row < rows; ++row) {
-      const auto greatest = splat(statistics[row]);
-      const T* source = x + row * length;
-      T* target = y + row * length;
-      statistics[row] = static_cast<T>(sumRow<T>(length, [&](int64_t index, auto count) HWY_ATTR {
-        __builtin_prefetch(source + index + ahead);
-        __builtin_prefetch(target + index + ahead);
-        return keepAndExponentiate<kLogarithm>(loadLanes(source + index, count), greatest,
-                                               target + index, count);
-      }));
+    // How a row is summed must not depend on where a task's rows end.
+    for (int64_t row = 0; row < rows;) {
+      const int64_t start = row * length;
+      if (!isShort) {
+        statistics[row] =
+            exponentiateRow<kLogarithm>(x + start, y + start, length, ahead, statistics[row]);
+        ++row;
+      } else if (row + kWays <= rows) {
+        exponentiateRuns<kLogarithm, kWays>(x + start, y + start, length, ahead, &statistics[row]);
+        row += kWays;
+      } else {
+        exponentiateRuns<kLogarithm, 1>(x + start, y + start, length, ahead, &statistics[row]);
+        ++row;
+      }
     }
     for (int64_t row = 0; row < rows; row += kLanesOf<T>) {
       storeLanes(normalizerOf<kLogarithm, T>(loadLanes(&statistics[row])), &statistics[row]);
@@ -103,58 +193,114 @@ void softmaxRows(const RowTile& tile, const void* /*options*/) {
   }
 }
 
+/// A column tile in which several narrow rows are taken as one wide row, to fill the vectors.
+struct FoldedTile {
+  explicit FoldedTile(const ColumnTile& tile) {
+    constexpr int64_t kNarrow = 32;
+    const bool folds = tile.stride == tile.width && tile.width < kNarrow && tile.length >= 64;
+    const int64_t fold = folds ? 32 : 1;
+    rows = divideRoundingUp(tile.length, fold);
+    width = tile.width * fold;
+    lastWidth = tile.width * (tile.length - (rows - 1) * fold);
+    stride = tile.stride * fold;
+    workStride = tile.workStride * fold;
+  }
+  int64_t widthOf(int64_t row) const { return row + 1 < rows ? width : lastWidth; }
+
+  int64_t rows;
+  int64_t width;
+  int64_t lastWidth;
+  int64_t stride;
+  int64_t workStride;
+};
+
+/// Combines the statistics that belong to one line, which lie `lines` apart, into all of them.
+template <typename Operation, typename T>
+HWY_INLINE void shareAmongFolds(T* statistics, int64_t width, int64_t lines) {
+  for (int64_t index = width - 1; index >= lines; --index) {
+    statistics[index - lines] =
+        combineScalars<Operation>(statistics[index - lines], statistics[index]);
+  }
+  for (int64_t index = lines; index < width; ++index) statistics[index] = statistics[index - lines];
+}
+
+/// The middle pass over one row of a column tile. It fetches `upcoming` meanwhile.
+template <bool kLogarithm, typename T>
+HWY_INLINE void exponentiateAcross(const T* x, T* kept, int64_t width, const T* greatest, T* sums,
+                                   std::array<const T*, 2> upcoming) {
+  constexpr int64_t kLanes = kLanesOf<T>;
+  const auto step = [&]<size_t kCount>(int64_t index, auto count) HWY_ATTR {
+    for (size_t byte = 0; byte < kCount * sizeof(VectorOf<T>); byte += 64) {
+      __builtin_prefetch(upcoming[0] + index + byte / sizeof(T), 0, 2);
+      __builtin_prefetch(upcoming[1] + index + byte / sizeof(T), 0, 2);
+    }
+    const auto powers = keepAndExponentiate<kLogarithm, kCount>(
+        x + index, kept + index, kLanes, count,
+        [&](int64_t way) HWY_ATTR { return loadLanes(greatest + index + way * kLanes); });
+    forEachWay<kCount>([&](int64_t way) HWY_ATTR {
+      T* sum = sums + index + way * kLanes;
+      storeLanes(hn::Add(loadLanes(sum), zeroAfter(powers[way], count)), sum);
+    });
+  };
+  int64_t index = 0;
+  for (; index + kWays * kLanes <= width; index += kWays * kLanes) {
+    step.template operator()<kWays>(index, AllLanes{});
+  }
+  for (; index < width; index += kLanes) {
+    step.template operator()<1>(index, std::min(kLanes, width - index));
+  }
+}
+
 template <bool kLogarithm, typename T>
 void softmaxColumns(const ColumnTile& tile, const void* /*options*/) {
   /// Rows whose sum is kept apart from the total, which bounds the error on a long axis.
   constexpr int64_t kGroupRows = 256;
-  const int64_t width = tile.width;
-  const int64_t length = tile.length;
-  const int64_t stride = tile.stride;
-  const int64_t workStride = tile.workStride;
+  const FoldedTile folded(tile);
   const auto* x = static_cast<const T*>(tile.x);
   auto* y = static_cast<T*>(tile.y);
   auto* work = static_cast<T*>(tile.work);
+  const int64_t ahead = tile.ahead;
   HWY_ALIGN std::array<T, ColumnTile::kMostWidth> greatest;
   HWY_ALIGN std::array<T, ColumnTile::kMostWidth> groupSums;
   HWY_ALIGN std::array<T, ColumnTile::kMostWidth> sums;
-  for (int64_t index = 0; index < width; index += kLanesOf<T>) {
+  for (int64_t index = 0; index < folded.width; index += kLanesOf<T>) {
     storeLanes(identityOf<MaxOperation, T>(), &greatest[index]);
     storeLanes(splat<T>(0), &groupSums[index]);
     storeLanes(splat<T>(0), &sums[index]);
   }
-  for (int64_t row = 0; row < length; ++row) {
-    const T* source = x + row * stride;
-    const T* next = x + std::min(row + 1, length - 1) * stride;
-    forEachVector<T>(width, [&](int64_t index, auto count) HWY_ATTR {
+  for (int64_t row = 0; row < folded.rows; ++row) {
+    const T* source = x + row * folded.stride;
+    const T* next = x + std::min(row + 1, folded.rows - 1) * folded.stride;
+    forEachVector<T>(folded.widthOf(row), [&](int64_t index, auto count) HWY_ATTR {
       __builtin_prefetch(next + index);
-      const auto value = loadLanes(source + index, count);
-      storeLanes(hn::Max(loadLanes(&greatest[index]), value), &greatest[index]);
+      const auto held = loadLanes(&greatest[index]);
+      const auto value = fillAfter(loadLanes(source + index, count), count, held);
+      storeLanes(hn::Max(held, value), &greatest[index]);
     });
   }
-  for (int64_t row = 0; row < length; ++row) {
-    const T* source = x + row * stride;
-    const T* target = y + row * stride;
-    T* kept = work + row * workStride;
-    forEachVector<T>(width, [&](int64_t index, auto count) HWY_ATTR {
-      __builtin_prefetch(target + index);
-      const auto power = keepAndExponentiate<kLogarithm>(
-          loadLanes(source + index, count), loadLanes(&greatest[index]), kept + index, count);
-      storeLanes(hn::Add(loadLanes(&groupSums[index]), power), &groupSums[index]);
-    });
-    if ((row + 1) % kGroupRows != 0) continue;
-    for (int64_t index = 0; index < width; index += kLanesOf<T>) {
+  shareAmongFolds<QuickMaxOperation>(greatest.data(), folded.width, tile.width);
+  for (int64_t row = 0; row < folded.rows; ++row) {
+    const T* source = x + row * folded.stride;
+    const T* next = x + std::min(row + 1, folded.rows - 1) * folded.stride;
+    exponentiateAcross<kLogarithm>(source, work + row * folded.workStride, folded.widthOf(row),
+                                   greatest.data(), groupSums.data(),
+                                   {ahead != 0 ? source + ahead : next, y + (next - x)});
+    if ((row + 1) % kGroupRows != 0 && row + 1 < folded.rows) continue;
+    for (int64_t index = 0; index < folded.width; index += kLanesOf<T>) {
       storeLanes(hn::Add(loadLanes(&sums[index]), loadLanes(&groupSums[index])), &sums[index]);
       storeLanes(splat<T>(0), &groupSums[index]);
     }
   }
-  for (int64_t index = 0; index < width; index += kLanesOf<T>) {
-    const auto sum = hn::Add(loadLanes(&sums[index]), loadLanes(&groupSums[index]));
-    storeLanes(normalizerOf<kLogarithm, T>(sum), &sums[index]);
+  shareAmongFolds<AddOperation>(sums.data(), folded.width, tile.width);
+  for (int64_t index = 0; index < folded.width; index += kLanesOf<T>) {
+    storeLanes(normalizerOf<kLogarithm, T>(loadLanes(&sums[index])), &sums[index]);
   }
-  for (int64_t row = 0; row < length; ++row) {
-    const T* kept = work + row * workStride;
-    T* target = y + row * stride;
-    forEachVector<T>(width, [&](int64_t index, auto count) HWY_ATTR {
+  for (int64_t row = 0; row < folded.rows; ++row) {
+    const T* kept = work + row * folded.workStride;
+    T* target = y + row * folded.stride;
+    const T* next = y + std::min(row + 1, folded.rows - 1) * folded.stride;
+    forEachVector<T>(folded.widthOf(row), [&](int64_t index, auto count) HWY_ATTR {
+      __builtin_prefetch(next + index);
       storeLanes(normalize<kLogarithm>(loadLanes(kept + index, count), loadLanes(&sums[index])),
                  target + index, count);
     });
