@@ -15,9 +15,10 @@ class Indices {
     return isWide_ ? static_cast<const int64_t*>(data_)[place]
                    : static_cast<const int32_t*>(data_)[place];
   }
+  /// The clamp keeps accesses inside even if the indices were overwritten after their check.
   int64_t wrapped(int64_t place, int64_t bound) const {
     const int64_t index = (*this)[place];
-    return index < 0 ? index + bound : index;
+    return static_cast<int64_t>(std::min<uint64_t>(index < 0 ? index + bound : index, bound - 1));
   }
 
  private:
