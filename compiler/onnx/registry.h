@@ -40,6 +40,7 @@ OperatorTable activationOperators();
 OperatorTable arithmeticOperators();
 OperatorTable assemblyOperators();
 OperatorTable attentionOperators();
+OperatorTable batchNormalizationOperators();
 OperatorTable branchOperators();
 OperatorTable castOperators();
 OperatorTable convolutionOperators();
