@@ -1,5 +1,6 @@
 #include "kernels/cpu/ordering/arg_reduce.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -84,40 +85,75 @@ HWY_INLINE int64_t argOfRow(const float* x, int64_t length, bool greatest) {
          locate<kLast>(x + bestStart, std::min(kSpan, length - bestStart), greatest ? best : -best);
 }
 
+/// The greatest values so far of a vector of lines, and where they were found.
+struct Leaders {
+  Floats values;
+  VectorOf<int32_t> positions;
+};
+
+HWY_INLINE Leaders noLeaders() {
+  return {identityOf<MaxOperation, float>(), splat<int32_t>(0)};
+}
+
 template <bool kLast>
-HWY_INLINE void argOfColumns(const float* x, int64_t* y, ArgBlock block, bool greatest) {
-  constexpr int64_t kGroupRows = 8;
-  const TagOf<int32_t> integers;
-  const Floats sign = splat(greatest ? 0.0F : -0.0F);
-  HWY_ALIGN std::array<float, ArgBlock::kMostWidth> bests;
-  HWY_ALIGN std::array<int32_t, ArgBlock::kMostWidth> bestRows;
-  for (int64_t first = 0; first < block.length; first += kGroupRows) {
-    const int64_t end = std::min(block.length, first + kGroupRows);
+HWY_INLINE void challenge(Leaders& leaders, Floats values, int64_t position) {
+  const auto wins = displaces<kLast>(values, leaders.values);
+  leaders.values = hn::IfThenElse(wins, values, leaders.values);
+  leaders.positions = hn::IfThenElse(hn::RebindMask(TagOf<int32_t>(), wins),
+                                     splat(static_cast<int32_t>(position)), leaders.positions);
+}
+
+template <bool kLast>
+HWY_INLINE void argOfColumns(const float* x, int64_t* y, ArgBlock block, Floats sign) {
+  const int64_t groupRows = rowsPerGroup(block.stride);
+  HWY_ALIGN std::array<float, ArgBlock::kMostWidth> values;
+  HWY_ALIGN std::array<int32_t, ArgBlock::kMostWidth> positions;
+  for (int64_t first = 0; first < block.length; first += groupRows) {
+    const int64_t end = std::min(block.length, first + groupRows);
     forEachVector<float>(block.width, [&](int64_t index, auto count) HWY_ATTR {
-      auto best = first > 0 ? loadLanes(&bests[index]) : identityOf<MaxOperation, float>();
-      auto bestRow = first > 0 ? loadLanes(&bestRows[index]) : hn::Zero(integers);
+      Leaders leaders = noLeaders();
+      if (first > 0) leaders = {loadLanes(&values[index]), loadLanes(&positions[index])};
       for (int64_t row = first; row < end; ++row) {
-        const auto value = hn::Xor(loadLanes(x + row * block.stride + index, count), sign);
-        const auto wins = displaces<kLast>(value, best);
-        best = hn::IfThenElse(wins, value, best);
-        bestRow = hn::IfThenElse(hn::RebindMask(integers, wins), splat(static_cast<int32_t>(row)),
-                                 bestRow);
+        const auto lanes = loadLanes(x + row * block.stride + index, count);
+        challenge<kLast>(leaders, hn::Xor(lanes, sign), row);
       }
-      storeLanes(best, &bests[index]);
-      storeLanes(bestRow, &bestRows[index]);
+      storeLanes(leaders.values, &values[index]);
+      storeLanes(leaders.positions, &positions[index]);
     });
   }
-  std::copy_n(bestRows.begin(), block.width, y);
+  std::copy_n(positions.begin(), block.width, y);
+}
+
+/// One short row for each lane.
+template <bool kLast>
+HWY_INLINE void argOfShortRows(const float* x, int64_t* y, int64_t length, Floats sign) {
+  const auto starts = hn::Mul(hn::Iota(TagOf<int32_t>(), 0), splat(static_cast<int32_t>(length)));
+  Leaders leaders = noLeaders();
+  for (int64_t position = 0; position < length; ++position) {
+    const auto lanes = hn::GatherIndex(TagOf<float>(), x + position, starts);
+    challenge<kLast>(leaders, hn::Xor(lanes, sign), position);
+  }
+  std::array<int32_t, kLanesOf<float>> positions;
+  storeLanes(leaders.positions, positions.data());
+  std::ranges::copy(positions, y);
 }
 
 template <bool kLast>
 void argOfSlabs(const float* x, int64_t* y, ArgBlock block, bool greatest) {
-  for (int64_t slab = 0; slab < block.outer; ++slab) {
+  constexpr int64_t kLongestGathered = 32;
+  const Floats sign = splat(greatest ? 0.0F : -0.0F);
+  int64_t slab = 0;
+  if (block.stride == 1 && block.length <= kLongestGathered) {
+    for (; slab + kLanesOf<float> <= block.outer; slab += kLanesOf<float>) {
+      argOfShortRows<kLast>(x + slab * block.length, y + slab, block.length, sign);
+    }
+  }
+  for (; slab < block.outer; ++slab) {
     const float* source = x + slab * block.length * block.stride;
     if (block.stride == 1) {
       y[slab] = argOfRow<kLast>(source, block.length, greatest);
     } else {
-      argOfColumns<kLast>(source, y + slab * block.stride, block, greatest);
+      argOfColumns<kLast>(source, y + slab * block.stride, block, sign);
     }
   }
 }

@@ -8,6 +8,7 @@
 #include "kernels/cpu/ordering/candidates.h"
 #include "kernels/cpu/ordering/key_sort.h"
 #include "kernels/cpu/ordering/keys.h"
+#include "kernels/cpu/ordering/top_few.h"
 #include "kernels/cpu/reduction/common.h"
 
 namespace rlx::cpu {
@@ -21,7 +22,10 @@ TopK::TopK(ElementType type, AxisShape shape, int64_t k, bool descending)
   // In elements streamed: each one that is sorted costs as much as some dozens.
   constexpr int64_t kSortingCost = 64;
   const int64_t lineCost = 2 * shape.axis + kSortingCost * ((filters_ ? 2 * k : shape.axis) + 4);
-  linesPerTask_ = evenPart(shape.outer * shape.inner, kTaskElements / lineCost);
+  takesFew_ = type == ElementType::Float32 && TopFew{shape, k, descending}.pays();
+  linesPerTask_ =
+      evenPart(shape.outer * shape.inner, kTaskElements / lineCost, takesFew_ ? kMostLanes : 1);
+  if (takesFew_) return;
 
   const auto reserve = [&](int64_t count, int64_t size) {
     return std::exchange(layout_.end, layout_.end + alignedBytes(count, size));
@@ -87,6 +91,12 @@ void TopK::run(const Context& context, const void* x, void* values, int64_t* ind
   const int64_t lines = shape_.outer * shape_.inner;
   parallelFor(context, divideRoundingUp(lines, linesPerTask_), [&](int64_t task, int worker) {
     const int64_t end = std::min(lines, (task + 1) * linesPerTask_);
+    if (takesFew_) {
+      TopFew{shape_, k_, descending_}.run(context.isa, static_cast<const float*>(x),
+                                          static_cast<float*>(values), indices,
+                                          task * linesPerTask_, end);
+      return;
+    }
     for (int64_t line = task * linesPerTask_; line < end; ++line) {
       const int64_t slab = line / shape_.inner;
       const int64_t column = line % shape_.inner;

@@ -37,6 +37,7 @@ class TopK {
   int64_t k_;
   bool descending_;
   bool filters_;
+  bool takesFew_;
   int64_t linesPerTask_;
   ScratchLayout layout_{};
 };

@@ -17,6 +17,12 @@ inline constexpr int64_t kTaskElements = 65536;
 /// The float32 lanes of the widest vector on any instruction set.
 inline constexpr int64_t kMostLanes = 16;
 
+/// How many rows of a block with this stride are combined in registers, before their result is
+/// combined with the others'. Far-apart rows are separate streams, which may share a cache set.
+constexpr int64_t rowsPerGroup(int64_t stride) {
+  return stride <= 32 ? 128 : 8;
+}
+
 constexpr int64_t alignedBytes(int64_t count, int64_t size) {
   return roundUp(count * size, kScratchAlignment);
 }

@@ -37,25 +37,63 @@ struct RowStatistics {
   T offset = 0;
 };
 
-/// Finds `factor` and `offset`. The centre is only near the mean, having been rounded: the mean of
-/// what it leaves corrects both the variance and the result.
-template <bool kCentered, typename T>
-HWY_INLINE void measureSpread(const T* x, int64_t length, double inverseLength, double epsilon,
-                              RowStatistics<T>& statistics) {
-  const auto center = splat(statistics.center);
-  auto residues = splat<T>(0);
-  const double squares = sumRow<T>(length, [&](int64_t index, auto count) HWY_ATTR {
-    auto deviation = loadLanes(x + index, count);
-    if constexpr (kCentered) {
-      deviation = zeroAfter(hn::Sub(deviation, center), count);
-      residues = hn::Add(residues, deviation);
+/// Of a row's deviations from some centre.
+struct Moments {
+  double mean = 0;
+  double meanSquare = 0;
+
+  double variance() const { return meanSquare - mean * mean; }
+};
+
+template <bool kShifted, typename T>
+HWY_INLINE Moments momentsOf(const T* x, int64_t length, double inverseLength, T center) {
+  constexpr int64_t kLanes = kLanesOf<T>;
+  const auto centers = splat(center);
+  Moments total;
+  for (int64_t begin = 0; begin < length; begin += kSpanOf<T>) {
+    const int64_t end = std::min(length, begin + kSpanOf<T>);
+    const auto zero = splat<T>(0);
+    std::array sums{zero, zero, zero, zero};
+    std::array squares = sums;
+    const auto take = [&](size_t way, int64_t index, auto count) HWY_ATTR {
+      auto deviation = loadLanes(x + index, count);
+      if constexpr (kShifted) deviation = zeroAfter(hn::Sub(deviation, centers), count);
+      sums[way] = hn::Add(sums[way], deviation);
+      squares[way] = hn::MulAdd(deviation, deviation, squares[way]);
+    };
+    int64_t index = begin;
+    for (; index + 4 * kLanes <= end; index += 4 * kLanes) {
+#pragma GCC unroll 4
+      for (int way = 0; way < 4; ++way) take(way, index + way * kLanes, AllLanes{});
     }
-    return hn::Mul(deviation, deviation);
-  });
-  const double residue = kCentered ? foldLanes<AddOperation>(residues) * inverseLength : 0;
-  const double variance = std::max(squares * inverseLength - residue * residue, 0.0);
-  statistics.factor = 1 / std::sqrt(static_cast<T>(variance + epsilon));
-  statistics.offset = static_cast<T>(-residue) * statistics.factor;
+    for (; index + kLanes <= end; index += kLanes) take(0, index, AllLanes{});
+    if (index < end) take(1, index, end - index);
+    const auto fold = [](const auto& parts) HWY_ATTR {
+      return foldLanes<AddOperation>(
+          hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3])));
+    };
+    total.mean += fold(sums);
+    total.meanSquare += fold(squares);
+  }
+  return {total.mean * inverseLength, total.meanSquare * inverseLength};
+}
+
+template <typename T>
+HWY_INLINE RowStatistics<T> statisticsOf(const T* x, int64_t length, double inverseLength,
+                                         NormOptions options) {
+  RowStatistics<T> statistics;
+  Moments moments = momentsOf<false, T>(x, length, inverseLength, 0);
+  if (!options.subtractsMean) {
+    moments.mean = 0;
+  } else if (moments.mean * moments.mean > moments.variance() || std::isinf(moments.meanSquare)) {
+    // Cancellation has cost the variance more than one bit, so it is taken again about the mean.
+    statistics.center = static_cast<T>(moments.mean);
+    moments = momentsOf<true>(x, length, inverseLength, statistics.center);
+  }
+  statistics.factor =
+      1 / std::sqrt(static_cast<T>(std::max(moments.variance(), 0.0) + options.epsilon));
+  statistics.offset = static_cast<T>(-moments.mean) * statistics.factor;
+  return statistics;
 }
 
 template <bool kScaled, bool kBiased, typename T>
@@ -87,7 +125,6 @@ void normRows(const RowTile& tile, const void* untypedArguments) {
   const auto& arguments = *static_cast<const NormArguments*>(untypedArguments);
   const auto* scale = static_cast<const T*>(arguments.scale);
   const auto* bias = static_cast<const T*>(arguments.bias);
-  const double epsilon = arguments.options.epsilon;
   const int64_t length = tile.length;
   const double inverseLength = 1.0 / static_cast<double>(length);
   const int64_t batch = std::clamp<int64_t>(kBatchElements / length, 1, kMostRows);
@@ -96,20 +133,8 @@ void normRows(const RowTile& tile, const void* untypedArguments) {
     const int64_t rows = std::min(batch, tile.rows - first);
     const T* x = static_cast<const T*>(tile.x) + first * length;
     T* y = static_cast<T*>(tile.y) + first * length;
-    if (arguments.options.subtractsMean) {
-      for (int64_t row = 0; row < rows; ++row) {
-        const double sum = sumRow<T>(length, [&](int64_t index, auto count) HWY_ATTR {
-          return loadLanes(x + row * length + index, count);
-        });
-        statistics[row].center = static_cast<T>(sum * inverseLength);
-      }
-      for (int64_t row = 0; row < rows; ++row) {
-        measureSpread<true>(x + row * length, length, inverseLength, epsilon, statistics[row]);
-      }
-    } else {
-      for (int64_t row = 0; row < rows; ++row) {
-        measureSpread<false>(x + row * length, length, inverseLength, epsilon, statistics[row]);
-      }
+    for (int64_t row = 0; row < rows; ++row) {
+      statistics[row] = statisticsOf(x + row * length, length, inverseLength, arguments.options);
     }
     for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
       if (scale != nullptr && bias != nullptr) {

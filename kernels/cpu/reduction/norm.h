@@ -12,8 +12,8 @@ struct NormOptions {
 };
 
 /// With d = x[r, i] - mean(x[r]), or x[r, i] itself for RMS norm:
-/// y[r, i] = d / sqrt(mean(d^2) + epsilon) * scale[i] + bias[i], for any float type. The variance
-/// is taken about the mean, so a large common offset costs no accuracy.
+/// y[r, i] = d / sqrt(mean(d^2) + epsilon) * scale[i] + bias[i], for any float type. A large
+/// common offset costs a second pass over the row, but no accuracy.
 class Norm {
  public:
   Norm(Isa isa, NormOptions options, ElementType type, int64_t rows, int64_t length);

@@ -1,6 +1,9 @@
 #include "kernels/cpu/reduction/reduce_blocks.h"
 
+#include <array>
+
 #include "kernels/cpu/dispatch.h"
+#include "kernels/cpu/reduction/common.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/reduction/reduce_blocks.cc"
@@ -15,12 +18,16 @@ namespace {
 
 enum class Term : uint8_t { Plain, Square, Absolute };
 
-template <Term kTerm, typename T, typename Count>
-HWY_INLINE VectorOf<T> loadTerm(const T* source, Count count) {
-  const auto value = loadLanes(source, count);
+template <Term kTerm, typename V>
+HWY_INLINE V termOf(V value) {
   if constexpr (kTerm == Term::Square) return hn::Mul(value, value);
   if constexpr (kTerm == Term::Absolute) return hn::Abs(value);
   return value;
+}
+
+template <Term kTerm, typename T, typename Count>
+HWY_INLINE VectorOf<T> loadTerm(const T* source, Count count) {
+  return termOf<kTerm>(loadLanes(source, count));
 }
 
 template <typename Operation, Term kTerm, typename T>
@@ -41,7 +48,7 @@ void reduceRows(const void* source, void* target, const ReduceBlock& block) {
 
 /// For rows of at most four vectors, where loop set-up and latency are the whole cost.
 template <typename Operation, Term kTerm, typename T>
-void reduceShortRows(const void* source, void* target, const ReduceBlock& block) {
+HWY_NOINLINE void reduceShortRows(const void* source, void* target, const ReduceBlock& block) {
   constexpr int64_t kLanes = kLanesOf<T>;
   const auto* x = static_cast<const T*>(source);
   auto* y = static_cast<T*>(target);
@@ -59,6 +66,31 @@ void reduceShortRows(const void* source, void* target, const ReduceBlock& block)
     }
     y[row] = foldLanes<Operation>(total);
   }
+}
+
+/// For many rows of two to four elements, such as coordinates. Each lane takes one row.
+template <typename Operation, Term kTerm>
+void reduceTuples(const void* source, void* target, const ReduceBlock& block) {
+  constexpr int64_t kLanes = kLanesOf<float>;
+  const TagOf<float> d;
+  const auto* x = static_cast<const float*>(source);
+  auto* y = static_cast<float*>(target);
+  const int64_t length = block.length;
+  int64_t rows = block.outer;
+  for (; rows >= kLanes; rows -= kLanes, x += kLanes * length, y += kLanes) {
+    std::array<VectorOf<float>, 4> parts;
+    parts.fill(identityOf<Operation, float>());
+    switch (length) {
+      case 2: hn::LoadInterleaved2(d, x, parts[0], parts[1]); break;
+      case 3: hn::LoadInterleaved3(d, x, parts[0], parts[1], parts[2]); break;
+      default: hn::LoadInterleaved4(d, x, parts[0], parts[1], parts[2], parts[3]);
+    }
+    storeLanes(
+        Operation::combine(Operation::combine(termOf<kTerm>(parts[0]), termOf<kTerm>(parts[1])),
+                           Operation::combine(termOf<kTerm>(parts[2]), termOf<kTerm>(parts[3]))),
+        y);
+  }
+  reduceShortRows<Operation, kTerm, float>(x, y, {.outer = rows, .length = length});
 }
 
 /// Combines one vector from each of `rows` rows.
@@ -97,6 +129,8 @@ template <typename Operation, Term kTerm, typename T>
 ReduceBlockFunction forShape(const ReduceBlock& block) {
   if (block.stride != 1) return reduceColumns<Operation, kTerm, T>;
   if constexpr (std::is_same_v<T, float>) {
+    const bool isTuple = block.length >= 2 && block.length <= 4;
+    if (isTuple && block.outer >= kLanesOf<T>) return reduceTuples<Operation, kTerm>;
     if (block.length <= 4 * kLanesOf<T>) return reduceShortRows<Operation, kTerm, T>;
   }
   return reduceRows<Operation, kTerm, T>;

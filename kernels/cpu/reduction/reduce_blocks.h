@@ -17,12 +17,6 @@ struct ReduceBlock {
   int64_t stride = 1;
 };
 
-/// How many rows of a block with this stride are combined in registers, before their result is
-/// combined with the others'. Far-apart rows are separate streams, which may share a cache set.
-constexpr int64_t rowsPerGroup(int64_t stride) {
-  return stride <= 32 ? 128 : 8;
-}
-
 using ReduceBlockFunction = void (*)(const void* x, void* y, const ReduceBlock& block);
 
 /// The function for blocks of this length and stride. For a Mean, it only sums.

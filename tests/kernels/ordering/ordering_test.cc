@@ -68,7 +68,7 @@ TEST_CASE("top-k and sort match a stable sort on every kind of shape") {
 TEST_CASE("top-k orders ties, zeros and NaN alike for every type") {
   for (const ElementType type :
        {Float32, Float16, Bfloat16, Float64, Int8, Uint8, Int16, Int32, Uint32, Int64, Bool}) {
-    for (const AxisShape shape : {AxisShape{2, 700, 1}, {2, 40, 3}}) {
+    for (const AxisShape shape : {AxisShape{2, 700, 1}, {2, 40, 3}, {3, 30, 11}}) {
       for (const int64_t k : {int64_t{0}, int64_t{9}, shape.axis}) {
         checkTopK(type, shape, k, awkwardNumbers(type, countOf(shape)));
       }
