@@ -1,6 +1,8 @@
 #include "compiler/error.h"
+#include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
+#include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/operators/windows.h"
@@ -50,6 +52,29 @@ Values importMaxPool(const OnnxNode& node, Builder& b) {
   Value positions = poolImage(b, x, op);
   if (node.flag("storage_order")) positions = columnMajor(b, positions, x);
   return {y, add(b, positions, planeStarts(b, x.shape()))};
+}
+
+Value importMaxUnpool(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  const int rank = spatialRankOf(x);
+  const Extents kernel = listOf(node, "kernel_shape", rank, 1);
+  const Sliding sliding = declaredSliding(node, rank);
+  Shape shape = x.shape();
+  for (int axis = 0; axis < rank; ++axis) {
+    shape[axis + 2] = (shape[axis + 2] - 1) * sliding.strides[axis] + kernel[axis] -
+                      sliding.padBefore[axis] - sliding.padAfter[axis];
+  }
+  const Value zero = scalarLike(b, 0, x);
+  const Value flat = scatterElements(b, broadcastTo(b, zero, {product(shape)}),
+                                     reshape(b, node.input(1), {x.count()}),
+                                     reshape(b, x, {x.count()}), 0, ScatterMode::Replace);
+  const Value y = reshape(b, flat, shape);
+  if (!node.hasInput(2)) return y;
+  // As in ONNX's own test, the indices count in the inferred shape, which is then padded.
+  Shape after = readDims(b, node.input(2));
+  if (after.size() != shape.size()) fail("output_shape doesn't match {}", x.type().text());
+  for (size_t axis = 0; axis < shape.size(); ++axis) after[axis] = after[axis] - shape[axis];
+  return pad(b, y, zero, Shape(shape.size(), 0), after);
 }
 
 Value importAveragePool(const OnnxNode& node, Builder& b) {
@@ -120,6 +145,7 @@ OperatorTable poolingOperators() {
       {kOnnxDomain, "LRN", importLrn},
       {kOnnxDomain, "LpPool", importLpPool},
       {kOnnxDomain, "MaxPool", importMaxPool},
+      {kOnnxDomain, "MaxUnpool", importMaxUnpool},
   };
 }
 

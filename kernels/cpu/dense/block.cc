@@ -74,8 +74,7 @@ struct Tile {
       weights[vector] = hn::LoadU(kFloats, b + panelOffset(vector * kLanes, panelStride));
     }
     forEach([&](Vector& sum, int row, int vector) HWY_ATTR {
-      sum = hn::MulAdd(hn::Set(kFloats, a[row][index]), weights[vector], sum);
-      pin(sum);
+      accumulateInPlace(sum, hn::Set(kFloats, a[row][index]), weights[vector]);
     });
   }
 

@@ -42,11 +42,13 @@ HWY_INLINE Vector clamp(Vector value, Vector lowest, Vector highest) {
   return atMost(atLeast(value, lowest), highest);
 }
 
-/// Makes the compiler finish `value` here, in a register. Left alone, GCC reorders the steps of an
-/// unrolled loop until it runs out of registers.
-HWY_INLINE void pin([[maybe_unused]] Vector& value) {
-#if RLX_DENSE_X86
-  asm volatile("" : "+v"(value.raw));
+/// sum += left * right, here and in the sum's own register. Left alone, GCC reorders and renames
+/// the steps of an unrolled loop until it runs out of registers.
+HWY_INLINE void accumulateInPlace(Vector& sum, Vector left, Vector right) {
+#if RLX_DENSE_X86 && HWY_TARGET <= HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+#else
+  sum = hn::MulAdd(left, right, sum);
 #endif
 }
 
