@@ -39,6 +39,8 @@ class OnnxNode {
   /// The only element of a constant input.
   int64_t constantInteger(size_t index) const;
   double constantReal(size_t index) const;
+  /// Throws that error: "`what` depends on input ...", and the remedy.
+  [[noreturn]] void failNotConstant(size_t index, std::string_view what) const;
 
   /// Counts absent outputs too.
   size_t outputCount() const;
@@ -82,7 +84,7 @@ class OnnxNode {
   /// Tells the user something about this node, once.
   void notice(std::string_view message) const;
 
-  /// For control flow, sequences and optionals; see graph_importer.h.
+  /// For control flow, sequences and optionals; see node_call.h.
   NodeCall& call() const { return call_; }
 
  private:

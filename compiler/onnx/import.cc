@@ -1,0 +1,68 @@
+#include "compiler/onnx/import.h"
+
+#include "compiler/error.h"
+#include "compiler/onnx/graph_importer.h"
+#include "compiler/onnx/model_file.h"
+#include "compiler/onnx/signature.h"
+#include "compiler/onnx/support.h"
+
+namespace rlx::compiler {
+namespace {
+
+Value outputTensor(const std::string& name, const Item& item) {
+  if (item.isTensor()) return item.tensor();
+  const bool isSequence = std::holds_alternative<Sequence>(item.content);
+  fail("output \"{}\" is {}, and a plan's outputs must be tensors\n  choose tensors with --output",
+       name, isSequence ? "a sequence" : "an optional that may be empty");
+}
+
+void noticeFailingBranches(const Graph& graph, GraphImporter& importer) {
+  forEachNode(graph.body(), [&](const Node& node) {
+    for (const auto& region : node.regions) {
+      if (region->failure.empty()) continue;
+      importer.notice(text("{}: a run that enters one of its branches will fail: {}",
+                           node.origin->text(), region->failure));
+    }
+  });
+}
+
+Graph importSpec(const ModelSpec& model, const std::filesystem::path& folder,
+                 runtime::Checksum& checksum, const ImportOptions& options,
+                 const Reporter& reporter) {
+  const std::vector<std::string> outputs = chooseOutputs(*model.graph, options);
+  const Schedule schedule = scheduleOf(*model.graph, outputs);
+  const int64_t nodeCount = requireSupport(model, schedule);
+
+  Graph graph;
+  Builder b(graph);
+  ExternalData files(folder, checksum);
+  GraphImporter importer(model, files, b, reporter, nodeCount);
+  const Frame frame{model.opsets};
+  Scope scope{model.graph.get(), &frame};
+  declareInputs(importer, b, scope, schedule, options);
+  const Items results = importer.importGraph(scope, schedule, nullptr);
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    b.addOutput(outputs[index], outputTensor(outputs[index], results[index]));
+  }
+  noticeFailingBranches(graph, importer);
+  graph.info.metadata = model.metadata;
+  graph.info.hash = checksum.value();
+  return graph;
+}
+
+}  // namespace
+
+Graph importModel(const std::filesystem::path& path, const ImportOptions& options,
+                  const Reporter& reporter) {
+  runtime::Checksum checksum;
+  const ModelSpec model = readModelFile(path, checksum);
+  return importSpec(model, path.parent_path(), checksum, options, reporter);
+}
+
+Graph importText(std::string_view onnxText, const ImportOptions& options) {
+  runtime::Checksum checksum;
+  checksum.update(std::as_bytes(std::span(onnxText)));
+  return importSpec(readModelText(onnxText), {}, checksum, options, {});
+}
+
+}  // namespace rlx::compiler
