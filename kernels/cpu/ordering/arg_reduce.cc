@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "kernels/cpu/dispatch.h"
@@ -192,11 +193,8 @@ void argOfKeys(const Bits* x, int64_t* y, ArgBlock block, ArgReduceOptions optio
   }
 }
 
-}  // namespace
-
-void argReduce(const Context& context, ArgReduceOptions options, ElementType type, AxisShape shape,
-               const void* x, int64_t* y) {
-  if (shape.outer == 0 || shape.inner == 0) return;
+void argOfLines(const Context& context, ArgReduceOptions options, ElementType type, AxisShape shape,
+                const void* x, int64_t* y) {
   const bool inVectors =
       type == ElementType::Float32 && shape.axis <= std::numeric_limits<int32_t>::max();
   const int64_t width = evenPart(shape.inner, ArgBlock::kMostWidth, kMostLanes);
@@ -223,6 +221,42 @@ void argReduce(const Context& context, ArgReduceOptions options, ElementType typ
       argOfKeys(static_cast<const Bits*>(x) + start, target, block, options, type);
     });
   });
+}
+
+/// Threads find the winners of parts of the row, and those then compete in order.
+int64_t argOfLongRow(const Context& context, ArgReduceOptions options, ElementType type,
+                     int64_t length, const void* x) {
+  constexpr int64_t kMostParts = 64;
+  const int64_t partLength =
+      std::max(evenPart(length, kTaskElements), divideRoundingUp(length, kMostParts));
+  const int64_t parts = divideRoundingUp(length, partLength);
+  const Context alone{.isa = context.isa};
+  std::array<int64_t, kMostParts> positions;
+  alignas(uint64_t) std::array<std::byte, kMostParts * sizeof(uint64_t)> winners;
+  parallelFor(context, parts, [&](int64_t part, int /*worker*/) {
+    const int64_t start = part * partLength;
+    argOfLines(alone, options, type, {.axis = std::min(partLength, length - start)},
+               advance(x, start, type), &positions[part]);
+    positions[part] += start;
+    std::memcpy(advance(winners.data(), part, type), advance(x, positions[part], type),
+                elementSize(type));
+  });
+  int64_t best = 0;
+  argOfLines(alone, options, type, {.axis = parts}, winners.data(), &best);
+  return positions[best];
+}
+
+}  // namespace
+
+void argReduce(const Context& context, ArgReduceOptions options, ElementType type, AxisShape shape,
+               const void* x, int64_t* y) {
+  if (shape.outer == 0 || shape.inner == 0) return;
+  if (shape.inner > 1 || shape.axis <= kTaskElements || shape.outer >= context.workerCount()) {
+    return argOfLines(context, options, type, shape, x, y);
+  }
+  for (int64_t row = 0; row < shape.outer; ++row) {
+    y[row] = argOfLongRow(context, options, type, shape.axis, advance(x, row * shape.axis, type));
+  }
 }
 
 }  // namespace rlx::cpu

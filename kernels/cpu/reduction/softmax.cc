@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cmath>
+#include <limits>
 #include <numbers>
+#include <span>
 
 #include "kernels/cpu/dispatch.h"
 #include "kernels/cpu/reduction/common.h"
@@ -149,6 +151,14 @@ HWY_INLINE T exponentiateRow(const T* x, T* y, int64_t length, int64_t ahead, T 
   return static_cast<T>(total + rest);
 }
 
+template <bool kLogarithm, typename T>
+HWY_INLINE void normalizeRow(T* y, int64_t length, T normalizer) {
+  const auto normalizers = splat(normalizer);
+  forEachVector<T>(length, [&](int64_t index, auto count) HWY_ATTR {
+    storeLanes(normalize<kLogarithm>(loadLanes(y + index, count), normalizers), y + index, count);
+  });
+}
+
 /// Each pass covers several short rows, so that their long chains of dependent steps overlap.
 template <bool kLogarithm, typename T>
 void softmaxRows(const RowTile& tile, const void* /*options*/) {
@@ -183,12 +193,7 @@ void softmaxRows(const RowTile& tile, const void* /*options*/) {
       storeLanes(normalizerOf<kLogarithm, T>(loadLanes(&statistics[row])), &statistics[row]);
     }
     for (int64_t row = 0; row < rows; ++row) {
-      const auto normalizer = splat(statistics[row]);
-      T* target = y + row * length;
-      forEachVector<T>(length, [&](int64_t index, auto count) HWY_ATTR {
-        const auto kept = loadLanes(target + index, count);
-        storeLanes(normalize<kLogarithm>(kept, normalizer), target + index, count);
-      });
+      normalizeRow<kLogarithm>(y + row * length, length, statistics[row]);
     }
   }
 }
@@ -317,16 +322,66 @@ LineKernels softmaxKernels(bool logarithm) {
           .usesWork = true};
 }
 
+Softmax::Part startPart(bool logarithm, const float* x, float* y, int64_t length) {
+  // Kept finite, so that a part that is wholly masked has the sum 0.
+  const float greatest =
+      std::max(foldElements<QuickMaxOperation>(x, length), std::numeric_limits<float>::lowest());
+  return {greatest, logarithm ? exponentiateRow<true>(x, y, length, 0, greatest)
+                              : exponentiateRow<false>(x, y, length, 0, greatest)};
+}
+
+void finishPart(bool logarithm, float* y, int64_t length, float normalizer) {
+  logarithm ? normalizeRow<true>(y, length, normalizer)
+            : normalizeRow<false>(y, length, normalizer);
+}
+
 }  // namespace rlx::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace rlx::cpu {
 
+constexpr int64_t kPartLength = kTaskElements / 4;
+
 Softmax::Softmax(Isa isa, bool logarithm, ElementType type, AxisShape shape)
     : lines_(type == ElementType::Float64 ? HWY_STATIC_NAMESPACE::softmaxKernels<double>(logarithm)
                                           : RLX_FOR_ISA(isa, softmaxKernels<float>)(logarithm),
-             type, shape) {}
+             type, shape),
+      shape_(shape),
+      logarithm_(logarithm) {
+  constexpr int64_t kFewRows = 8;
+  const bool isLong = shape.inner == 1 && shape.axis > 3 * kPartLength;
+  if (type == ElementType::Float32 && isLong && shape.outer < kFewRows) {
+    parts_ = divideRoundingUp(shape.axis, kPartLength);
+  }
+}
+
+int64_t Softmax::scratchBytes(int workers) const {
+  return parts_ > 1 ? alignedBytes(parts_, sizeof(Part)) : lines_.scratchBytes(workers);
+}
+
+void Softmax::runInParts(const Context& context, const float* x, float* y) const {
+  const std::span parts(reinterpret_cast<Part*>(context.scratch), parts_);
+  const auto lengthOf = [&](int64_t part) {
+    return std::min(kPartLength, shape_.axis - part * kPartLength);
+  };
+  for (int64_t row = 0; row < shape_.outer; ++row, x += shape_.axis, y += shape_.axis) {
+    parallelFor(context, parts_, [&](int64_t part, int /*worker*/) {
+      const int64_t start = part * kPartLength;
+      parts[part] =
+          RLX_FOR_ISA(context.isa, startPart)(logarithm_, x + start, y + start, lengthOf(part));
+    });
+    const double greatest = std::ranges::max(parts, {}, &Part::greatest).greatest;
+    double sum = 0;
+    for (const Part& part : parts) sum += part.sum * std::exp(part.greatest - greatest);
+    parallelFor(context, parts_, [&](int64_t part, int /*worker*/) {
+      const double shift = parts[part].greatest - greatest;
+      const double normalizer = logarithm_ ? std::log(sum) - shift : std::exp(shift) / sum;
+      const auto finish = RLX_FOR_ISA(context.isa, finishPart);
+      finish(logarithm_, y + part * kPartLength, lengthOf(part), static_cast<float>(normalizer));
+    });
+  }
+}
 
 }  // namespace rlx::cpu
 #endif

@@ -12,14 +12,28 @@ class Softmax {
  public:
   Softmax(Isa isa, bool logarithm, ElementType type, AxisShape shape);
 
-  int64_t scratchBytes(int workers) const { return lines_.scratchBytes(workers); }
+  int64_t scratchBytes(int workers) const;
   /// y may be x.
   void run(const Context& context, const void* x, void* y) const {
+    if (parts_ > 1)
+      return runInParts(context, static_cast<const float*>(x), static_cast<float*>(y));
     lines_.run(context, x, y, nullptr);
   }
 
+  /// Of one part of a row: its greatest element, and the sum of exponentials shifted by that.
+  struct Part {
+    float greatest;
+    float sum;
+  };
+
  private:
+  void runInParts(const Context& context, const float* x, float* y) const;
+
   LineMap lines_;
+  AxisShape shape_;
+  bool logarithm_;
+  /// A few long rows are cut into parts, which stay in cache and which threads share.
+  int64_t parts_ = 1;
 };
 
 }  // namespace rlx::cpu

@@ -57,7 +57,8 @@ TEST_CASE("softmax matches float64 on every kind of shape") {
 }
 
 TEST_CASE("softmax gives masked elements no weight, and keeps NaN to its own line") {
-  for (const AxisShape shape : {AxisShape{9, 11, 1}, {9, 3, 1}, {1, 11, 9}}) {
+  for (const AxisShape shape :
+       {AxisShape{9, 11, 1}, {9, 3, 1}, {1, 11, 9}, {1, 70, 2}, {1, 50000, 1}}) {
     Numbers x = randomNumbers(Float32, countOf(shape), -3, 3);
     x[1] = -kInf;
     x[13] = kNan;
@@ -65,6 +66,12 @@ TEST_CASE("softmax gives masked elements no weight, and keeps NaN to its own lin
     checkSoftmax(Float32, shape, x);
     checkSoftmax(Float32, shape, Numbers(x.size(), -kInf));
   }
+}
+
+TEST_CASE("softmax of a long row, whole parts of which are masked") {
+  Numbers x = randomNumbers(Float32, 120000, -3, 3);
+  std::fill_n(x.begin(), 40000, -kInf);
+  checkSoftmax(Float32, {2, 60000, 1}, x);
 }
 
 Numbers scanLine(cpu::CumulativeOptions options, double total, Numbers line) {
