@@ -3,10 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
 namespace rlx::compiler {
+
+using AlignedBytes = std::unique_ptr<std::byte, void (*)(void*)>;
 
 /// A plan that is ready to be written. Weights are produced one at a time while writing, so that
 /// the model and its packed form are never both whole in memory.
@@ -24,6 +27,8 @@ class PlanImage {
   int64_t size() const;
   /// Hands the file's bytes to `sink`, in order.
   void write(const Sink& sink) const;
+  /// The file's `size()` bytes, aligned as loading from memory needs.
+  AlignedBytes toMemory() const;
 
  private:
   struct Weights {

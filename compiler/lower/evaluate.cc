@@ -1,0 +1,78 @@
+// Constant folding by the runtime itself: one node becomes a plan, which runs once.
+#include "compiler/error.h"
+#include "compiler/ir/fold.h"
+#include "compiler/lower/lower.h"
+#include "compiler/passes/pipeline.h"
+#include "runtime/session.h"
+
+namespace rlx::compiler {
+namespace {
+
+Graph graphOf(const Op& op, const std::vector<std::optional<Tensor>>& operands,
+              const std::shared_ptr<DimContext>& dims) {
+  Graph graph(dims);
+  Builder b(graph, Builder::Symbols::Kept);
+  Values inputs;
+  for (const std::optional<Tensor>& operand : operands) {
+    inputs.push_back(operand ? b.addInput({}, {operand->type(), shapeOf(operand->shape())})
+                             : Value());
+  }
+  for (const Value result : b.addNode(op, inputs)) b.addOutput({}, result);
+  return graph;
+}
+
+std::vector<Tensor> run(runtime::Session& session, const Graph& graph,
+                        const std::vector<std::optional<Tensor>>& operands) {
+  std::vector<Tensor> inputs;
+  for (const std::optional<Tensor>& operand : operands) {
+    if (!operand) continue;
+    const Tensor& dense = inputs.emplace_back(operand->dense());
+    const rlx_tensor tensor{static_cast<rlx_dtype>(dense.type()), dense.shape().size(),
+                            dense.shape().data(), dense.data()};
+    session.setInput(inputs.size() - 1, &tensor);
+  }
+  const Values& values = graph.body().results;
+  std::vector<Tensor> results(values.size());
+  for (size_t index = 0; index < values.size(); ++index) {
+    const std::optional<Extents> extents = constantsOf(values[index].shape());
+    if (!extents) continue;
+    results[index] = Tensor::allocate(values[index].element(), *extents);
+    session.setOutput(index, std::span(results[index].mutableData(), results[index].denseBytes()));
+  }
+  session.run();
+  for (size_t index = 0; index < values.size(); ++index) {
+    if (results[index].data() != nullptr) continue;
+    const rlx_tensor output = session.output(index);
+    results[index] = Tensor::copyOf(values[index].element(),
+                                    {output.shape, output.shape + output.rank}, output.data);
+  }
+  return results;
+}
+
+}  // namespace
+
+std::optional<std::vector<Tensor>> evaluate(const Op& op,
+                                            const std::vector<std::optional<Tensor>>& operands,
+                                            const std::shared_ptr<DimContext>& dims) {
+  const CompileOptions options{.optimize = false};
+  const Graph graph = runPasses(graphOf(op, operands, dims), options);
+  const PlanImage image = lower(graph, options);
+  const AlignedBytes bytes = image.toMemory();
+  const auto plan = std::make_shared<const runtime::Plan>(std::span(bytes.get(), image.size()));
+
+  // Most folds are of a few numbers, for which reserving an arena would be most of the work.
+  alignas(runtime::kBufferAlignment) thread_local std::array<std::byte, 65536> smallArena;
+  runtime::Session::Options settings{.isa = cpu::Isa::Baseline, .arena = smallArena};
+  while (true) {
+    try {
+      runtime::Session session(plan, settings);
+      return run(session, graph, operands);
+    } catch (const runtime::Error& error) {
+      if (error.status() == RLX_RUN_FAILED) return {};
+      if (error.status() != RLX_OUT_OF_MEMORY || !settings.arena) fail("{}", error.what());
+      settings.arena.reset();
+    }
+  }
+}
+
+}  // namespace rlx::compiler

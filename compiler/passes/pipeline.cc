@@ -1,0 +1,53 @@
+#include "compiler/passes/pipeline.h"
+
+#include <array>
+#include <utility>
+
+#include "compiler/error.h"
+#include "compiler/passes/fold_scale_and_shift.h"
+#include "compiler/passes/fuse_elementwise.h"
+#include "compiler/passes/fuse_epilogues.h"
+#include "compiler/passes/rewriter.h"
+#include "compiler/passes/sink_transposes.h"
+#include "compiler/passes/split_reductions.h"
+
+namespace rlx::compiler {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  Graph (*run)(Graph graph, const CompileOptions& options);
+  bool isRequired = false;
+};
+
+constexpr std::array kPasses = {
+    Pass{"sink transposes", sinkTransposes},
+    Pass{"fold scale and shift", foldScaleAndShift},
+    Pass{"split reductions", splitReductions, true},
+    Pass{"fuse epilogues", fuseEpilogues},
+    Pass{"fuse elementwise", fuseElementwise},
+};
+
+void verifyAfter(std::string_view step, const Graph& graph) {
+  try {
+    verify(graph);
+  } catch (const CompileError& error) {
+    fail("internal error after \"{}\": {}", step, error.what());
+  }
+}
+
+}  // namespace
+
+Graph runPasses(Graph graph, const CompileOptions& options) {
+  removeDeadCode(graph);
+  if (options.verifyEachPass) verifyAfter("import", graph);
+  for (const Pass& pass : kPasses) {
+    if (!pass.isRequired && !options.optimize) continue;
+    if (options.reporter.step) options.reporter.step(pass.name);
+    graph = pass.run(std::move(graph), options);
+    if (options.verifyEachPass) verifyAfter(pass.name, graph);
+  }
+  return graph;
+}
+
+}  // namespace rlx::compiler

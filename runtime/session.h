@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/plan.h"
+#include "runtime/schedule.h"
+#include "runtime/thread_pool.h"
+
+namespace rlx::runtime {
+
+/// Everything that changes while a plan runs. rlx.h states the contracts.
+class Session {
+ public:
+  struct Options {
+    std::shared_ptr<ThreadPool> pool;  ///< Null: one thread.
+    cpu::Isa isa = cpu::bestIsa();
+    std::optional<std::span<std::byte>> arena;
+  };
+
+  Session(std::shared_ptr<const Plan> plan, const Options& options);
+
+  void setInput(size_t index, const rlx_tensor* tensor);
+  void setOutput(size_t index, std::span<std::byte> memory);
+  void prepare();
+  void run();
+  rlx_tensor output(size_t index) const;
+
+  void setSeed(uint64_t seed);
+  Supervisor& supervisor() { return executor_.supervisor; }
+  const Arena& arena() const { return arena_; }
+  const cpu::Context& context() const { return executor_.cpu; }
+
+ private:
+  struct Input {
+    const fb::Input* source;
+    bool isSet = false;
+    AxisArray shape{};
+  };
+  struct Output {
+    const fb::Output* source;
+    BoundOperand value;
+    std::span<std::byte> offered;
+    const void* data = nullptr;
+  };
+
+  void useDefault(Input& input);
+  void defineInputSymbols();
+  void requireNoOverlap();
+  void settleInputs();
+  void bindOutputs();
+  void deliver(Output& output);
+
+  std::shared_ptr<const Plan> plan_;
+  std::shared_ptr<ThreadPool> pool_;
+  Arena arena_;
+  Executor executor_;
+  RandomCounters randomCounters_;
+  std::unique_ptr<Schedule> schedule_;
+  std::vector<Input> inputs_;
+  std::vector<Output> outputs_;
+  /// For each symbol, the input that gave it its value; valid inside defineInputSymbols.
+  std::vector<const Input*> definers_;
+
+  bool shapesChanged_ = true;
+  bool addressesChanged_ = true;
+  bool hasOutputShapes_ = false;
+  std::optional<uint64_t> outputsGeneration_;
+};
+
+}  // namespace rlx::runtime

@@ -1,0 +1,24 @@
+// Each family makes the thunks of its own kinds, and gives null for any other.
+#pragma once
+
+#include <memory>
+
+#include "runtime/thunk.h"
+#include "schemas/plan_generated.h"
+
+namespace rlx::runtime {
+
+std::unique_ptr<Thunk> makeAttentionThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeBasicThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeControlThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeDenseThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeElementwiseThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeIndexingThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeOrderingThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeRandomThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeReductionThunk(const fb::Thunk& thunk, Loader& loader);
+
+/// Asks each family in turn.
+std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader);
+
+}  // namespace rlx::runtime

@@ -1,0 +1,156 @@
+#include "runtime/thunks/loop.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace rlx::runtime {
+
+LoopThunk::LoopThunk(const fb::Loop& fields, Loader& loader)
+    : fields_(fields), body_(fields.body(), loader) {
+  Buffer& trip = claimBuffer(loader, fields.trip(), body_.scope());
+  trip.address = reinterpret_cast<std::byte*>(&trip_);
+  trip.high = sizeof trip_;
+  if (fields.tripsSymbol() >= 0) loader.symbol(fields.tripsSymbol());
+
+  for (const bool isStack : {false, true}) {
+    for (const fb::Rows* rows : isStack ? *fields.stacks() : *fields.inputs()) {
+      Buffer& window = claimBuffer(loader, rows->window(), body_.scope());
+      window.isWritable = isStack;
+      rows_.push_back({rows, &window, isStack});
+    }
+  }
+  carries_.reserve(fields.carries()->size());
+  for (const fb::Carry* carry : *fields.carries()) addCarry(*carry, loader);
+  if (fields.conditional()) {
+    require(!carries_.empty() && !carries_.front().current->isGrowable, "a condition");
+    condition_ = carries_.front().current;
+  }
+}
+
+void LoopThunk::addCarry(const fb::Carry& fields, Loader& loader) {
+  Buffers& buffers = loader.executor.buffers;
+  Carry& carry =
+      carries_.emplace_back(&fields, &buffers.at(fields.current()), &buffers.at(fields.next()));
+  const auto claim = [&](uint32_t window) {
+    claimBuffer(loader, window, body_.scope()).isWritable = true;
+  };
+  switch (fields.handover()) {
+    case fb::Handover::InPlace:
+      claim(fields.current());
+      require(carry.next == carry.current, "one window for a carry that is updated in place");
+      return;
+    case fb::Handover::Alternate:
+      claim(fields.current());
+      claim(fields.next());
+      rotations_.push_back({carry.current, carry.next, carry.current});
+      return;
+    case fb::Handover::Trailing:
+      claimBuffer(loader, fields.current(), body_.scope());
+      require(
+          std::ranges::any_of(
+              rows_, [&](const Rows& rows) { return rows.isStack && rows.window == carry.next; }),
+          "a stack for a carry to trail");
+      rotations_.push_back({carry.current, carry.next, carry.next});
+      return;
+    case fb::Handover::Swap:
+      require(carry.current->isGrowable && carry.next->isGrowable, "growable buffers to swap");
+      swapped_.push_back(&carry);
+      return;
+  }
+  failMalformed("a known handover");
+}
+
+void LoopThunk::bind(Binder& binder) {
+  body_.invalidate();
+  maxTrips_ = binder.value(fields_.maxTrips());
+  for (Rows& rows : rows_) bindRows(rows, binder);
+  for (Carry& carry : carries_) bindCarry(carry, binder);
+  require(condition_ == nullptr || condition_->high == 1, "one bool as the condition");
+}
+
+void LoopThunk::bindRows(Rows& rows, Binder& binder) const {
+  const fb::Operand* operand = rows.fields->whole();
+  const BoundOperand whole = rows.isStack ? binder.output(operand) : binder.input(operand);
+  const BoundOperand row = whole.row();
+  require(whole.shape[0] >= maxTrips_, "a row for each trip");
+  const int64_t size = elementSize(whole.type);
+  rows.first = whole.address;
+  rows.step = whole.strides[0] * size;
+  Buffer& window = *rows.window;
+  window.low = 0;
+  window.high = whole.count > 0 ? size : 0;
+  for (int axis = 0; axis < row.rank; ++axis) {
+    (row.strides[axis] < 0 ? window.low : window.high) +=
+        row.strides[axis] * (row.shape[axis] - 1) * size;
+  }
+}
+
+void LoopThunk::bindCarry(Carry& carry, Binder& binder) const {
+  const fb::Handover handover = carry.fields->handover();
+  if (handover == fb::Handover::Swap) return;
+  const BoundOperand storage = binder.denseOutput(carry.fields->storage());
+  carry.storage = storage.address;
+  carry.bytes = storage.bytes();
+  carry.current->high = carry.bytes;
+  if (handover == fb::Handover::Alternate) {
+    const BoundOperand spare = binder.denseOutput(carry.fields->spare());
+    require(spare.bytes() == carry.bytes, "a spare of the carry's size");
+    carry.spare = spare.address;
+    carry.next->high = carry.bytes;
+  }
+  require(maxTrips_ <= 0 || carry.next->high >= carry.bytes, "rows of the carry's size");
+}
+
+void LoopThunk::openWindows() {
+  for (const Rows& rows : rows_) rows.window->address = rows.first.get();
+  for (const Carry& carry : carries_) {
+    if (carry.storage.slot != nullptr) carry.current->address = carry.storage.get();
+    if (carry.spare.slot != nullptr) carry.next->address = carry.spare.get();
+  }
+  trip_ = 0;
+}
+
+inline bool LoopThunk::continues() const {
+  return trip_ < maxTrips_ && (condition_ == nullptr || *condition_->address != std::byte{0});
+}
+
+inline void LoopThunk::advance() {
+  for (const Rotation& rotation : rotations_) {
+    std::byte* successor = rotation.successor->address;
+    rotation.current->address = rotation.next->address;
+    rotation.next->address = successor;
+  }
+  for (const Rows& rows : rows_) rows.window->address += rows.step;
+  ++trip_;
+}
+
+void LoopThunk::storeCarries() const {
+  for (const Carry& carry : carries_) {
+    if (carry.bytes > 0 && carry.current->address != carry.storage.get()) {
+      std::memmove(carry.storage.get(), carry.current->address, carry.bytes);
+    }
+  }
+}
+
+void LoopThunk::run(Executor& executor) {
+  openWindows();
+  Schedule::Visit visit(body_, executor);
+  if (body_.hasOneStage() && swapped_.empty() && continues()) {
+    Stage& stage = visit.enterFirst();
+    do {
+      executor.supervisor.poll();
+      stage.run(executor);
+      advance();
+    } while (continues());
+  }
+  while (continues()) {
+    executor.supervisor.poll();
+    visit.runAll();
+    for (const Carry* carry : swapped_) executor.buffers.swap(*carry->current, *carry->next);
+    advance();
+  }
+  storeCarries();
+  if (fields_.tripsSymbol() >= 0) executor.dims.setSymbol(fields_.tripsSymbol(), trip_);
+}
+
+}  // namespace rlx::runtime

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/schedule.h"
+#include "schemas/control_generated.h"
+
+namespace rlx::runtime {
+
+/// Runs a body trip by trip. Between trips only the addresses of windows change, so a body whose
+/// shapes are fixed is bound once.
+class LoopThunk final : public Thunk {
+ public:
+  LoopThunk(const fb::Loop& fields, Loader& loader);
+
+  void bind(Binder& binder) override;
+  void run(Executor& executor) override;
+
+ private:
+  struct Carry {
+    const fb::Carry* fields;
+    Buffer* current;
+    Buffer* next;
+    Address storage;
+    Address spare;
+    int64_t bytes = 0;
+  };
+  struct Rows {
+    const fb::Rows* fields;
+    Buffer* window;
+    bool isStack;
+    Address first;
+    int64_t step = 0;  ///< In bytes.
+  };
+  /// After a trip, `current` takes the address of `next`, and `next` that of `successor`.
+  struct Rotation {
+    Buffer* current;
+    Buffer* next;
+    Buffer* successor;
+  };
+
+  void addCarry(const fb::Carry& fields, Loader& loader);
+  void bindRows(Rows& rows, Binder& binder) const;
+  void bindCarry(Carry& carry, Binder& binder) const;
+  void openWindows();
+  bool continues() const;
+  void advance();
+  void storeCarries() const;
+
+  const fb::Loop& fields_;
+  Schedule body_;
+  std::vector<Carry> carries_;
+  std::vector<Rows> rows_;
+  std::vector<Rotation> rotations_;
+  std::vector<const Carry*> swapped_;
+  const Buffer* condition_ = nullptr;
+  int64_t maxTrips_ = 0;
+  int64_t trip_ = 0;
+};
+
+}  // namespace rlx::runtime
