@@ -1,9 +1,172 @@
+// Gathers and scatters.
+#include <cinttypes>
+
+#include "kernels/cpu/indexing/gather.h"
+#include "kernels/cpu/indexing/scatter.h"
 #include "runtime/thunks/families.h"
+#include "runtime/thunks/selection.h"
 
 namespace rlx::runtime {
+namespace {
 
-std::unique_ptr<Thunk> makeIndexingThunk(const fb::Thunk& /*thunk*/, Loader& /*loader*/) {
-  return nullptr;
+void report(const cpu::IndexFault& fault) {
+  if (!fault) return;
+  fail(RLX_RUN_FAILED, "index %" PRId64 " is out of range for an axis of extent %" PRId64,
+       fault->index, fault->bound);
+}
+
+/// The tensor that indices address, the indices, and what they pick from it.
+struct IndexedOperands {
+  BoundOperand data;
+  BoundOperand indices;
+  BoundOperand picked;
+
+  void requireTypes() const {
+    require(indices.type == ElementType::Int32 || indices.type == ElementType::Int64,
+            "int32 or int64 indices");
+    require(data.type == picked.type, "elements of one type");
+  }
+
+  cpu::SliceIndexing byTuples(const fb::TupleIndexing& tuples) const {
+    requireTypes();
+    require(data.isDense() && indices.isDense() && picked.isDense(), "dense operands");
+    require(tuples.depth() > 0, "tuples that aren't empty");
+    cpu::SliceIndexing shape{.outer = data.around(tuples.axis()).outer,
+                             .depth = tuples.depth(),
+                             .inner = data.around(tuples.axis() + tuples.depth() - 1).inner,
+                             .isBatched = tuples.batched(),
+                             .element = data.type,
+                             .indexType = indices.type};
+    std::copy_n(data.shape.begin() + tuples.axis(), shape.depth, shape.bounds.begin());
+    const int64_t lists = shape.isBatched ? std::max<int64_t>(shape.outer, 1) : 1;
+    shape.positions = indices.count / shape.depth / lists;
+    require(__int128_t{shape.outer} * shape.inner * shape.positions == picked.count,
+            "a slice for each tuple");
+    return shape;
+  }
+
+  cpu::ElementIndexing byElements(int axis) const {
+    requireTypes();
+    require(axis < data.rank && data.rank == indices.rank && indices.hasShapeOf(picked),
+            "an element for each index");
+    for (int other = 0; other < data.rank; ++other) {
+      require(other == axis || indices.shape[other] <= data.shape[other],
+              "indices inside the data");
+    }
+    return {.rank = data.rank,
+            .extents = indices.shape,
+            .axis = axis,
+            .bound = data.shape[axis],
+            .indexedStrides = data.strides,
+            .indexStrides = indices.strides,
+            .elementStrides = picked.strides,
+            .element = data.type,
+            .indexType = indices.type};
+  }
+};
+
+struct IndexedAddresses {
+  Address data;
+  Address indices;
+  Address picked;
+};
+
+IndexedAddresses addressesOf(const IndexedOperands& operands) {
+  return {operands.data.address, operands.indices.address, operands.picked.address};
+}
+
+template <typename Fields>
+IndexedOperands bindGather(const Fields& fields, Binder& binder) {
+  return {binder.input(fields.data()), binder.input(fields.indices()),
+          binder.output(fields.result())};
+}
+
+class GatherThunk final : public Thunk {
+ public:
+  explicit GatherThunk(const fb::Gather& fields) : fields_(fields) {}
+
+  void bind(Binder& binder) override {
+    const IndexedOperands operands = bindGather(fields_, binder);
+    shape_ = operands.byTuples(*fields_.tuples());
+    at_ = addressesOf(operands);
+  }
+
+  void run(Executor& executor) override {
+    report(cpu::gatherSlices(executor.cpu, shape_, at_.data.get(), at_.indices.get(),
+                             at_.picked.get()));
+  }
+
+ private:
+  const fb::Gather& fields_;
+  cpu::SliceIndexing shape_;
+  IndexedAddresses at_;
+};
+
+class GatherElementsThunk final : public Thunk {
+ public:
+  explicit GatherElementsThunk(const fb::GatherElements& fields) : fields_(fields) {}
+
+  void bind(Binder& binder) override {
+    const IndexedOperands operands = bindGather(fields_, binder);
+    shape_ = operands.byElements(fields_.axis());
+    at_ = addressesOf(operands);
+  }
+
+  void run(Executor& executor) override {
+    report(cpu::gatherElements(executor.cpu, shape_, at_.data.get(), at_.indices.get(),
+                               at_.picked.get()));
+  }
+
+ private:
+  const fb::GatherElements& fields_;
+  cpu::ElementIndexing shape_;
+  IndexedAddresses at_;
+};
+
+class ScatterThunk final : public Thunk {
+ public:
+  explicit ScatterThunk(const fb::Scatter& fields)
+      : fields_(fields), tuples_(fields.tuples()), mode_(static_cast<ScatterMode>(fields.mode())) {}
+
+  void bind(Binder& binder) override {
+    const IndexedOperands operands{binder.output(fields_.data()), binder.input(fields_.indices()),
+                                   binder.input(fields_.updates())};
+    require(canScatter(mode_, operands.data.type), "a mode that suits the element type");
+    if (tuples_ != nullptr) {
+      slices_ = operands.byTuples(*tuples_);
+    } else {
+      elements_ = operands.byElements(fields_.axis());
+    }
+    at_ = addressesOf(operands);
+  }
+
+  void run(Executor& /*executor*/) override {
+    const std::byte* indices = at_.indices.get();
+    const std::byte* updates = at_.picked.get();
+    report(tuples_ != nullptr
+               ? cpu::scatterSlices(slices_, mode_, indices, updates, at_.data.get())
+               : cpu::scatterElements(elements_, mode_, indices, updates, at_.data.get()));
+  }
+
+ private:
+  const fb::Scatter& fields_;
+  const fb::TupleIndexing* tuples_;
+  ScatterMode mode_;
+  cpu::SliceIndexing slices_;
+  cpu::ElementIndexing elements_;
+  IndexedAddresses at_;
+};
+
+}  // namespace
+
+std::unique_ptr<Thunk> makeIndexingThunk(const fb::Thunk& thunk, Loader& loader) {
+  switch (thunk.kind_type()) {
+    case fb::ThunkKind::Gather: return std::make_unique<GatherThunk>(*thunk.kind_as_Gather());
+    case fb::ThunkKind::GatherElements:
+      return std::make_unique<GatherElementsThunk>(*thunk.kind_as_GatherElements());
+    case fb::ThunkKind::Scatter: return std::make_unique<ScatterThunk>(*thunk.kind_as_Scatter());
+    default: return makeSelectionThunk(thunk, loader);
+  }
 }
 
 }  // namespace rlx::runtime
