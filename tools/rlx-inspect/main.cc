@@ -1,0 +1,63 @@
+#include "tools/common/error.h"
+#include "tools/common/output_file.h"
+#include "tools/common/program.h"
+#include "tools/common/run_options.h"
+#include "tools/rlx-inspect/description.h"
+#include "tools/rlx-inspect/stored_profile.h"
+
+namespace rlx::tools {
+namespace {
+
+struct InspectOptions {
+  std::string plan;
+  bool json = false;
+  bool verify = false;
+  std::string html;
+  std::string profile;
+};
+
+void writePage(const Plan& plan, const InspectOptions& options) {
+  std::vector<double> thunkSeconds;
+  if (!options.profile.empty()) thunkSeconds = readStoredProfile(plan, options.profile);
+  requireDistinct(options.html, options.plan);
+  OutputFile file(options.html);
+  file.write(describeAsHtml(plan, options.plan, thunkSeconds));
+  file.commit();
+}
+
+void inspect(const InspectOptions& options) {
+  if (!options.profile.empty() && options.html.empty()) throw UsageError("--profile needs --html");
+  const Plan plan = loadPlan(options.plan);
+  if (options.verify) at(options.plan, [&] { plan.verifyWeights(); });
+  if (!options.html.empty()) writePage(plan, options);
+  if (options.json) {
+    fmt::print("{}", describeAsJson(plan));
+  } else if (options.html.empty()) {
+    fmt::print("{}", describeAsText(plan, options.plan));
+    if (options.verify) fmt::print("\nVerified: the schedule and the weights are intact.\n");
+  }
+}
+
+void parseAndInspect(int argumentCount, const char* const* arguments) {
+  CommandLine commandLine("rlx-inspect", "Shows a plan's signature, sizes, metadata and schedule.",
+                          "  rlx-inspect model.plan --verify\n"
+                          "  rlx-inspect model.plan --html model.html");
+  InspectOptions options;
+  commandLine.add({.names = "PLAN", .help = "A plan made by rlxc", .required = true}, options.plan);
+  commandLine.addFlag("--json", "Print JSON", options.json);
+  commandLine.addFlag("--verify", "Also check the weights against their checksum", options.verify);
+  commandLine.add({.names = "--html", .value = "FILE", .help = "Write one self-contained page"},
+                  options.html);
+  commandLine.add({.names = "--profile",
+                   .value = "FILE",
+                   .help = "Add to the page the times that rlx-bench --profile --json printed"},
+                  options.profile);
+  if (commandLine.parse(argumentCount, arguments)) inspect(options);
+}
+
+}  // namespace
+}  // namespace rlx::tools
+
+int main(int argc, char** argv) {
+  return rlx::tools::runProgram("rlx-inspect", [&] { rlx::tools::parseAndInspect(argc, argv); });
+}

@@ -1,0 +1,73 @@
+#include <optional>
+
+#include "tools/common/array_file.h"
+#include "tools/common/error.h"
+#include "tools/common/inputs.h"
+#include "tools/common/program.h"
+#include "tools/common/run_options.h"
+#include "tools/rlx-run/preview.h"
+
+namespace rlx::tools {
+namespace {
+
+std::vector<NamedTensor> outputsOf(const Session& session) {
+  std::vector<NamedTensor> outputs;
+  for (const rlx_tensor_info& info : session.plan().outputs()) {
+    outputs.push_back({.name = info.name, .tensor = session.output(outputs.size())});
+  }
+  return outputs;
+}
+
+void run(const RunOptions& options, const std::string& outputPath) {
+  const Plan plan = loadPlan(options.plan);
+  const bool wantsNpy = outputPath.ends_with(".npy");
+  if (const size_t count = plan.info().output_count; wantsNpy && count != 1) {
+    fail("{}: a .npy file holds one array, and the plan has {} outputs\n  write a .npz file",
+         outputPath, count);
+  }
+  const Inputs inputs = readInputs(plan, options.inputs);
+  at(options.plan, [&] { requireInputs(plan, inputs); });
+  std::optional<OutputFile> file;
+  if (!outputPath.empty()) {
+    requireDistinct(outputPath, options.plan);
+    file.emplace(outputPath);
+  }
+
+  Session session = options.createSession(plan);
+  setInputs(session, inputs);
+  at(options.plan, [&] { session.run(); });
+
+  const std::vector<NamedTensor> outputs = outputsOf(session);
+  if (!file) {
+    for (const NamedTensor& output : outputs) fmt::print("{}", previewText(output));
+    return;
+  }
+  if (wantsNpy) {
+    writeNpy(*file, outputs.front().tensor);
+  } else {
+    writeNpz(*file, outputs);
+  }
+  file->commit();
+}
+
+void parseAndRun(int argumentCount, const char* const* arguments) {
+  CommandLine commandLine("rlx-run", "Runs a plan once, on NumPy arrays.",
+                          "  rlx-run model.plan -i inputs.npz -o outputs.npz\n"
+                          "  rlx-run model.plan -i input_ids=ids.npy -i attention_mask=mask.npy");
+  RunOptions options;
+  options.addTo(commandLine);
+  std::string outputPath;
+  commandLine.add({.names = "-o,--output",
+                   .value = "FILE",
+                   .help = "Write the outputs to a .npz file, or a sole output to a .npy file. "
+                           "Without it, print each one's type, shape and first values"},
+                  outputPath);
+  if (commandLine.parse(argumentCount, arguments)) run(options, outputPath);
+}
+
+}  // namespace
+}  // namespace rlx::tools
+
+int main(int argc, char** argv) {
+  return rlx::tools::runProgram("rlx-run", [&] { rlx::tools::parseAndRun(argc, argv); });
+}
