@@ -19,4 +19,8 @@ class RankConflict : public CompileError {
   using CompileError::CompileError;
 };
 
+/// A node's own rank depends on the sizes of a run. It asks to be imported with what follows it,
+/// as branches; should that not make the ranks agree soon, it is told to assume the likely case.
+class RankChoice : public std::exception {};
+
 }  // namespace rlx::compiler

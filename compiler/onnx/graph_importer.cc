@@ -14,6 +14,8 @@ namespace {
 
 /// The most nodes that are sunk into the branches of one If.
 constexpr size_t kMaxSunkNodes = 4096;
+/// The same for a RankChoice, which can do without.
+constexpr size_t kMaxChoiceNodes = 24;
 /// Loop bodies and sunk nodes are imported several times, and nesting multiplies that.
 constexpr int64_t kImportsPerNode = 32;
 constexpr int64_t kSpareImports = 400'000;
@@ -57,7 +59,10 @@ void requireNothingForeign(const NodeCall& call) {
   while (inputCount > 0 && call.inputs[inputCount - 1].isAbsent()) --inputCount;
   if (inputCount <= call.inputsRead && std::ranges::none_of(call.attributes, isIgnored)) return;
 
-  const std::optional<SchemaFacts> schema = findSchema(call.spec, call.opset);
+  // The importers of our own operators read all that those take.
+  const std::optional<SchemaFacts> schema = call.spec.domain == kRlxDomain
+                                                ? SchemaFacts{.maxInputs = call.inputsRead}
+                                                : findSchema(call.spec, call.opset);
   if (!schema) return;
   if (inputCount > schema->maxInputs) {
     fail("it has {} inputs, but takes at most {} in opset {}", inputCount, schema->maxInputs,
@@ -114,9 +119,14 @@ Items GraphImporter::importStretch(Scope& scope, const Stretch& stretch, const F
     try {
       const Items outputs = importNode(scope, schedule, position, nullptr);
       bindOutputs(scope, *schedule.nodes[position++], schedule, outputs);
+    } catch (const RankChoice&) {
+      const size_t next =
+          sinkUntilRanksAgree(scope, {schedule, position, stretch.end}, kMaxChoiceNodes);
+      if (next == position) assumedRanks.insert(schedule.nodes[position]);
+      position = next;
     } catch (const RankConflict&) {
       const Stretch rest{schedule, position, stretch.end};
-      const size_t next = sinkUntilRanksAgree(scope, rest);
+      const size_t next = sinkUntilRanksAgree(scope, rest, kMaxSunkNodes);
       if (next != position) {
         position = next;
         continue;
@@ -141,9 +151,9 @@ Items GraphImporter::importSunk(const Scope& scope, const Stretch& stretch, cons
 
 /// Sinks ever more of the stretch into the branches of its first node. Gives the position at which
 /// to go on, which is the stretch's beginning if no part of it will do.
-size_t GraphImporter::sinkUntilRanksAgree(Scope& scope, const Stretch& stretch) {
+size_t GraphImporter::sinkUntilRanksAgree(Scope& scope, const Stretch& stretch, size_t maxLength) {
   const Schedule& schedule = stretch.schedule;
-  const size_t limit = std::min(stretch.end - stretch.begin, kMaxSunkNodes);
+  const size_t limit = std::min(stretch.end - stretch.begin, maxLength);
   for (size_t length = 1; length < limit;) {
     length = std::min(length + 1 + length / 2, limit);
     const size_t end = stretch.begin + length;

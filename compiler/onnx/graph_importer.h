@@ -33,6 +33,8 @@ class GraphImporter {
 
   /// Loops whose body was found to compute its condition.
   std::unordered_set<const NodeSpec*> conditionalLoops;
+  /// Nodes that threw RankChoice in vain.
+  std::unordered_set<const NodeSpec*> assumedRanks;
 
  private:
   using Finish = std::function<Items(const Scope&)>;
@@ -46,7 +48,7 @@ class GraphImporter {
 
   Items importStretch(Scope& scope, const Stretch& stretch, const Finish& finish);
   Items importSunk(const Scope& scope, const Stretch& stretch, const Finish& finish);
-  size_t sinkUntilRanksAgree(Scope& scope, const Stretch& stretch);
+  size_t sinkUntilRanksAgree(Scope& scope, const Stretch& stretch, size_t maxLength);
   Items importNode(const Scope& scope, const Schedule& schedule, size_t position,
                    const Continuation* continuation);
   Items dispatch(NodeCall& call);

@@ -1,10 +1,12 @@
 // ONNX's Loop.
 #include <algorithm>
 
-#include "compiler/error.h"
+#include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/dim_lists.h"
+#include "compiler/onnx/errors.h"
 #include "compiler/onnx/graph_importer.h"
 #include "compiler/onnx/item_loop.h"
 #include "compiler/onnx/registry.h"
@@ -38,7 +40,12 @@ class LoopImporter {
   }
 
   Items run() {
-    const LoopResults results = build();
+    LoopResults results;
+    try {
+      results = build();
+    } catch (const RankConflict&) {
+      results = buildAfterFirstTrip();
+    }
     Items outputs = results.carries;
     outputs.insert(outputs.end(), results.rows.begin(), results.rows.end());
     return outputs;
@@ -62,6 +69,23 @@ class LoopImporter {
     return buildConditional();
   }
 
+  /// A carry may get its rank from the first trip, as a sum that starts from a scalar 0 does.
+  LoopResults buildAfterFirstTrip() {
+    b_.require(both(isLess(0, maxTrips_), readDims(b_, start_).front()),
+               "it runs no trip, but was compiled for the ranks that its first trip gives");
+    const Trip first = importTrip(dimScalar(b_, 0), carries_, -1);
+    carries_ = first.results.carries;
+    if (node_.hasInput(1) || !node_.hasInput(0)) start_ = first.goesOn;
+    maxTrips_ = maxTrips_ - 1;
+    firstTrip_ = 1;
+    LoopResults results = build();
+    for (size_t index = 0; index < results.rows.size(); ++index) {
+      const Value row = unsqueeze(b_, first.results.rows[index], 0);
+      results.rows[index] = concat(b_, {row, results.rows[index]}, 0);
+    }
+    return results;
+  }
+
   Value condition(Value value) {
     TypeRule::requireElement(value, ElementType::Bool);
     return asScalar(b_, value, "its condition");
@@ -75,6 +99,7 @@ class LoopImporter {
   }
 
   Trip importTrip(Value trip, const Items& carries, int64_t instance) {
+    trip = add(b_, trip, dimScalar(b_, firstTrip_));
     // No trip starts unless the condition is true.
     Items arguments = {asDeclared(trip, 0), asDeclared(scalar(b_, 1, ElementType::Bool), 1)};
     arguments.insert(arguments.end(), carries.begin(), carries.end());
@@ -145,6 +170,7 @@ class LoopImporter {
   Items carries_;
   Dim maxTrips_ = kNoUpperBound;
   Value start_;
+  int64_t firstTrip_ = 0;
 };
 
 Items importLoop(const OnnxNode& node, Builder& b) {

@@ -6,6 +6,9 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/polynomial.h"
 #include "compiler/onnx/dim_lists.h"
+#include "compiler/onnx/errors.h"
+#include "compiler/onnx/graph_importer.h"
+#include "compiler/onnx/item_case.h"
 #include "compiler/onnx/registry.h"
 
 namespace rlx::compiler {
@@ -106,23 +109,41 @@ void forEachPlace(const Shape& mask, const Visit& visit) {
   }
 }
 
-/// Ranks are static, so an extent that isn't known to be 1 has to be taken as not 1.
-Value squeezeAll(Builder& b, Value x) {
+/// Branches on whether each extent from `axis` on is 1, and goes on with the model in every case.
+Items squeezeEachCase(NodeCall& call, Builder& b, Value x, int axis) {
+  if (axis == x.rank()) return (*call.continuation)({x});
+  const Value isOne = dimValues(b, {isEqual(x.dim(axis), 1)}, {}, ElementType::Bool);
+  return buildItemCase(b, isOne, 2, [&](int64_t squeezes) {
+    return squeezes != 0 ? squeezeEachCase(call, b, squeeze(b, x, axis), axis)
+                         : squeezeEachCase(call, b, x, axis + 1);
+  });
+}
+
+/// Without axes, the result's rank depends on which extents are 1 in a run.
+Items squeezeAll(NodeCall& call, Builder& b, Value x) {
+  constexpr int kMaxBranchedAxes = 3;
+  call.canContinue = true;
+  if (call.continuation != nullptr) return squeezeEachCase(call, b, x, 0);
   Shape shape = x.shape();
   std::erase(shape, Dim(1));
+  const auto open =
+      std::ranges::count_if(shape, [](Dim extent) { return isEqual(extent, 1) != 0; });
+  if (open > 0 && open <= kMaxBranchedAxes && !call.importer.assumedRanks.contains(&call.spec)) {
+    throw RankChoice();
+  }
   for (const Dim extent : shape) {
     b.require(negation(isEqual(extent, 1)),
               text("it has no axes, so the result's rank changes where {} is 1; compile for that "
                    "case with --dim or --shape",
                    extent.text()));
   }
-  return reshape(b, x, shape);
+  return {reshape(b, x, shape)};
 }
 
-Value importSqueeze(const OnnxNode& node, Builder& b) {
+Items importSqueeze(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
   const std::optional<Shape> axes = attributeOrInputDims(node, b, "axes", 1, 13);
-  if (!axes) return squeezeAll(b, x);
+  if (!axes) return squeezeAll(node.call(), b, x);
   if (std::ssize(*axes) > x.rank()) fail("it has {} axes for {}", axes->size(), x.type().text());
   const Shape mask = axisMask(b, *axes, x.rank());
   Shape shape(x.rank() - axes->size(), 1);
@@ -134,7 +155,7 @@ Value importSqueeze(const OnnxNode& node, Builder& b) {
           select(both(negation(mask[axis]), isEqual(place, kept)), x.dim(axis), shape[kept]);
     }
   });
-  return reshape(b, x, shape);
+  return {reshape(b, x, shape)};
 }
 
 Value importUnsqueeze(const OnnxNode& node, Builder& b) {

@@ -14,6 +14,8 @@ namespace {
 
 /// A bound of Slice, counted from the front and clamped to [lowest, highest].
 Dim clampedBound(Builder& b, Dim bound, Dim extent, Dim lowest, Dim highest) {
+  // An extent is not negative, though its formula may not show that.
+  if (highest == extent && (bound == 0 || bound == extent)) return bound;
   if (!bound.isConstant()) {
     return clamp(select(isLess(bound, 0), bound + extent, bound), lowest, highest);
   }
@@ -29,7 +31,9 @@ Dim clampedBound(Builder& b, Dim bound, Dim extent, Dim lowest, Dim highest) {
               {bound, extent});
     return highest;
   }
-  return clamp(given < 0 ? bound + extent : bound, lowest, highest);
+  if (given >= 0) return minOf(bound, highest);
+  const Dim position = maxOf(bound + extent, lowest);
+  return highest == extent ? position : minOf(position, highest);
 }
 
 struct AxisSlice {
@@ -42,7 +46,8 @@ AxisSlice sliceOfAxis(Builder& b, Dim extent, Dim start, Dim end, bool isForward
   const Dim highest = isForward ? extent : extent - 1;
   const Dim first = clampedBound(b, start, extent, 0, highest);
   const Dim stop = clampedBound(b, end, extent, isForward ? 0 : -1, highest);
-  const Dim span = maxOf(isForward ? stop - first : first - stop, 0);
+  const Dim distance = isForward ? stop - first : first - stop;
+  const Dim span = distance == extent ? extent : maxOf(distance, 0);
   return {first, stride == 1 ? span : ceilDivide(span, stride)};
 }
 
