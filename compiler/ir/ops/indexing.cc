@@ -28,8 +28,9 @@ Shape inferTuples(TypeRule& rule, int batchAxes) {
   }
   const Dim depth = indices.dim(-1);
   if (!depth.isConstant()) {
-    fail("the result's rank depends on the indices' last extent, {}\n  fix it with --dim or --shape",
-         depth.text());
+    fail(
+        "the result's rank depends on the indices' last extent, {}\n  fix it with --dim or --shape",
+        depth.text());
   }
   if (depth.constant() < 1 || depth.constant() > x.rank() - batchAxes) {
     fail("tuples of {} indices can't index {}", depth.constant(), x.type().text());
@@ -63,7 +64,8 @@ Types inferScatter(TypeRule& rule, const Shape& picked, ScatterMode mode) {
   const Value x = rule.operand(0);
   const Value updates = rule.operand(2);
   TypeRule::requireElement(updates, x.element());
-  if (!canScatter(mode, x.element())) fail("{} can't be scattered by {}", x.type().text(), nameOf(mode));
+  if (!canScatter(mode, x.element()))
+    fail("{} can't be scattered by {}", x.type().text(), nameOf(mode));
   if (updates.rank() != std::ssize(picked)) {
     fail("the updates have shape {}, but the indices pick {}", shapeText(updates.shape()),
          shapeText(picked));
@@ -90,7 +92,8 @@ Value gatherAsSlice(Builder& b, Value x, const Shape& indices, int axis) {
     return both(isAtMost(-extent, index), isLess(index, extent));
   };
   for (const Dim index : {first, last}) {
-    b.require(isInside(index), "index {} is out of range for an axis of extent {}", {index, extent});
+    b.require(isInside(index), "index {} is out of range for an axis of extent {}",
+              {index, extent});
   }
   return sliceAxis(b, x, axis, select(isLess(first, 0), first + extent, first), std::ssize(indices),
                    step);
@@ -110,7 +113,8 @@ Types Gather::infer(TypeRule& rule) const {
   Type type = rule.operand(0).type();
   normalizeAxis(axis, type.rank());
   const Shape& positions = indicesOf(rule).shape();
-  type.shape.insert(type.shape.erase(type.shape.begin() + axis), positions.begin(), positions.end());
+  type.shape.insert(type.shape.erase(type.shape.begin() + axis), positions.begin(),
+                    positions.end());
   return {type};
 }
 
@@ -169,8 +173,10 @@ Value scatterTuples(Builder& b, Value x, Value indices, Value updates, ScatterMo
   return scatter(b, ScatterTuples{batchAxes, mode}, mode, x, indices, updates);
 }
 
-Value scatterElements(Builder& b, Value x, Value indices, Value updates, int axis, ScatterMode mode) {
-  return scatter(b, ScatterElements{normalizeAxis(axis, x.rank()), mode}, mode, x, indices, updates);
+Value scatterElements(Builder& b, Value x, Value indices, Value updates, int axis,
+                      ScatterMode mode) {
+  return scatter(b, ScatterElements{normalizeAxis(axis, x.rank()), mode}, mode, x, indices,
+                 updates);
 }
 
 }  // namespace rlx::compiler

@@ -31,7 +31,8 @@ struct GatherTuples {
   static bool mayFail(const Node& /*node*/) { return true; }
 };
 
-/// (x, indices) -> y of the indices' shape: y[i..., j, k...] = x[i..., indices[i..., j, k...], k...]
+/// (x, indices) -> y of the indices' shape: y[i..., j, k...] = x[i..., indices[i..., j, k...],
+/// k...]
 struct GatherElements {
   static constexpr std::string_view kName = "gather_elements";
   int axis;
@@ -76,6 +77,7 @@ Value gatherTuples(Builder& b, Value x, Value indices, int batchAxes = 0);
 Value gatherElements(Builder& b, Value x, Value indices, int axis);
 Value scatterTuples(Builder& b, Value x, Value indices, Value updates, ScatterMode mode,
                     int batchAxes = 0);
-Value scatterElements(Builder& b, Value x, Value indices, Value updates, int axis, ScatterMode mode);
+Value scatterElements(Builder& b, Value x, Value indices, Value updates, int axis,
+                      ScatterMode mode);
 
 }  // namespace rlx::compiler

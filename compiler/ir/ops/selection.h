@@ -29,8 +29,8 @@ struct SuppressNonMaxima {
   static bool mayFail(const Node& /*node*/) { return true; }
 };
 
-/// (x[rows, columns], of a type that `computeTypeOf` gives) -> three int64 vectors that describe the
-/// groups of equal rows: each group's first row, each row's group, and each group's size.
+/// (x[rows, columns], of a type that `computeTypeOf` gives) -> three int64 vectors that describe
+/// the groups of equal rows: each group's first row, each row's group, and each group's size.
 struct UniqueRows {
   static constexpr std::string_view kName = "unique_rows";
   bool isSorted;  ///< Otherwise groups are in order of first appearance.

@@ -31,7 +31,8 @@ Value vectorInput(const OnnxNode& node, Builder& b, size_t index, Dim extent) {
 ScatterMode reductionOf(const OnnxNode& node) {
   using enum ScatterMode;
   return node.choice<ScatterMode>(
-      "reduction", {{"none", Replace}, {"add", Add}, {"mul", Multiply}, {"min", Min}, {"max", Max}});
+      "reduction",
+      {{"none", Replace}, {"add", Add}, {"mul", Multiply}, {"min", Min}, {"max", Max}});
 }
 
 Value importGather(const OnnxNode& node, Builder& b) {
@@ -93,7 +94,8 @@ Value importOneHot(const OnnxNode& node, Builder& b) {
     const Value fromEnd = add(b, indices, dimScalar(b, classes));
     indices = where(b, less(b, indices, dimScalar(b, 0)), fromEnd, indices);
   }
-  const Value isHot = equal(b, unsqueeze(b, indices, axis), alongAxis(b, iota(b, classes), axis, rank));
+  const Value isHot =
+      equal(b, unsqueeze(b, indices, axis), alongAxis(b, iota(b, classes), axis, rank));
   const Value values = reshape(b, node.input(2), {2});
   return where(b, isHot, sliceAxis(b, values, 0, 1, 1), sliceAxis(b, values, 0, 0, 1));
 }
@@ -106,7 +108,8 @@ Value diagonals(Builder& b, Dim rows, Dim columns) {
 Value importTrilu(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
   if (x.rank() < 2) fail("the input must have rank 2 or more, not {}", x.type().text());
-  const Value edge = node.hasInput(1) ? reshape(b, cast(b, node.input(1), kIndex), {}) : dimScalar(b, 0);
+  const Value edge =
+      node.hasInput(1) ? reshape(b, cast(b, node.input(1), kIndex), {}) : dimScalar(b, 0);
   const Value diagonal = diagonals(b, x.dim(-2), x.dim(-1));
   const Value isCut = node.flag("upper", true) ? less(b, diagonal, edge) : less(b, edge, diagonal);
   return where(b, isCut, scalarLike(b, 0, x), x);
@@ -115,7 +118,8 @@ Value importTrilu(const OnnxNode& node, Builder& b) {
 Value importEyeLike(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
   if (x.rank() != 2) fail("the input must have rank 2, not {}", x.type().text());
-  const Value isOne = equal(b, diagonals(b, x.dim(0), x.dim(1)), dimScalar(b, node.integer("k", 0)));
+  const Value isOne =
+      equal(b, diagonals(b, x.dim(0), x.dim(1)), dimScalar(b, node.integer("k", 0)));
   return cast(b, isOne, node.elementType("dtype", x.element()));
 }
 
@@ -124,7 +128,8 @@ Value importReverseSequence(const OnnxNode& node, Builder& b) {
   const int timeAxis = node.axis("time_axis", 0);
   const int batchAxis = node.axis("batch_axis", 1);
   if (timeAxis == batchAxis) fail("time_axis and batch_axis are both {}", timeAxis);
-  const Value lengths = alongAxis(b, vectorInput(node, b, 1, x.dim(batchAxis)), batchAxis, x.rank());
+  const Value lengths =
+      alongAxis(b, vectorInput(node, b, 1, x.dim(batchAxis)), batchAxis, x.rank());
   const Value times = alongAxis(b, iota(b, x.dim(timeAxis)), timeAxis, x.rank());
   const Value mirrored = subtract(b, subtract(b, lengths, dimScalar(b, 1)), times);
   const Value sources = where(b, less(b, times, lengths), mirrored, times);

@@ -27,7 +27,8 @@ Value importNonZero(const OnnxNode& node, Builder& b) {
 Value importCompress(const OnnxNode& node, Builder& b) {
   const auto [x, axis] = inputAndAxis(node, b);
   const Value condition = node.input(1);
-  if (condition.rank() != 1) fail("the condition must be a vector, not {}", condition.type().text());
+  if (condition.rank() != 1)
+    fail("the condition must be a vector, not {}", condition.type().text());
   return gather(b, x, squeeze(b, nonZero(b, condition), 0), axis);
 }
 

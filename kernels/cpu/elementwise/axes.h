@@ -69,7 +69,9 @@ class TileCursor {
   /// Starts at tile number `position`. The first `outerRank` extents are those of the stack.
   TileCursor(int outerRank, const AxisArray& extents, PlaneSize plane, PlaneSize tile,
              int64_t position)
-      : plane_(plane), tile_(tile), outer_(outerRank, extents, position == 0 ? 0 : seek(position)) {}
+      : plane_(plane),
+        tile_(tile),
+        outer_(outerRank, extents, position == 0 ? 0 : seek(position)) {}
 
   PlaneSize size() const {
     return {std::min(tile_.rows, plane_.rows - row_),

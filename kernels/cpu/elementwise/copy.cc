@@ -39,7 +39,8 @@ StridedCopy::StridedCopy(const CopyShape& shape, Isa isa) {
       transposedAxis >= 0 ? kTransposedSide * kTransposedSide : taskElements;
   const int64_t leastRows = transposedAxis >= 0 ? std::min(plane_.rows, kTransposedSide) : 1;
   tileColumns_ = std::min(plane_.columns, roundUp(tileElements / leastRows, kTransposedSide));
-  tileRows_ = std::min(plane_.rows, roundUp(divideRoundingUp(tileElements, tileColumns_), leastRows));
+  tileRows_ =
+      std::min(plane_.rows, roundUp(divideRoundingUp(tileElements, tileColumns_), leastRows));
   tilesPerTask_ = divideRoundingUp(taskElements, tileRows_ * tileColumns_);
   const int64_t tiles = tileCount();
   tasks_ = tiles == 1 ? 0 : divideRoundingUp(tiles, tilesPerTask_);

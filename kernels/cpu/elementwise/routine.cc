@@ -44,7 +44,8 @@ bool readsInputLater(const StepGraph& graph, const std::vector<int>& uses, size_
 
 /// For each node, the output that it is written to, or -1. Copies at the end fill the outputs that
 /// their own steps can't.
-std::vector<int> placeOutputs(StepGraph& graph, Isa isa, Aliasing aliasing, uint32_t unwrittenOutputs) {
+std::vector<int> placeOutputs(StepGraph& graph, Isa isa, Aliasing aliasing,
+                              uint32_t unwrittenOutputs) {
   const std::vector<int> uses = graph.countUses();
   std::vector<int> outputOf(graph.nodes.size() + graph.outputs.size(), -1);
   for (int output = 0; output < static_cast<int>(graph.outputs.size()); ++output) {

@@ -44,7 +44,8 @@ constexpr int kE8m0Bias = 127;
 constexpr uint32_t kE8m0Nan = 0xFF;
 
 double powerOfTwo(int exponent) {
-  return std::bit_cast<double>(static_cast<uint64_t>(exponent + kDoubleBias) << kDoubleMantissaBits);
+  return std::bit_cast<double>(static_cast<uint64_t>(exponent + kDoubleBias)
+                               << kDoubleMantissaBits);
 }
 
 /// The floor of log2, for a positive number.

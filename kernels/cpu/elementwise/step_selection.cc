@@ -129,7 +129,8 @@ class Selector {
       case ShiftRight:
         if (isSignedInteger(type) && type != ElementType::Int64) {
           // Widening copies the sign into bits that a logical shift must not bring in.
-          const int mask = addConstant(ElementType::Int64, (uint64_t{1} << traitsOf(type).bits) - 1);
+          const int mask =
+              addConstant(ElementType::Int64, (uint64_t{1} << traitsOf(type).bits) - 1);
           operands[0] = compute(And, {operands[0], mask});
         }
         break;
