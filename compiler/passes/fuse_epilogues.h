@@ -1,3 +1,5 @@
+// Moves the elementwise work that follows a convolution or matmul into it, where that is the
+// product's only user.
 #pragma once
 
 #include "compiler/compile.h"
@@ -5,7 +7,11 @@
 
 namespace rlx::compiler {
 
-/// Moves the elementwise work that follows a convolution or matmul into its epilogue.
+/// Folds constant scales into the weights, and takes in biases, residuals and clamps. It sees
+/// single functions, so it runs before elementwise fusion.
 Graph fuseEpilogues(Graph graph, const CompileOptions& options);
+
+/// Takes in whole programs, after elementwise fusion.
+Graph fuseEpiloguePrograms(Graph graph, const CompileOptions& options);
 
 }  // namespace rlx::compiler

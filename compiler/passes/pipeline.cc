@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "compiler/error.h"
-#include "compiler/passes/fold_scale_and_shift.h"
 #include "compiler/passes/fuse_elementwise.h"
 #include "compiler/passes/fuse_epilogues.h"
 #include "compiler/passes/rewriter.h"
@@ -22,10 +21,10 @@ struct Pass {
 
 constexpr std::array kPasses = {
     Pass{"sink transposes", sinkTransposes},
-    Pass{"fold scale and shift", foldScaleAndShift},
     Pass{"split reductions", splitReductions, true},
     Pass{"fuse epilogues", fuseEpilogues},
     Pass{"fuse elementwise", fuseElementwise},
+    Pass{"fuse epilogue programs", fuseEpiloguePrograms},
 };
 
 void verifyAfter(std::string_view step, const Graph& graph) {

@@ -1,8 +1,281 @@
+// Matmul, convolution and pooling.
+#include <algorithm>
+#include <variant>
+
+#include "kernels/cpu/dense/convolution.h"
+#include "kernels/cpu/dense/matmul.h"
+#include "kernels/cpu/dense/pooling.h"
+#include "kernels/cpu/dense/winograd.h"
+#include "runtime/thunks/epilogue.h"
 #include "runtime/thunks/families.h"
 
 namespace rlx::runtime {
+namespace {
 
-std::unique_ptr<Thunk> makeDenseThunk(const fb::Thunk& /*thunk*/, Loader& /*loader*/) {
+/// Refuses sizes whose product could overflow, before any is multiplied as an integer.
+void requireModest(std::initializer_list<int64_t> factors) {
+  double product = 1;
+  for (const int64_t factor : factors) product *= static_cast<double>(std::max<int64_t>(factor, 1));
+  if (product > static_cast<double>(kMaxBufferBytes)) {
+    fail(RLX_OUT_OF_MEMORY, "a product or a window is too large");
+  }
+}
+
+int64_t lastExtent(const BoundOperand& operand) {
+  return operand.shape[operand.rank - 1];
+}
+
+class MatMulThunk final : public Thunk {
+ public:
+  MatMulThunk(const fb::MatMul& fields, const Loader& loader)
+      : fields_(fields), epilogue_(fields.epilogue(), loader.isa()) {}
+
+  void bind(Binder& binder) override {
+    const BoundOperand a = binder.input(fields_.a());
+    const BoundOperand b = binder.input(fields_.b());
+    const BoundOperand y = binder.output(fields_.y());
+    type_ = y.type;
+    require(type_ == computeTypeOf(type_) && a.type == type_ && b.type == type_,
+            "a product of one type");
+    shape_ = shapeOf(a, b, y);
+    const bool isFloat32 = type_ == ElementType::Float32;
+    if (isFloat32) kernel_ = cpu::MatMulKernel(shape_, binder.isa(), binder.workerCount());
+    epilogue_.bind(binder, y, kernel_.scratchBytes());
+    binder.countFlops(2 * y.count * shape_.depth);
+    a_ = a.address;
+    b_ = b.address;
+    y_ = y.address;
+  }
+
+  void run(Executor& executor) override {
+    if (type_ == ElementType::Float32) {
+      kernel_.run(executor.cpu, a_.get<float>(), b_.get<float>(), y_.get<float>(),
+                  epilogue_.resolve(executor.cpu));
+    } else {
+      cpu::plainMatMul(executor.cpu, type_, shape_, a_.get(), b_.get(), y_.get());
+    }
+  }
+
+ private:
+  cpu::MatMulShape shapeOf(const BoundOperand& a, const BoundOperand& b,
+                           const BoundOperand& y) const {
+    require(y.rank >= 2 && a.rank == y.rank, "matrices of one rank");
+    const int rowAxis = y.rank - 2;
+    const int columnAxis = y.rank - 1;
+    const auto hasDenseRows = [&](const BoundOperand& matrix) {
+      return matrix.count == 0 || matrix.strides[columnAxis] == 1;
+    };
+    require(a.shape[rowAxis] == y.shape[rowAxis] && hasDenseRows(a) && hasDenseRows(y),
+            "matching dense rows");
+    cpu::MatMulShape shape{.rows = y.shape[rowAxis],
+                           .columns = y.shape[columnAxis],
+                           .depth = a.shape[columnAxis],
+                           .aRowStride = a.strides[rowAxis],
+                           .yRowStride = y.strides[rowAxis],
+                           .packed = fields_.layout() != fb::WeightLayout::Plain,
+                           .batchRank = rowAxis,
+                           .batch = y.shape,
+                           .yBatchStrides = y.strides};
+    requireModest({shape.depth, shape.columns});
+    requireModest({shape.depth >> 12, y.count});
+    const auto batchStrides = [&](const BoundOperand& matrix, int64_t rows, int64_t columns) {
+      require(matrix.shape[rowAxis] == rows && matrix.shape[columnAxis] == columns, "equal depths");
+      AxisArray target = y.shape;
+      target[rowAxis] = rows;
+      target[columnAxis] = columns;
+      return matrix.broadcastStrides(std::span(target).first(y.rank));
+    };
+    shape.aBatchStrides = batchStrides(a, shape.rows, shape.depth);
+    if (shape.packed) {
+      require(fields_.layout() == fb::WeightLayout::Panels && type_ == ElementType::Float32 &&
+                  b.isDense() && b.count == cpu::packedElements(shape.depth, shape.columns),
+              "a matrix in panels");
+    } else {
+      shape.bBatchStrides = batchStrides(b, shape.depth, shape.columns);
+      shape.bRowStride = b.strides[rowAxis];
+      shape.bColumnStride = b.strides[columnAxis];
+    }
+    return shape;
+  }
+
+  const fb::MatMul& fields_;
+  BoundEpilogue epilogue_;
+  ElementType type_ = ElementType::Float32;
+  Address a_;
+  Address b_;
+  Address y_;
+  cpu::MatMulKernel kernel_;
+  cpu::MatMulShape shape_;
+};
+
+using WindowFields = flatbuffers::Vector<flatbuffers::Offset<fb::WindowAxis>>;
+
+/// The kernels stay inside x and y whatever the output extents are.
+cpu::Window bindWindow(Binder& binder, const WindowFields& fields, const BoundOperand& x,
+                       const BoundOperand& y) {
+  const auto rank = static_cast<int>(fields.size());
+  require(rank >= 1 && rank <= cpu::kWindowAxes && x.rank == rank + 2 && y.rank == x.rank &&
+              x.shape[0] == y.shape[0],
+          "images that suit the window");
+  require(x.type == ElementType::Float32 || x.type == ElementType::Float64, "a float image");
+  cpu::Window window{.batch = x.shape[0]};
+  for (int index = 0; index < rank; ++index) {
+    const fb::WindowAxis& stored = *fields.Get(index);
+    const cpu::WindowAxis axis{.input = x.shape[index + 1],
+                               .output = y.shape[index + 1],
+                               .kernel = binder.value(stored.kernel()),
+                               .stride = binder.value(stored.stride()),
+                               .dilation = binder.value(stored.dilation()),
+                               .padBefore = binder.value(stored.padBefore()),
+                               .padAfter = binder.value(stored.padAfter())};
+    require(std::min({axis.kernel, axis.stride, axis.dilation}) > 0 &&
+                std::min(axis.padBefore, axis.padAfter) >= 0,
+            "a window of positive sizes");
+    requireModest({axis.output, axis.stride});
+    requireModest({axis.kernel, axis.dilation});
+    requireModest({std::max(axis.padBefore, axis.padAfter)});
+    window.axes[cpu::kWindowAxes - rank + index] = axis;
+  }
+  const auto& axes = window.axes;
+  requireModest({window.batch, axes[0].span(), axes[1].span(), axes[2].span(),
+                 std::max(lastExtent(x), lastExtent(y))});
+  return window;
+}
+
+class ConvolutionThunk final : public Thunk {
+ public:
+  ConvolutionThunk(const fb::Convolution& fields, const Loader& loader)
+      : fields_(fields), epilogue_(fields.epilogue(), loader.isa()) {
+    require(fields.groups() > 0 && fields.layout() <= fb::WeightLayout::Winograd4,
+            "a convolution's groups and layout");
+  }
+
+  void bind(Binder& binder) override {
+    const BoundOperand x = binder.input(fields_.x());
+    const BoundOperand weights = binder.denseInput(fields_.weights());
+    const BoundOperand y = binder.output(fields_.y());
+    require(x.type == y.type && weights.type == y.type, "a convolution of one type");
+    shape_ = shapeOf(binder, x, y);
+    const cpu::FilterShape& filter = shape_.filter;
+    const fb::WeightLayout layout = fields_.layout();
+    int64_t weightCount = filter.taps * filter.groupInputs * filter.outputs();
+    int64_t scratchBytes = 0;
+    if (y.type == ElementType::Float64) {
+      require(x.isDense() && layout == fb::WeightLayout::Plain, "plain float64 operands");
+    } else if (layout == fb::WeightLayout::Plain || layout == fb::WeightLayout::Panels) {
+      const bool packed = layout == fb::WeightLayout::Panels;
+      if (packed) weightCount = cpu::packedFilterElements(filter);
+      kernel_ = cpu::ConvolutionKernel(shape_, packed, binder.isa(), binder.workerCount());
+      scratchBytes = std::get<cpu::ConvolutionKernel>(kernel_).scratchBytes();
+    } else {
+      require(cpu::suitsWinograd(shape_), "a convolution that suits Winograd's weights");
+      const int tile = layout == fb::WeightLayout::Winograd2 ? 2 : 4;
+      weightCount =
+          cpu::winogradPoints(tile) * cpu::packedElements(filter.inputs(), filter.outputs());
+      kernel_ = cpu::WinogradKernel(shape_, tile, binder.isa(), binder.workerCount());
+      scratchBytes = std::get<cpu::WinogradKernel>(kernel_).scratchBytes();
+    }
+    require(weights.count == weightCount, "weights that suit the convolution");
+    epilogue_.bind(binder, y, scratchBytes);
+    binder.countFlops(2 * y.count * filter.taps * filter.groupInputs);
+    x_ = x.address;
+    weights_ = weights.address;
+    y_ = y.address;
+  }
+
+  void run(Executor& executor) override {
+    const auto runWith = [&](const auto& kernel) {
+      kernel.run(executor.cpu, x_.get<float>(), weights_.get<float>(), y_.get<float>(),
+                 epilogue_.resolve(executor.cpu));
+    };
+    if (const auto* direct = std::get_if<cpu::ConvolutionKernel>(&kernel_)) {
+      runWith(*direct);
+    } else if (const auto* winograd = std::get_if<cpu::WinogradKernel>(&kernel_)) {
+      runWith(*winograd);
+    } else {
+      cpu::plainConvolution(executor.cpu, shape_, x_.get<double>(), weights_.get<double>(),
+                            y_.get<double>());
+    }
+  }
+
+ private:
+  cpu::ConvolutionShape shapeOf(Binder& binder, const BoundOperand& x,
+                                const BoundOperand& y) const {
+    cpu::ConvolutionShape shape{.window = bindWindow(binder, *fields_.window(), x, y),
+                                .yStride = y.rowStride()};
+    const int64_t groups = fields_.groups();
+    require(lastExtent(x) % groups == 0 && lastExtent(y) % groups == 0, "whole groups");
+    shape.filter = {shape.window.taps(), groups, lastExtent(x) / groups, lastExtent(y) / groups};
+    requireModest({shape.filter.taps, shape.filter.groupInputs, lastExtent(y)});
+    requireModest({shape.filter.taps * shape.filter.groupInputs >> 12, y.count});
+    shape.x.image = x.strides[0];
+    std::copy_backward(&x.strides[1], &x.strides[x.rank - 1], shape.x.axes.end());
+    if (x.count > 0) shape.x.channel = x.strides[x.rank - 1];
+    return shape;
+  }
+
+  const fb::Convolution& fields_;
+  BoundEpilogue epilogue_;
+  Address x_;
+  Address weights_;
+  Address y_;
+  cpu::ConvolutionShape shape_;
+  std::variant<std::monostate, cpu::ConvolutionKernel, cpu::WinogradKernel> kernel_;
+};
+
+class PoolThunk final : public Thunk {
+ public:
+  explicit PoolThunk(const fb::Pool& fields)
+      : fields_(fields), pooling_(static_cast<cpu::Pooling>(fields.pooling())) {
+    require(pooling_ <= cpu::Pooling::AverageWithPadding, "a known kind of pooling");
+  }
+
+  void bind(Binder& binder) override {
+    const BoundOperand x = binder.denseInput(fields_.x());
+    const BoundOperand y = binder.denseOutput(fields_.y());
+    shape_.window = bindWindow(binder, *fields_.window(), x, y);
+    shape_.channels = lastExtent(x);
+    locates_ = y.type == ElementType::Int64;
+    require(lastExtent(y) == shape_.channels && (locates_ || y.type == x.type),
+            "a result that suits the pooled image");
+    isFloat32_ = x.type == ElementType::Float32;
+    x_ = x.address;
+    y_ = y.address;
+  }
+
+  void run(Executor& executor) override {
+    isFloat32_ ? runAs<float>(executor.cpu) : runAs<double>(executor.cpu);
+  }
+
+ private:
+  template <typename T>
+  void runAs(const cpu::Context& context) const {
+    if (locates_) {
+      cpu::locateMaxima(context, shape_, x_.get<T>(), y_.get<int64_t>());
+    } else {
+      cpu::pool(context, pooling_, shape_, x_.get<T>(), y_.get<T>());
+    }
+  }
+
+  const fb::Pool& fields_;
+  cpu::Pooling pooling_;
+  cpu::PoolingShape shape_;
+  bool locates_ = false;
+  bool isFloat32_ = true;
+  Address x_;
+  Address y_;
+};
+
+}  // namespace
+
+std::unique_ptr<Thunk> makeDenseThunk(const fb::Thunk& thunk, Loader& loader) {
+  if (const auto* fields = thunk.kind_as_MatMul()) {
+    return std::make_unique<MatMulThunk>(*fields, loader);
+  }
+  if (const auto* fields = thunk.kind_as_Convolution()) {
+    return std::make_unique<ConvolutionThunk>(*fields, loader);
+  }
+  if (const auto* fields = thunk.kind_as_Pool()) return std::make_unique<PoolThunk>(*fields);
   return nullptr;
 }
 

@@ -1,0 +1,133 @@
+"""Convolution, pooling and the normalizations that go with them."""
+
+import numpy as np
+import pytest
+
+from harness import normal, parse
+
+
+def image(rank, channels, element="float"):
+    return f"{element}[N,{channels},{','.join('DHW'[-rank:])}] x"
+
+
+def batch_statistics(channels):
+    return {
+        "scale": normal(channels, seed=1),
+        "shift": normal(channels, seed=2),
+        "mean": normal(channels, seed=3),
+        "variance": np.abs(normal(channels, seed=4)) + 0.5,
+    }
+
+
+@pytest.mark.parametrize(
+    ("operator", "shape", "filters", "attributes"),
+    [
+        ("Conv", (2, 3, 17, 14), (20, 3, 7, 7), "strides = [2, 2], pads = [3, 3, 3, 3]"),
+        ("Conv", (1, 8, 9, 9), (5, 8, 1, 1), "strides = [2, 1]"),
+        ("Conv", (2, 4, 31), (6, 2, 3), "group = 2, dilations = [3], pads = [4, 0]"),
+        ("Conv", (1, 2, 5, 6, 7), (3, 2, 2, 3, 2), 'auto_pad = "SAME_UPPER"'),
+        ("Conv", (1, 19, 8, 9), (19, 1, 3, 3), 'group = 19, strides = [2, 2], auto_pad = "SAME_LOWER"'),
+        ("Conv", (1, 4, 8, 9), (8, 1, 3, 3), 'group = 4, auto_pad = "VALID"'),
+        ("Conv", (2, 32, 14, 13), (40, 32, 3, 3), "pads = [1, 0, 1, 2]"),
+        ("ConvTranspose", (2, 3, 4, 5), (3, 4, 2, 2), "strides = [2, 2]"),
+        ("ConvTranspose", (1, 4, 9), (4, 3, 16), "strides = [8], pads = [4, 4]"),
+        ("ConvTranspose", (1, 4, 5, 4), (4, 3, 3, 3), "group = 2, strides = [3, 2], pads = [1, 2, 1, 0], output_padding = [2, 1]"),
+        ("ConvTranspose", (1, 2, 4, 5), (2, 2, 3, 2), "strides = [1, 3], dilations = [2, 2], pads = [5, 4, 0, 1]"),
+        ("ConvTranspose", (1, 2, 3, 3), (2, 2, 3, 3), 'strides = [2, 2], auto_pad = "SAME_UPPER"'),
+        ("ConvTranspose", (1, 2, 3, 3), (2, 2, 3, 3), "strides = [3, 2], output_shape = [10, 6]"),
+        ("ConvTranspose", (1, 2, 3, 4, 2), (2, 3, 2, 3, 1), "strides = [2, 2, 2]"),
+    ],
+)  # fmt: skip
+def test_convolutions(rlx, operator, shape, filters, attributes):
+    groups = 2 if "group = 2" in attributes else 1
+    outputs = filters[0] if operator == "Conv" else filters[1] * groups
+    x = image(len(shape) - 2, shape[1])
+    body = f"=> (float[] y) {{ y = {operator}<{attributes}>(x, w, bias) }}"
+    inputs = {"x": normal(*shape)}
+    weights = normal(*filters, seed=1)
+    rlx.check(parse(f"g ({x}) {body}", w=weights, bias=normal(outputs)), inputs, atol=2e-4)
+    given = f"g ({x}, float{list(filters)} w) {body}"
+    rlx.check(parse(given, bias=normal(outputs)), {**inputs, "w": weights}, atol=2e-4)
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("double", np.float64), ("float16", np.float16)])
+def test_convolution_takes_other_types(rlx, element, dtype):
+    x = normal(1, 1, 9, dtype=dtype)
+    weights = normal(1, 1, 3, dtype=dtype)
+    model = parse(f"g ({image(1, 1, element)}) => ({element}[] y) {{ y = Conv(x, w) }}", w=weights)
+    exact = np.correlate(x.ravel().astype(np.float64), weights.ravel().astype(np.float64))
+    rlx.check(model, {"x": x}, expected={"y": exact.astype(dtype).reshape(1, 1, 7)}, rtol=2e-3)
+
+
+def residual_block():
+    text = """g (float[1,32,12,12] x) => (float[] y) <int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}> {
+        first = Conv(x, narrow)
+        padded = Pad(first, pads)
+        second = Conv(padded, wide)
+        normalized = BatchNormalization(second, scale, shift, mean, variance)
+        sum = Add(normalized, first)
+        y = Relu(sum) }"""
+    weights = {"narrow": normal(32, 32, 1, 1) / 6, "wide": normal(32, 32, 3, 3) / 17}
+    return parse(text, **weights, **batch_statistics(32))
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-winograd",)])
+def test_a_residual_block_is_only_its_convolutions(rlx, flags):
+    rlx.check(residual_block(), {"x": normal(1, 32, 12, 12)}, flags=flags, atol=1e-4)
+    printed = rlx.print_ir(residual_block(), *flags)
+    assert not any(f" {name}" in printed for name in ["elementwise", "fused", "pad"])
+
+
+def test_winograd_stores_more_weights_unless_it_is_turned_off(rlx):
+    plain = rlx.compile(residual_block(), "--no-winograd").path.stat().st_size
+    assert rlx.compile(residual_block()).path.stat().st_size > 2 * plain
+
+
+def test_a_window_larger_than_the_input_is_refused(rlx):
+    model = parse("g (float[1,1,W] x) => (float[] y) { y = Conv(x, w) }", w=normal(1, 1, 5))
+    assert "doesn't fit" in rlx.compile(model).run_error({"x": normal(1, 1, 3)})
+
+
+@pytest.mark.parametrize(
+    ("node", "rank"),
+    [
+        ("MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>", 2),
+        ("MaxPool<kernel_shape = [2, 3], strides = [2, 2], ceil_mode = 1, dilations = [2, 1]>", 2),
+        ('MaxPool<kernel_shape = [2], auto_pad = "SAME_LOWER">', 1),
+        ("AveragePool<kernel_shape = [3, 2, 2], pads = [1, 0, 1, 1, 1, 0]>", 3),
+        ("AveragePool<kernel_shape = [3], strides = [3], pads = [1, 1], ceil_mode = 1, count_include_pad = 1>", 1),
+        ("LpPool<kernel_shape = [2, 2], p = 3>", 2),
+        ("GlobalAveragePool", 2),
+        ("GlobalMaxPool", 3),
+        ("GlobalLpPool", 1),
+        ("LRN<size = 3, alpha = 0.5, bias = 2.0>", 2),
+    ],
+)  # fmt: skip
+def test_pooling(rlx, node, rank):
+    model = f"g ({image(rank, 11)}) => (float[] y) {{ y = {node}(x) }}"
+    rlx.check(model, *({"x": normal(2, 11, *extents[-rank:])} for extents in [(5, 8, 9), (4, 7, 6)]))
+
+
+@pytest.mark.parametrize("order", [0, 1])
+def test_max_pool_indices(rlx, order):
+    attributes = f"kernel_shape = [2, 3], pads = [1, 0, 0, 1], storage_order = {order}"
+    model = f"g ({image(2, 3)}) => (float[] y, int64[] i) {{ y, i = MaxPool<{attributes}>(x) }}"
+    rlx.check(model, {"x": normal(2, 3, 5, 6)})
+
+
+def test_max_pool_takes_bytes(rlx):
+    model = "g (int8[1,2,9] x) => (int8[] y) { y = MaxPool<kernel_shape = [2], pads = [1, 1]>(x) }"
+    rlx.check(model, {"x": (normal(1, 2, 9) * 40).astype(np.int8)})
+
+
+def test_batch_normalization_in_training_mode(rlx):
+    text = """g (float[N,3,W] x) => (float[] y, float[] m, float[] v) {
+        y, m, v = BatchNormalization<training_mode = 1>(x, scale, shift, mean, variance) }"""
+    rlx.check(parse(text, **batch_statistics(3)), {"x": normal(4, 3, 5)})
+
+
+def test_max_unpool_puts_the_maxima_back(rlx):
+    model = """g (float[N,2,4,6] x) => (float[] y) {
+        maxima, places = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)
+        y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(maxima, places) }"""
+    rlx.check(model, {"x": normal(3, 2, 4, 6)})
