@@ -1,0 +1,153 @@
+#include "tools/rlxc/options.h"
+
+#include "tools/common/command_line.h"
+#include "tools/common/error.h"
+#include "tools/common/option_values.h"
+
+namespace rlx::tools {
+namespace {
+
+compiler::DimBounds parseBounds(std::string_view text) {
+  const size_t dots = text.find("..");
+  const int64_t least = parseInteger(text.substr(0, dots), 0);
+  if (dots == std::string_view::npos) return {.min = least, .max = least};
+  return {.min = least, .max = parseInteger(text.substr(dots + 2), least)};
+}
+
+bool isNumeric(std::string_view entry) {
+  return entry.find_first_not_of("0123456789+-.") == std::string_view::npos;
+}
+
+/// An 'x' that would leave no sensible entry after it is part of a name, as in "1xmax_len".
+std::vector<std::string> splitAtCrosses(std::string_view text) {
+  std::vector<std::string> entries(1);
+  for (size_t index = 0; index < text.size(); ++index) {
+    const std::string_view rest = text.substr(index + 1);
+    const bool endsName = rest.empty() || rest.starts_with('_') || rest.starts_with('x');
+    if (text[index] == 'x' && (isNumeric(entries.back()) || !endsName)) {
+      entries.emplace_back();
+    } else {
+      entries.back() += text[index];
+    }
+  }
+  return entries;
+}
+
+std::vector<std::string> splitAtCommas(std::string_view text) {
+  std::vector<std::string> entries;
+  while (!text.empty()) {
+    entries.emplace_back(text.substr(0, text.find(',')));
+    text.remove_prefix(std::min(text.size(), entries.back().size() + 1));
+    while (text.starts_with(' ')) text.remove_prefix(1);
+  }
+  return entries;
+}
+
+/// "1x3xheight", "1,3,height" or "[1, 3, height]". A scalar's shape is empty.
+std::vector<compiler::ShapeEntry> parseShape(std::string_view text) {
+  const bool bracketed = text.starts_with('[') && text.ends_with(']');
+  if (bracketed) text = text.substr(1, text.size() - 2);
+  const bool listed = bracketed || text.empty() || text.find(',') != std::string_view::npos;
+  std::vector<compiler::ShapeEntry> shape;
+  for (const std::string& entry : listed ? splitAtCommas(text) : splitAtCrosses(text)) {
+    if (entry.empty() || entry.starts_with('-')) {
+      throw UsageError(fmt::format(
+          "\"{}\" is not a shape such as 1x3x224x224, batchx128 or batch,context", text));
+    }
+    if (isNumeric(entry)) {
+      shape.emplace_back(parseInteger(entry, 0));
+    } else {
+      shape.emplace_back(entry);
+    }
+  }
+  return shape;
+}
+
+template <typename Value>
+void setOnce(std::map<std::string, Value>& values, const std::string& name, Value value) {
+  if (!values.emplace(name, std::move(value)).second) {
+    throw UsageError(fmt::format("\"{}\" is given twice", name));
+  }
+}
+
+void addSignatureOptions(CommandLine& commandLine, CompilerRequest& request) {
+  compiler::ImportOptions& signature = request.options.import;
+  commandLine.add({.names = "--dim",
+                   .value = "NAME=N|MIN..MAX",
+                   .help = "Fix or bound a named dimension",
+                   .repeated = true},
+                  [&signature](const std::string& text) {
+                    const auto [name, value] = parseAssignment(text);
+                    setOnce(signature.dims, name, parseBounds(value));
+                  });
+  commandLine.add({.names = "--shape",
+                   .value = "INPUT=1x3x224x224",
+                   .help = "Set an input's shape. An entry may be a name; where a name holds an x, "
+                           "separate the entries with commas",
+                   .repeated = true},
+                  [&signature](const std::string& text) {
+                    const auto [name, value] = parseAssignment(text);
+                    setOnce(signature.shapes, name, parseShape(value));
+                  });
+  commandLine.add(
+      {.names = "--const", .value = "INPUT=FILE.npy", .help = "Freeze an input", .repeated = true},
+      [&request](const std::string& text) {
+        const auto [name, file] = parseFileAssignment(text);
+        setOnce(request.constantFiles, name, file);
+      });
+  commandLine.add({.names = "--output",
+                   .value = "NAME",
+                   .help = "Return the tensors so named, intermediate ones too"},
+                  signature.outputs);
+  commandLine.add({.names = "--keep-input",
+                   .value = "NAME",
+                   .help = "Keep an input that has an initializer as an optional input"},
+                  signature.keptInputs);
+}
+
+}  // namespace
+
+std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
+                                                    const char* const* arguments) {
+  CommandLine commandLine("rlxc", "Compiles an ONNX model to a plan.",
+                          "  rlxc model.onnx -o model.plan\n"
+                          "  rlxc model.onnx -o model.plan --dim batch=1 --dim sequence=1..512");
+  CompilerRequest request;
+  compiler::CompileOptions& options = request.options;
+  commandLine.add(
+      {.names = "MODEL", .help = "An .onnx file, or ONNX text (.onnxtxt)", .required = true},
+      request.model);
+  commandLine.add({.names = "-o", .value = "PLAN", .help = "The file to write", .required = true},
+                  request.plan);
+  commandLine.add({.names = "--target", .value = "cpu|cuda", .help = "Where it runs (default cpu)"},
+                  [&](const std::string& target) {
+                    if (target != "cpu" && target != "cuda") {
+                      throw UsageError(fmt::format("\"{}\" is neither cpu nor cuda", target));
+                    }
+                    request.target = target;
+                  });
+  addSignatureOptions(commandLine, request);
+  commandLine.add(
+      {.names = "-O",
+       .value = "LEVEL",
+       .help = "-O0 makes no optional rewrite; -O1 to -O3 make all"},
+      [&](const std::string& level) { options.optimize = parseInteger(level, 0, 3) > 0; });
+  commandLine.add({.names = "--unroll",
+                   .value = "N",
+                   .help = fmt::format("Unroll loops of up to N trips where it pays (default {})",
+                                       options.unrollTrips)},
+                  [&](const std::string& trips) {
+                    options.unrollTrips =
+                        static_cast<int>(parseInteger(trips, 0, std::numeric_limits<int>::max()));
+                  });
+  bool noWinograd = false;
+  commandLine.addFlag("--no-winograd", "Compute every convolution directly", noWinograd);
+  commandLine.addFlag("--print-ir", "Print the final IR on standard output", request.printIr);
+  commandLine.addFlag("--verify-ir", "Verify the IR after every pass", options.verifyEachPass);
+  commandLine.addFlag("--timings", "Show the time that each step took", request.timings);
+  if (!commandLine.parse(argumentCount, arguments)) return std::nullopt;
+  options.winograd = !noWinograd;
+  return request;
+}
+
+}  // namespace rlx::tools

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "compiler/compile.h"
+
+namespace rlx::tools {
+
+/// What rlxc's command line asks for.
+struct CompilerRequest {
+  std::string model;
+  std::string plan;
+  std::string target = "cpu";
+  std::map<std::string, std::string> constantFiles;
+  bool printIr = false;
+  bool timings = false;
+  compiler::CompileOptions options;  ///< Without its constants and its reporter.
+};
+
+/// Nothing where the help or the version was all that was asked for.
+std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
+                                                    const char* const* arguments);
+
+}  // namespace rlx::tools
