@@ -202,6 +202,9 @@ Dim clamp(Dim value, Dim lowest, Dim highest) {
 Dim broadcastOf(Dim a, Dim b) {
   if (a == b || b == 1) return a;
   if (a == 1) return b;
+  // An extent is never negative, whatever its range says.
+  if (maxOf(a, 0) == b) return a;
+  if (maxOf(b, 0) == a) return b;
   if (comesFirst(a, b)) std::swap(a, b);
   const auto isNeverOne = [](Dim dim) { return dim.range().lower > 1 || dim.range().upper < 1; };
   if (isNeverOne(a)) return a;

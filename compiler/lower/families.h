@@ -12,7 +12,9 @@ bool lowerDense(const Node& node, Lowering& lowering);
 bool lowerElementwise(const Node& node, Lowering& lowering);
 bool lowerIndexing(const Node& node, Lowering& lowering);
 bool lowerOrdering(const Node& node, Lowering& lowering);
+bool lowerQuantized(const Node& node, Lowering& lowering);
 bool lowerRandom(const Node& node, Lowering& lowering);
 bool lowerReduction(const Node& node, Lowering& lowering);
+bool lowerTrees(const Node& node, Lowering& lowering);
 
 }  // namespace rlx::compiler

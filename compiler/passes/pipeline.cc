@@ -6,6 +6,10 @@
 #include "compiler/error.h"
 #include "compiler/passes/fuse_elementwise.h"
 #include "compiler/passes/fuse_epilogues.h"
+#include "compiler/passes/merge_projections.h"
+#include "compiler/passes/recognize_attention.h"
+#include "compiler/passes/recognize_functions.h"
+#include "compiler/passes/recognize_quantized.h"
 #include "compiler/passes/rewriter.h"
 #include "compiler/passes/sink_transposes.h"
 #include "compiler/passes/split_reductions.h"
@@ -20,7 +24,11 @@ struct Pass {
 };
 
 constexpr std::array kPasses = {
+    Pass{"recognize functions", recognizeFunctions},
+    Pass{"recognize attention", recognizeAttention},
     Pass{"sink transposes", sinkTransposes},
+    Pass{"recognize quantized", recognizeQuantized},
+    Pass{"merge projections", mergeProjections},
     Pass{"split reductions", splitReductions, true},
     Pass{"fuse epilogues", fuseEpilogues},
     Pass{"fuse elementwise", fuseElementwise},

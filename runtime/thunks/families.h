@@ -15,8 +15,10 @@ std::unique_ptr<Thunk> makeDenseThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeElementwiseThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeIndexingThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeOrderingThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeQuantizedThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeRandomThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeReductionThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeTreesThunk(const fb::Thunk& thunk, Loader& loader);
 
 /// Asks each family in turn.
 std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader);
