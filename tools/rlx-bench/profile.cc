@@ -23,12 +23,14 @@ void recordEvent(void* totals, const rlx_thunk_event* event) {
        .bytes = static_cast<double>(event->bytes)});
 }
 
-void subtractNestedTime(std::vector<ThunkCost>& thunks) {
+void subtractNestedWork(std::vector<ThunkCost>& thunks) {
   std::vector<Cost*> enclosing;
   for (ThunkCost& entry : thunks) {
     enclosing.resize(std::min(enclosing.size(), entry.thunk.depth));
     if (!enclosing.empty()) {
-      enclosing.back()->seconds = std::max(0.0, enclosing.back()->seconds - entry.cost.seconds);
+      Cost& control = *enclosing.back();
+      control.seconds = std::max(0.0, control.seconds - entry.cost.seconds);
+      control.bytes = 0;  // It is the nested thunks that touch its operands.
     }
     enclosing.push_back(&entry.cost);
   }
@@ -67,7 +69,7 @@ Profile profileRuns(Session& session, double seconds) {
     profile.thunks.push_back({.index = index, .thunk = thunks[index]});
     add(profile.thunks.back().cost, totals[index], 1 / runs);
   }
-  subtractNestedTime(profile.thunks);
+  subtractNestedWork(profile.thunks);
   profile.kinds = sumByKind(profile.thunks);
   for (const KindCost& kind : profile.kinds) profile.seconds += kind.cost.seconds;
   return profile;
