@@ -240,7 +240,7 @@ HWY_INLINE V erf(D d, V x) {
 }
 
 /// x / 2 * (1 + erf(x / sqrt(2))). As with that formula in float32, the error for negative x is
-/// absolute: under 2e-7.
+/// absolute: under 2.4e-7.
 template <class D, class V>
 HWY_INLINE V gelu(D d, V x) {
   // max(x, 0) - |x| P(Z > |x|), with the normal tail's log2 fitted on [0, 6].
