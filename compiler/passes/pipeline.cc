@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/passes/cancel_transposes.h"
 #include "compiler/passes/fuse_elementwise.h"
 #include "compiler/passes/fuse_epilogues.h"
 #include "compiler/passes/merge_projections.h"
@@ -26,6 +27,7 @@ struct Pass {
 constexpr std::array kPasses = {
     Pass{"recognize functions", recognizeFunctions},
     Pass{"recognize attention", recognizeAttention},
+    Pass{"cancel transposes", cancelTransposes},
     Pass{"sink transposes", sinkTransposes},
     Pass{"recognize quantized", recognizeQuantized},
     Pass{"merge projections", mergeProjections},

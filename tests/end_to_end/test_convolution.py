@@ -26,18 +26,33 @@ def batch_statistics(channels):
         ("Conv", (1, 8, 9, 9), (5, 8, 1, 1), "strides = [2, 1]"),
         ("Conv", (2, 4, 31), (6, 2, 3), "group = 2, dilations = [3], pads = [4, 0]"),
         ("Conv", (1, 2, 5, 6, 7), (3, 2, 2, 3, 2), 'auto_pad = "SAME_UPPER"'),
-        ("Conv", (1, 19, 8, 9), (19, 1, 3, 3), 'group = 19, strides = [2, 2], auto_pad = "SAME_LOWER"'),
+        (
+            "Conv",
+            (1, 19, 8, 9),
+            (19, 1, 3, 3),
+            'group = 19, strides = [2, 2], auto_pad = "SAME_LOWER"',
+        ),
         ("Conv", (1, 4, 8, 9), (8, 1, 3, 3), 'group = 4, auto_pad = "VALID"'),
         ("Conv", (2, 32, 14, 13), (40, 32, 3, 3), "pads = [1, 0, 1, 2]"),
         ("ConvTranspose", (2, 3, 4, 5), (3, 4, 2, 2), "strides = [2, 2]"),
         ("ConvTranspose", (1, 4, 9), (4, 3, 16), "strides = [8], pads = [4, 4]"),
-        ("ConvTranspose", (1, 4, 5, 4), (4, 3, 3, 3), "group = 2, strides = [3, 2], pads = [1, 2, 1, 0], output_padding = [2, 1]"),
-        ("ConvTranspose", (1, 2, 4, 5), (2, 2, 3, 2), "strides = [1, 3], dilations = [2, 2], pads = [5, 4, 0, 1]"),
+        (
+            "ConvTranspose",
+            (1, 4, 5, 4),
+            (4, 3, 3, 3),
+            "group = 2, strides = [3, 2], pads = [1, 2, 1, 0], output_padding = [2, 1]",
+        ),
+        (
+            "ConvTranspose",
+            (1, 2, 4, 5),
+            (2, 2, 3, 2),
+            "strides = [1, 3], dilations = [2, 2], pads = [5, 4, 0, 1]",
+        ),
         ("ConvTranspose", (1, 2, 3, 3), (2, 2, 3, 3), 'strides = [2, 2], auto_pad = "SAME_UPPER"'),
         ("ConvTranspose", (1, 2, 3, 3), (2, 2, 3, 3), "strides = [3, 2], output_shape = [10, 6]"),
         ("ConvTranspose", (1, 2, 3, 4, 2), (2, 3, 2, 3, 1), "strides = [2, 2, 2]"),
     ],
-)  # fmt: skip
+)
 def test_convolutions(rlx, operator, shape, filters, attributes):
     groups = 2 if "group = 2" in attributes else 1
     outputs = filters[0] if operator == "Conv" else filters[1] * groups
@@ -95,17 +110,23 @@ def test_a_window_larger_than_the_input_is_refused(rlx):
         ("MaxPool<kernel_shape = [2, 3], strides = [2, 2], ceil_mode = 1, dilations = [2, 1]>", 2),
         ('MaxPool<kernel_shape = [2], auto_pad = "SAME_LOWER">', 1),
         ("AveragePool<kernel_shape = [3, 2, 2], pads = [1, 0, 1, 1, 1, 0]>", 3),
-        ("AveragePool<kernel_shape = [3], strides = [3], pads = [1, 1], ceil_mode = 1, count_include_pad = 1>", 1),
+        (
+            "AveragePool<kernel_shape = [3], strides = [3], pads = [1, 1], "
+            "ceil_mode = 1, count_include_pad = 1>",
+            1,
+        ),
         ("LpPool<kernel_shape = [2, 2], p = 3>", 2),
         ("GlobalAveragePool", 2),
         ("GlobalMaxPool", 3),
         ("GlobalLpPool", 1),
         ("LRN<size = 3, alpha = 0.5, bias = 2.0>", 2),
     ],
-)  # fmt: skip
+)
 def test_pooling(rlx, node, rank):
     model = f"g ({image(rank, 11)}) => (float[] y) {{ y = {node}(x) }}"
-    rlx.check(model, *({"x": normal(2, 11, *extents[-rank:])} for extents in [(5, 8, 9), (4, 7, 6)]))
+    rlx.check(
+        model, *({"x": normal(2, 11, *extents[-rank:])} for extents in [(5, 8, 9), (4, 7, 6)])
+    )
 
 
 @pytest.mark.parametrize("order", [0, 1])
@@ -131,3 +152,14 @@ def test_max_unpool_puts_the_maxima_back(rlx):
         maxima, places = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)
         y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(maxima, places) }"""
     rlx.check(model, {"x": normal(3, 2, 4, 6)})
+
+
+@pytest.mark.parametrize(("order", "transposes"), [("0, 2, 1", 1), ("2, 1, 0", None)])
+def test_patches_become_tokens_without_a_transpose(rlx, order, transposes):
+    text = f"""g (float[N,3,8,8] x) => (float[] y) <int64[3] shape = {{0, 5, -1}}> {{
+        patches = Conv<strides = [4, 4]>(x, w)
+        flat = Reshape(patches, shape)
+        y = Transpose<perm = [{order}]>(flat) }}"""
+    model = parse(text, w=normal(5, 3, 4, 4))
+    rlx.check(model, {"x": normal(2, 3, 8, 8)}, atol=1e-4)
+    assert transposes in (None, rlx.print_ir(model).count("transpose<"))
