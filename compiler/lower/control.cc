@@ -3,6 +3,7 @@
 
 #include "compiler/lower/families.h"
 #include "compiler/lower/loop.h"
+#include "compiler/lower/recurrence.h"
 
 namespace rlx::compiler {
 namespace {
@@ -75,7 +76,9 @@ bool lowerControl(const Node& node, Lowering& lowering) {
   if (const auto* choice = node.as<Case>()) {
     lowerCase(node, *choice, lowering);
   } else if (const auto* loop = node.as<Loop>()) {
-    lowerLoop(node, *loop, lowering);
+    const std::optional<BoundProgram> body =
+        lowering.options().optimize ? recurrenceOf(node) : std::nullopt;
+    body ? lowerRecurrence(node, *body, lowering) : lowerLoop(node, *loop, lowering);
   } else {
     return false;
   }

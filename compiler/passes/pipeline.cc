@@ -4,16 +4,20 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/passes/batch_loop_steps.h"
 #include "compiler/passes/cancel_transposes.h"
 #include "compiler/passes/fuse_elementwise.h"
 #include "compiler/passes/fuse_epilogues.h"
+#include "compiler/passes/hoist_invariants.h"
 #include "compiler/passes/merge_projections.h"
+#include "compiler/passes/prune_loops.h"
 #include "compiler/passes/recognize_attention.h"
 #include "compiler/passes/recognize_functions.h"
 #include "compiler/passes/recognize_quantized.h"
 #include "compiler/passes/rewriter.h"
 #include "compiler/passes/sink_transposes.h"
 #include "compiler/passes/split_reductions.h"
+#include "compiler/passes/unroll_loops.h"
 
 namespace rlx::compiler {
 namespace {
@@ -28,6 +32,10 @@ constexpr std::array kPasses = {
     Pass{"recognize functions", recognizeFunctions},
     Pass{"recognize attention", recognizeAttention},
     Pass{"cancel transposes", cancelTransposes},
+    Pass{"prune loops", pruneLoops},
+    Pass{"hoist invariants", hoistInvariants},
+    Pass{"unroll loops", unrollLoops},
+    Pass{"batch loop steps", batchLoopSteps},
     Pass{"sink transposes", sinkTransposes},
     Pass{"recognize quantized", recognizeQuantized},
     Pass{"merge projections", mergeProjections},

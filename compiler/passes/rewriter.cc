@@ -79,12 +79,16 @@ void Rewriter::copy(const Node& node) {
   replace(node.results, builder_.addNode(node.op, mapped(node.operands), std::move(regions)));
 }
 
-Values Rewriter::inlineRegion(const Region& region, const Values& arguments) {
-  replace(region.parameters, arguments);
+void Rewriter::rewriteNodes(const Region& region) {
   for (const auto& node : region.nodes) {
     builder_.setOrigin(node->origin);
     if (!rule_(*this, *node)) copy(*node);
   }
+}
+
+Values Rewriter::inlineRegion(const Region& region, const Values& arguments) {
+  replace(region.parameters, arguments);
+  rewriteNodes(region);
   return mapped(region.results);
 }
 

@@ -52,8 +52,10 @@ class Rewriter {
 
   /// Adds the node again, with its operands mapped and its regions rewritten.
   void copy(const Node& node);
-  /// Rewrites an old region's nodes into the current one, and returns its results. It may be done
-  /// more than once for a region that defines no symbols.
+  /// Rewrites the nodes of an old region, whose parameters have been replaced, into the current
+  /// one. It may be done more than once for a region that defines no symbols.
+  void rewriteNodes(const Region& region);
+  /// Replaces its parameters, rewrites its nodes and returns its results.
   Values inlineRegion(const Region& region, const Values& arguments);
 
  private:
