@@ -108,5 +108,6 @@ def test_draws_depend_on_the_seed_alone(rlx):
 def test_a_node_seed_changes_its_draws(rlx, seed):
     model = "g (float[N, 50] x) => (int64[N] y) {{ y = ai.rlx.Sample{}(x) }}"
     inputs = {"x": np.zeros((200, 50), np.float32)}
-    plain, seeded = (rlx.compile(model.format(a)).run(inputs)["y"] for a in ["", f"<seed = {seed}>"])
+    plain = rlx.compile(model.format("")).run(inputs)["y"]
+    seeded = rlx.compile(model.format(f"<seed = {seed}>")).run(inputs)["y"]
     assert (plain == seeded).mean() < 0.2

@@ -27,6 +27,9 @@ using VectorOf = hn::Vec<TagOf<T>>;
 template <typename T>
 inline constexpr int64_t kLanesOf = hn::MaxLanes(TagOf<T>());
 
+template <typename T>
+inline constexpr int64_t kCacheLineOf = 64 / sizeof(T);
+
 /// Stands for a count of lanes where a loop body is given a whole vector.
 struct AllLanes {};
 

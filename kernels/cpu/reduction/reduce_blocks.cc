@@ -31,7 +31,7 @@ HWY_INLINE VectorOf<T> loadTerm(const T* source, Count count) {
 }
 
 template <typename Operation, Term kTerm, typename T>
-void reduceRows(const void* source, void* target, const ReduceBlock& block) {
+HWY_NOINLINE void reduceRows(const void* source, void* target, const ReduceBlock& block) {
   const auto* x = static_cast<const T*>(source);
   auto* y = static_cast<T*>(target);
   const int64_t length = block.length;
@@ -43,6 +43,67 @@ void reduceRows(const void* source, void* target, const ReduceBlock& block) {
     } else {
       y[row] = foldSpan<Operation, T>(0, length, term);
     }
+  }
+}
+
+/// One core reads memory about a quarter faster as this many sequential streams than as one.
+constexpr int64_t kStreams = 4;
+
+/// Reduces kStreams runs of `length`, which start `spacing` apart, in step.
+template <typename Operation, Term kTerm>
+HWY_NOINLINE std::array<double, kStreams> foldStreams(const float* x, int64_t spacing,
+                                                      int64_t length) {
+  constexpr bool kIsSum = std::is_same_v<Operation, AddOperation>;
+  const int64_t span = kIsSum ? kSerialTerms * kLanesOf<float> : length;
+  const auto identity = identityOf<Operation, float>();
+  std::array<double, kStreams> results{};
+  for (int64_t begin = 0; begin < length; begin += span) {
+    std::array totals{identity, identity, identity, identity};
+    forEachVector<float>(std::min(span, length - begin), [&](int64_t index, auto count) HWY_ATTR {
+#pragma GCC unroll 4
+      for (int64_t stream = 0; stream < kStreams; ++stream) {
+        const auto term = loadTerm<kTerm>(x + stream * spacing + begin + index, count);
+        totals[stream] = Operation::combine(totals[stream], fillAfter(term, count, identity));
+      }
+    });
+#pragma GCC unroll 4
+    for (int64_t stream = 0; stream < kStreams; ++stream) {
+      const double total = foldLanes<Operation>(totals[stream]);
+      results[stream] = kIsSum ? results[stream] + total : total;
+    }
+  }
+  return results;
+}
+
+/// For a block that is likely to come from memory. The streams are quarters of the rows, and then
+/// quarters of each row that is left over.
+template <typename Operation, Term kTerm>
+void reduceStreamedRows(const void* source, void* target, const ReduceBlock& block) {
+  const auto* x = static_cast<const float*>(source);
+  auto* y = static_cast<float*>(target);
+  const int64_t length = block.length;
+  const int64_t rowsEach = block.outer / kStreams;
+  for (int64_t row = 0; row < rowsEach; ++row) {
+    const auto results = foldStreams<Operation, kTerm>(x + row * length, rowsEach * length, length);
+    for (int64_t stream = 0; stream < kStreams; ++stream) {
+      y[stream * rowsEach + row] = static_cast<float>(results[stream]);
+    }
+  }
+  const int64_t quarter = length / kStreams & -kLanesOf<float>;
+  const int64_t covered = kStreams * quarter;
+  for (int64_t row = kStreams * rowsEach; row < block.outer; ++row) {
+    const float* start = x + row * length;
+    float rest = Operation::template kIdentity<float>;
+    if (covered < length) {
+      reduceRows<Operation, kTerm, float>(start + covered, &rest, {.length = length - covered});
+    }
+    double total = rest;
+    if (quarter > 0) {
+      for (const double part : foldStreams<Operation, kTerm>(start, quarter, quarter)) {
+        total = combineScalars<Operation>(total, part);
+      }
+    }
+    y[row] = static_cast<float>(total);
   }
 }
 
@@ -132,6 +193,7 @@ ReduceBlockFunction forShape(const ReduceBlock& block) {
     const bool isTuple = block.length >= 2 && block.length <= 4;
     if (isTuple && block.outer >= kLanesOf<T>) return reduceTuples<Operation, kTerm>;
     if (block.length <= 4 * kLanesOf<T>) return reduceShortRows<Operation, kTerm, T>;
+    if (block.outer * block.length > kTaskElements / 4) return reduceStreamedRows<Operation, kTerm>;
   }
   return reduceRows<Operation, kTerm, T>;
 }

@@ -117,9 +117,9 @@ HWY_NOINLINE void exponentiateRuns(const T* x, T* y, int64_t length, int64_t ahe
     sums[way] = splat<T>(0);
   });
   forEachVector<T>(length, [&](int64_t index, auto count) HWY_ATTR {
-    for (size_t byte = 0; byte < kCount * sizeof(VectorOf<T>); byte += 64) {
-      __builtin_prefetch(x + ahead + index * kCount + byte / sizeof(T));
-      __builtin_prefetch(y + ahead + index * kCount + byte / sizeof(T));
+    for (size_t line = 0; line < kCount * kLanesOf<T>; line += kCacheLineOf<T>) {
+      __builtin_prefetch(x + ahead + index * kCount + line);
+      __builtin_prefetch(y + ahead + index * kCount + line);
     }
     const auto powers = keepAndExponentiate<kLogarithm, kCount>(
         x + index, y + index, length, count, [&](int64_t way) HWY_ATTR { return greatest[way]; });
@@ -235,9 +235,9 @@ HWY_INLINE void exponentiateAcross(const T* x, T* kept, int64_t width, const T* 
                                    std::array<const T*, 2> upcoming) {
   constexpr int64_t kLanes = kLanesOf<T>;
   const auto step = [&]<size_t kCount>(int64_t index, auto count) HWY_ATTR {
-    for (size_t byte = 0; byte < kCount * sizeof(VectorOf<T>); byte += 64) {
-      __builtin_prefetch(upcoming[0] + index + byte / sizeof(T), 0, 2);
-      __builtin_prefetch(upcoming[1] + index + byte / sizeof(T), 0, 2);
+    for (size_t line = 0; line < kCount * kLanesOf<T>; line += kCacheLineOf<T>) {
+      __builtin_prefetch(upcoming[0] + index + line, 0, 2);
+      __builtin_prefetch(upcoming[1] + index + line, 0, 2);
     }
     const auto powers = keepAndExponentiate<kLogarithm, kCount>(
         x + index, kept + index, kLanes, count,

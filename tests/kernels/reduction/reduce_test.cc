@@ -70,7 +70,7 @@ TEST_CASE("other types are reduced in their compute type") {
 }
 
 TEST_CASE("a NaN anywhere reaches the maximum and the minimum") {
-  for (const AxisShape shape : {AxisShape{75, 75, 1}, {11, 11, 1}, {1, 19, 19}}) {
+  for (const AxisShape shape : {AxisShape{75, 75, 1}, {151, 151, 1}, {11, 11, 1}, {1, 19, 19}}) {
     Numbers x = randomNumbers(Float32, countOf(shape), -1, 1);
     for (int64_t index = 0; index < shape.axis; ++index) x[index * (shape.axis + 1)] = kNan;
     for (const ElementType type : {Float32, Float64}) {
