@@ -78,7 +78,16 @@ enum class Signature : uint8_t {
   ROW(Softplus, "softplus", 1, Float)                                                          \
   ROW(Silu, "silu", 1, Float)          /* x * sigmoid(x) */                                    \
   ROW(Gelu, "gelu", 1, Float)          /* x / 2 * (1 + erf(x / sqrt(2))) */                    \
-  ROW(GeluTanh, "gelu_tanh", 1, Float) /* ONNX Gelu<approximate = "tanh"> */
+  ROW(GeluTanh, "gelu_tanh", 1, Float) /* ONNX Gelu<approximate = "tanh"> */                   \
+  ROW(Atan2, "atan2", 2, Float)        /* of (y, x) */                                         \
+  ROW(Hypot, "hypot", 2, Float)                                                                \
+  ROW(Cbrt, "cbrt", 1, Float)                                                                  \
+  ROW(Erfc, "erfc", 1, Float)                                                                  \
+  ROW(ErfInv, "erf_inv", 1, Float)                                                             \
+  ROW(Fma, "fma", 3, Float)                            /* a * b + c, rounded once */           \
+  ROW(LeadingZeros, "leading_zeros", 1, Integer)       /* within the type's own width */       \
+  ROW(PopulationCount, "population_count", 1, Integer) /* within the type's own width */       \
+  ROW(ShiftRightArithmetic, "shift_right_arithmetic", 2, Integer) /* logical if unsigned */
 
 enum class Function : uint8_t {
 #define RLX_ENUMERATOR(enumerator, name, arity, signature) enumerator,

@@ -7,6 +7,7 @@
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/onnx/dim_lists.h"
 #include "compiler/onnx/registry.h"
 
 namespace rlx::compiler {
@@ -65,6 +66,46 @@ Value importBernoulli(const OnnxNode& node, Builder& b) {
               node.elementType("dtype", chance.element()));
 }
 
+/// floor((largest + 1) * u), all in uint64, for a fraction u whose digits in base 2^32 are the rows
+/// of `digits`, least significant first.
+Value scaleFraction(Builder& b, Value digits, Value largest) {
+  const auto number = [&](int64_t value) { return dimScalar(b, value, ElementType::Uint64); };
+  const auto upper = [&](Value x) {
+    return applyFunction(b, Function::ShiftRight, {x, number(32)});
+  };
+  const auto lower = [&](Value x) {
+    return applyFunction(b, Function::And, {x, number(0xFFFFFFFF)});
+  };
+  Value scaled = number(0);
+  for (int64_t position = 0; position < digits.dim(0).constant(); ++position) {
+    const Value digit = sliceAxis(b, digits, 0, position, 1);
+    const Value low = add(b, multiply(b, add(b, lower(largest), number(1)), digit), lower(scaled));
+    scaled = add(b, add(b, multiply(b, upper(largest), digit), upper(scaled)), upper(low));
+  }
+  return scaled;
+}
+
+Value importRandomInteger(const OnnxNode& node, Builder& b) {
+  Shape shape = inputDims(node, b, 0);
+  for (Dim& extent : shape) extent = asExtent(b, extent);
+  const Value low = scalarInput(node, b, 1);
+  const Value high = scalarInput(node, b, 2);
+  if (!isInteger(low.element())) fail("its bounds are {}, not integers", nameOf(low.element()));
+  const bool includesHigh = node.flag("endpoint");
+  const Value hasValues =
+      applyFunction(b, includesHigh ? Function::LessOrEqual : Function::Less, {low, high});
+  b.require(isEqual(readDims(b, hasValues).front(), 1), "no integer lies between low and high");
+
+  // With a digit more than the result has, no value is likelier than another by over 2^-32.
+  const int64_t digitCount = traitsOf(low.element()).bits > 32 ? 3 : 2;
+  const Value units = draw(node, b, false, {ElementType::Float64, {digitCount, product(shape)}});
+  const auto asWord = [&](Value x) { return cast(b, x, ElementType::Uint64); };
+  Value largest = subtract(b, asWord(high), asWord(low));
+  if (!includesHigh) largest = subtract(b, largest, scalarLike(b, 1, largest));
+  const Value offsets = scaleFraction(b, asWord(stretch(b, units, 0x1p32, 0)), largest);
+  return reshape(b, cast(b, add(b, offsets, asWord(low)), low.element()), shape);
+}
+
 Value importMultinomial(const OnnxNode& node, Builder& b) {
   const Value one = scalar(b, 1, ElementType::Float32);
   const Value classes = b.add(Sample{streamOf(node), node.integer("sample_size", 1)},
@@ -97,6 +138,7 @@ OperatorTable randomOperators() {
       {kOnnxDomain, "RandomNormalLike", importRandomLike<normal>},
       {kOnnxDomain, "RandomUniform", importRandom<uniform>},
       {kOnnxDomain, "RandomUniformLike", importRandomLike<uniform>},
+      {kRlxDomain, "RandomInteger", importRandomInteger},
       {kRlxDomain, "Sample", importSample},
   };
 }

@@ -1,6 +1,8 @@
 // The steps that are built once, for every instruction set.
+#include <bit>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <numbers>
 #include <type_traits>
 #include <utility>
@@ -119,7 +121,11 @@ StepFunction findUnsignedStep(Function function) {
     case Xor: return stepOf<T, T>([](T a, T b) { return a ^ b; });
     case Not: return stepOf<T>([](T x) { return ~x; });
     case ShiftLeft: return stepOf<T, T>([](T a, T b) { return b < kWidth ? a << b : 0; });
-    case ShiftRight: return stepOf<T, T>([](T a, T b) { return b < kWidth ? a >> b : 0; });
+    case ShiftRight:
+    case ShiftRightArithmetic:
+      return stepOf<T, T>([](T a, T b) { return b < kWidth ? a >> b : 0; });
+    case LeadingZeros: return stepOf<T>([](T x) -> T { return std::countl_zero(x); });
+    case PopulationCount: return stepOf<T>([](T x) -> T { return std::popcount(x); });
     default: return findComparison<T>(function);
   }
 }
@@ -142,6 +148,8 @@ StepFunction findSignedStep(Function function) {
         return x < 0 ? 0 - bits : bits;
       });
     case Sign: return stepOf<T>([](T x) { return std::clamp<T>(x, -1, 1); });
+    case ShiftRightArithmetic:
+      return stepOf<T, uint64_t>([](T a, uint64_t b) { return a >> std::min<uint64_t>(b, 63); });
     default: break;
   }
   const StepFunction comparison = findComparison<T>(function);
@@ -156,6 +164,24 @@ double sigmoid(double x) {
 double geluTanh(double x) {
   constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   return x * sigmoid(kScale * (x + 0.044715 * x * x * x));
+}
+
+/// Winitzki's formula is good to 2e-3, and each of Halley's steps then triples the digits.
+double inverseErf(double x) {
+  const double size = std::fabs(x);
+  if (size == 1) return x * std::numeric_limits<double>::infinity();
+  constexpr double kShape = 0.147;
+  const double logarithm = std::log1p(-size) + std::log1p(size);
+  const double middle = 2 * std::numbers::inv_pi / kShape + logarithm / 2;
+  const double spread = std::fabs(logarithm) / kShape;
+  double y = std::sqrt(spread / (std::sqrt(middle * middle + spread) + middle));
+  for (int round = 0; round < 3; ++round) {
+    // Near 1, only the complement has the digits that tell one y from the next.
+    const double excess = size < 0.5 ? std::erf(y) - size : (1 - size) - std::erfc(y);
+    const double step = excess / (2 * std::numbers::inv_sqrtpi * std::exp(-y * y));
+    y -= step / (1 + y * step);
+  }
+  return std::copysign(y, x);
 }
 
 StepFunction findDoubleStep(Function function) {
@@ -201,7 +227,23 @@ StepFunction findDoubleStep(Function function) {
     case Silu: return stepOf<T>([](T x) { return x * sigmoid(x); });
     case Gelu: return stepOf<T>([](T x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); });
     case GeluTanh: return stepOf<T>([](T x) { return geluTanh(x); });
+    case Atan2: return stepOf<T, T>([](T y, T x) { return std::atan2(y, x); });
+    case Hypot: return stepOf<T, T>([](T a, T b) { return std::hypot(a, b); });
+    case Cbrt: return stepOf<T>([](T x) { return std::cbrt(x); });
+    case Erfc: return stepOf<T>([](T x) { return std::erfc(x); });
+    case ErfInv: return stepOf<T>([](T x) { return inverseErf(x); });
+    case Fma: return stepOf<T, T, T>([](T a, T b, T c) { return std::fma(a, b, c); });
     default: return findComparison<T>(function);
+  }
+}
+
+StepFunction findFloatStep(Function function) {
+  using T = float;
+  switch (function) {
+    case Power: return stepOf<T, T>([](T a, T b) { return std::pow(a, b); });
+    // By way of float64 it would round twice.
+    case Fma: return stepOf<T, T, T>([](T a, T b, T c) { return std::fma(a, b, c); });
+    default: return nullptr;
   }
 }
 
@@ -220,9 +262,7 @@ StepFunction findScalarStep(Function function, ElementType type) {
     case ElementType::Float64: return findDoubleStep(function);
     case ElementType::Int64: return findSignedStep(function);
     case ElementType::Uint64: return findUnsignedStep(function);
-    case ElementType::Float32:
-      if (function != Power) return nullptr;
-      return stepOf<float, float>([](float a, float b) { return std::pow(a, b); });
+    case ElementType::Float32: return findFloatStep(function);
     default: return nullptr;
   }
 }

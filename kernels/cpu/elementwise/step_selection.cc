@@ -112,6 +112,14 @@ class Selector {
     return compute(Power, {base, exponent});
   }
 
+  /// Widening copies an integer's sign into bits that must be neither shifted in nor counted.
+  int ownBits(int value) {
+    const ElementType type = node(value).type;
+    if (!isSignedInteger(type) || type == ElementType::Int64) return value;
+    const int mask = addConstant(ElementType::Int64, (uint64_t{1} << traitsOf(type).bits) - 1);
+    return compute(And, {value, mask});
+  }
+
   int translate(const Instruction& instruction) {
     const ElementType type = instruction.type;
     std::array<int, 3> operands{};
@@ -127,13 +135,12 @@ class Selector {
         if (type == ElementType::Bool) return compute(Xor, {operands[0], addConstant(type, 1)});
         break;
       case ShiftRight:
-        if (isSignedInteger(type) && type != ElementType::Int64) {
-          // Widening copies the sign into bits that a logical shift must not bring in.
-          const int mask =
-              addConstant(ElementType::Int64, (uint64_t{1} << traitsOf(type).bits) - 1);
-          operands[0] = compute(And, {operands[0], mask});
-        }
-        break;
+      case PopulationCount: operands[0] = ownBits(operands[0]); break;
+      case LeadingZeros: {
+        const int count = compute(LeadingZeros, {ownBits(operands[0])});
+        const int gained = addConstant(node(count).type, 64 - traitsOf(type).bits);
+        return cast(compute(Subtract, {count, gained}), type);
+      }
       default: break;
     }
     return cast(compute(instruction.function, operands), type);

@@ -1,0 +1,9 @@
+#include "compiler/onnx/registry.h"
+
+namespace rlx::compiler {
+
+OperatorTable algebraOperators() {
+  return {};
+}
+
+}  // namespace rlx::compiler

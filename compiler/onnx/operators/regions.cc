@@ -1,0 +1,9 @@
+#include "compiler/onnx/registry.h"
+
+namespace rlx::compiler {
+
+OperatorTable regionOperators() {
+  return {};
+}
+
+}  // namespace rlx::compiler
