@@ -6,6 +6,7 @@
 #include "compiler/error.h"
 #include "compiler/passes/batch_loop_steps.h"
 #include "compiler/passes/cancel_transposes.h"
+#include "compiler/passes/expand_quantization.h"
 #include "compiler/passes/fuse_elementwise.h"
 #include "compiler/passes/fuse_epilogues.h"
 #include "compiler/passes/hoist_invariants.h"
@@ -39,6 +40,7 @@ constexpr std::array kPasses = {
     Pass{"sink transposes", sinkTransposes},
     Pass{"recognize quantized", recognizeQuantized},
     Pass{"merge projections", mergeProjections},
+    Pass{"expand quantization", expandQuantization, true},
     Pass{"split reductions", splitReductions, true},
     Pass{"fuse epilogues", fuseEpilogues},
     Pass{"fuse elementwise", fuseElementwise},

@@ -1,0 +1,24 @@
+#include "compiler/passes/expand_quantization.h"
+
+#include "compiler/ir/ops/quantization.h"
+#include "compiler/passes/rewriter.h"
+
+namespace rlx::compiler {
+
+bool hasQuantizationSteps(const Graph& graph) {
+  bool found = false;
+  forEachNode(graph.body(), [&](const Node& node) { found = found || isQuantizationStep(node); });
+  return found;
+}
+
+Graph expandQuantization(Graph graph, const CompileOptions& /*options*/) {
+  if (!hasQuantizationSteps(graph)) return graph;
+  return Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
+    if (!isQuantizationStep(node)) return false;
+    rewriter.replace(node.results, expandQuantizationStep(rewriter.builder(), node,
+                                                          rewriter.mapped(node.operands)));
+    return true;
+  });
+}
+
+}  // namespace rlx::compiler
