@@ -14,6 +14,7 @@
 
 #include "compiler/ir/tensor.h"
 #include "compiler/lower/plan_image.h"
+#include "compiler/target.h"
 
 namespace rlx::compiler {
 
@@ -50,6 +51,8 @@ struct CompileOptions {
   int unrollTrips = 64;  ///< Loops of up to this many trips may be unrolled.
   bool winograd = true;
   bool verifyEachPass = false;
+  Target target = Target::Cpu;
+  CudaOptions cuda;
   Reporter reporter;
 };
 

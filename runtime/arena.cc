@@ -14,7 +14,7 @@ namespace rlx::runtime {
 namespace {
 
 /// Memory is committed in huge pages, though small arenas are not backed by them.
-constexpr int64_t kGranule = int64_t{2} << 20;
+constexpr int64_t kGranule = AddressSpace::kGranule;
 constexpr int64_t kHugePageThreshold = kGranule / 2;
 
 }  // namespace
@@ -41,6 +41,12 @@ Arena::Arena(std::span<std::byte> memory)
   }
   committedFront_ = capacity_;
   committedBack_ = capacity_;
+}
+
+Arena::Arena(AddressSpace& space) : space_(&space) {
+  const std::span<std::byte> addresses = space.reserve();
+  base_ = addresses.data();
+  capacity_ = std::ssize(addresses);
 }
 
 Arena::~Arena() {
@@ -77,11 +83,16 @@ std::byte* Arena::takeFromBack(int64_t bytes) {
 void Arena::requireRoom(int64_t bytes) const {
   if (bytes <= capacity_) return;
   fail(RLX_OUT_OF_MEMORY, "the run needs an arena of %" PRId64 " bytes, but %s %" PRId64, bytes,
-       mapping_ != nullptr ? "this machine has memory for" : "the one given has", capacity_);
+       mapping_ != nullptr ? "this machine has memory for"
+       : space_ != nullptr ? "the device has memory for"
+                           : "the one given has",
+       capacity_);
 }
 
 void Arena::commit(int64_t begin, int64_t end) {
-  if (mprotect(base_ + begin, end - begin, PROT_READ | PROT_WRITE) != 0) {
+  if (space_ != nullptr) {
+    space_->commit({base_ + begin, base_ + end});
+  } else if (mprotect(base_ + begin, end - begin, PROT_READ | PROT_WRITE) != 0) {
     fail(RLX_OUT_OF_MEMORY, "the system refused %" PRId64 " more bytes for the arena", end - begin);
   }
   ++growths_;

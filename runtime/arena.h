@@ -6,6 +6,19 @@
 
 namespace rlx::runtime {
 
+/// Addresses that get memory behind them on demand.
+class AddressSpace {
+ public:
+  /// What `commit` is given is aligned to this.
+  static constexpr int64_t kGranule = int64_t{2} << 20;
+
+  virtual ~AddressSpace() = default;
+  /// Called once. The addresses last as long as this object.
+  virtual std::span<std::byte> reserve() = 0;
+  /// Throws where the memory can't be had.
+  virtual void commit(std::span<std::byte> range) = 0;
+};
+
 /// A session's memory, which never moves. Stages lay their buffers and scratch out from the front;
 /// growable buffers are cut from the back. Neither end ever shrinks.
 class Arena {
@@ -14,6 +27,8 @@ class Arena {
   Arena();
   /// The caller's memory, aligned to kBufferAlignment.
   explicit Arena(std::span<std::byte> memory);
+  /// A device's memory. The space must outlive the arena.
+  explicit Arena(AddressSpace& space);
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
   ~Arena();
@@ -33,7 +48,8 @@ class Arena {
   void requireRoom(int64_t bytes) const;
   void commit(int64_t begin, int64_t end);
 
-  void* mapping_ = nullptr;  ///< Null for the caller's memory.
+  void* mapping_ = nullptr;  ///< Null for the caller's memory and a device's.
+  AddressSpace* space_ = nullptr;
   std::byte* base_ = nullptr;
   int64_t capacity_ = 0;
   int64_t front_ = 0;

@@ -4,12 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "runtime/arena.h"
 
 namespace rlx::runtime {
 
+class Device;
 class Plan;
 
 /// Stages are numbered in program order, so those that can see a buffer form a range.
@@ -38,12 +40,24 @@ struct Buffer {
 
 class Buffers {
  public:
+  /// Where buffers lie and thunks run.
+  struct Home {
+    Arena* arena;
+    Device* device = nullptr;  ///< Null for the host.
+  };
+
   /// Places the weights. Inputs and growable buffers start empty.
-  Buffers(const Plan& plan, Arena& arena);
+  Buffers(const Plan& plan, Home home);
 
   /// Throws for an unknown buffer. The reference stays valid.
   Buffer& at(uint32_t index);
-  Arena& arena() { return arena_; }
+  Arena& arena() const { return *home_.arena; }
+  Device* device() const { return home_.device; }
+  /// For the parts of a device plan that run on the host. Returns the home that it had.
+  Home exchangeHome(Home home) { return std::exchange(home_, home); }
+
+  /// Copies bytes between buffers, in order with the work of thunks.
+  void copy(std::byte* target, const std::byte* source, int64_t bytes) const;
 
   /// Makes a growable buffer at least this large, keeping its content. Memory that it leaves is
   /// not reused, so a window on it stays readable.
@@ -57,7 +71,7 @@ class Buffers {
   void moveTo(Buffer& buffer, int64_t capacity);
 
   std::vector<Buffer> buffers_;
-  Arena& arena_;
+  Home home_;
 };
 
 }  // namespace rlx::runtime

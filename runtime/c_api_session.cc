@@ -47,6 +47,8 @@ rlx_status rlx_session_create(const rlx_plan* plan, const rlx_session_options* o
     if (known.arena != nullptr) {
       settings.arena = std::span(static_cast<std::byte*>(known.arena), known.arena_size);
     }
+    settings.device = {known.device, known.stream};
+    settings.leavesOutputsOnDevice = known.outputs_on_device != 0;
     *session = new rlx_session{Session(given(plan, "plan").plan, settings)};
     (*session)->session.setSeed(known.seed);
   });
@@ -74,6 +76,14 @@ rlx_status rlx_session_prepare(rlx_session* session) {
 
 rlx_status rlx_session_run(rlx_session* session) {
   return guarded([&] { given(session, "session").session.run(); });
+}
+
+rlx_status rlx_session_enqueue(rlx_session* session) {
+  return guarded([&] { given(session, "session").session.enqueue(); });
+}
+
+rlx_status rlx_session_wait(rlx_session* session) {
+  return guarded([&] { given(session, "session").session.wait(); });
 }
 
 rlx_status rlx_session_output(const rlx_session* session, size_t index, rlx_tensor* tensor) {

@@ -1,7 +1,9 @@
 #include "runtime/executor.h"
 
+#include <cstring>
 #include <ctime>
 
+#include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/plan.h"
 
@@ -61,9 +63,17 @@ void Supervisor::throwIfStopped() {
   }
 }
 
-Executor::Executor(const Plan& source, Arena& arena)
+Executor::Executor(const Plan& source, Buffers::Home home)
     : plan(source),
       dims(source.expressions(), source.root().symbols()->size()),
-      buffers(source, arena) {}
+      buffers(source, home) {}
+
+void Executor::fetch(void* target, const std::byte* source, int64_t bytes) {
+  if (Device* device = buffers.device()) {
+    device->fetch(target, source, bytes, supervisor);
+  } else {
+    std::memcpy(target, source, bytes);
+  }
+}
 
 }  // namespace rlx::runtime

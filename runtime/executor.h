@@ -44,9 +44,21 @@ class Supervisor {
   void* profilerUser_ = nullptr;
 };
 
+struct Staging;
+
 /// The state of a session that thunks run against.
 struct Executor {
-  Executor(const Plan& source, Arena& arena);
+  Executor(const Plan& source, Buffers::Home home);
+
+  /// Gives the host a few bytes of a buffer. On a device it waits for all that is enqueued.
+  void fetch(void* target, const std::byte* source, int64_t bytes);
+  template <typename T>
+  T fetch(const std::byte* source) {
+    if (buffers.device() == nullptr) return *reinterpret_cast<const T*>(source);
+    T value;
+    fetch(&value, source, sizeof value);
+    return value;
+  }
 
   const Plan& plan;
   /// Its scratch is that of the running stage.
@@ -59,6 +71,9 @@ struct Executor {
   int64_t floor = 0;
   /// Changes when the caller offers other memory for an output.
   uint64_t offerEpoch = 0;
+  /// These two serve a device plan.
+  Staging* staging = nullptr;
+  bool isRecording = false;
 };
 
 }  // namespace rlx::runtime

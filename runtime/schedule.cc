@@ -44,7 +44,10 @@ Buffer& claimBuffer(Loader& loader, uint32_t index, StageRange scope) {
 }
 
 Stage::Stage(const fb::Stage& source, Loader& loader)
-    : source_(&source), number_(loader.stagesMade++), above_(buffersOf(*source.above(), loader)) {
+    : source_(&source),
+      number_(loader.stagesMade++),
+      above_(buffersOf(*source.above(), loader)),
+      isOnDevice_(loader.executor.buffers.device() != nullptr) {
   for (const uint32_t symbol : *source.symbols()) watched_.push_back({loader.symbol(symbol)});
   claimBuffers(loader);
   steps_.reserve(source.thunks()->size());
@@ -52,6 +55,7 @@ Stage::Stage(const fb::Stage& source, Loader& loader)
     const uint32_t number = loader.thunksMade++;
     steps_.push_back({makeThunk(*thunk, loader), number, thunk->origin()});
   }
+  if (isOnDevice_) listDeviceSteps(loader.executor);
 }
 
 void Stage::claimBuffers(Loader& loader) {
@@ -109,6 +113,10 @@ void Stage::bind(Executor& executor, uint64_t predecessor) {
     step.bytes = binder.operandBytes();
   }
   for (Watched& watched : watched_) watched.boundValue = executor.dims.symbol(watched.symbol);
+  boundSymbols_ = {};
+  for (uint32_t symbol = 0; isOnDevice_ && symbol < executor.dims.symbolCount(); ++symbol) {
+    boundSymbols_.add(executor.dims.symbol(symbol));
+  }
   boundPredecessor_ = predecessor;
   isBound_ = true;
 }
@@ -167,6 +175,7 @@ void Stage::runSupervised(const Step& step, Executor& executor) {
   }
   const int64_t start = Supervisor::nanosecondsNow();
   step.thunk->run(executor);
+  if (Device* device = executor.buffers.device()) device->wait(supervisor);
   supervisor.report(
       {step.number, start, Supervisor::nanosecondsNow() - start, step.flops, step.bytes});
 }

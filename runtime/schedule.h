@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/replay_cache.h"
 #include "runtime/thunk.h"
 
 namespace rlx::fb {
@@ -28,20 +29,15 @@ class Stage {
 
   /// It must have been entered.
   void run(Executor& executor) {
-    const Step* step = steps_.data();
-    try {
-      for (const Step* end = step + steps_.size(); step != end; ++step) {
-        if (executor.supervisor.needsAttention()) [[unlikely]] {
-          runSupervised(*step, executor);
-        } else {
-          step->thunk->run(executor);
-        }
-      }
-    } catch (Error& error) {
-      locate(error, *step, executor);
-      throw;
-    }
+    if (isOnDevice_) [[unlikely]]
+      return runOnDevice(executor);
+    runSteps(steps_, executor);
   }
+
+  /// Whether a run of it only enqueues work on a device, and depends on no symbol that a thunk of
+  /// the stage around it defines.
+  bool isRecordable() const;
+  size_t thunkCount() const { return steps_.size(); }
 
   uint32_t number() const { return number_; }
   /// Changes whenever it is bound.
@@ -57,6 +53,11 @@ class Stage {
     int64_t flops = 0;
     int64_t bytes = 0;
   };
+  /// What a stage on a device keeps for each step.
+  struct DeviceStep {
+    std::vector<const Buffer*> buffers;    ///< Those that it uses and that can move.
+    std::unique_ptr<ReplayCache> replays;  ///< Of the recordable steps from this one on.
+  };
   struct Placed {
     Buffer* buffer;
     uint32_t bytesExpression;
@@ -68,6 +69,27 @@ class Stage {
     uint32_t symbol;
     int64_t boundValue = 0;
   };
+
+  static void runSteps(std::span<const Step> steps, Executor& executor) {
+    const Step* step = steps.data();
+    try {
+      for (const Step* end = step + steps.size(); step != end; ++step) {
+        if (executor.supervisor.needsAttention()) [[unlikely]] {
+          runSupervised(*step, executor);
+        } else {
+          step->thunk->run(executor);
+        }
+      }
+    } catch (Error& error) {
+      locate(error, *step, executor);
+      throw;
+    }
+  }
+
+  // In schedule_on_device.cc.
+  void listDeviceSteps(Executor& executor);
+  void runOnDevice(Executor& executor);
+  void replaySteps(size_t begin, size_t end, Executor& executor);
 
   void claimBuffers(Loader& loader);
   bool isCurrent(const Executor& executor, uint64_t predecessor) const;
@@ -84,6 +106,10 @@ class Stage {
   std::vector<Placed> placed_;
   std::vector<const Buffer*> above_;
   std::vector<Watched> watched_;
+
+  bool isOnDevice_;
+  std::vector<DeviceStep> deviceSteps_;
+  Fingerprint boundSymbols_;
 
   bool isBound_ = false;
   uint64_t generation_ = 0;

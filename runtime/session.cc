@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cinttypes>
-#include <cstring>
 #include <limits>
 #include <string>
 #include <utility>
@@ -75,12 +74,18 @@ void requireIndex(size_t index, size_t count, const char* what) {
 Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
     : plan_(std::move(plan)),
       pool_(options.pool),
-      arena_(options.arena ? Arena(*options.arena) : Arena()),
-      executor_(*plan_, arena_),
+      device_(plan_->root().target() != fb::Target::Cpu ? options.openDevice(*plan_, options.device)
+                                                        : nullptr),
+      leavesOutputsOnDevice_(options.leavesOutputsOnDevice),
+      arena_(options.arena ? Arena(*options.arena)
+             : device_     ? Arena(*device_)
+                           : Arena()),
+      executor_(*plan_, {&arena_, device_.get()}),
       definers_(executor_.dims.symbolCount()) {
-  if (plan_->root().target() != fb::Target::Cpu) {
-    fail(RLX_UNAVAILABLE, "the plan is for CUDA, which this runtime can't run");
+  if (device_ && options.arena && device_->kindOf(options.arena->data()) != MemoryKind::Device) {
+    fail(RLX_INVALID_ARGUMENT, "the arena of a CUDA plan must be in the device's memory");
   }
+  executor_.staging = &staging_;
   executor_.cpu.isa = options.isa;
   if (pool_ && pool_->count() > 1) executor_.cpu.workers = pool_.get();
   Loader loader{executor_, randomCounters_};
@@ -89,7 +94,12 @@ Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
   for (const fb::Output* output : *plan_->root().outputs()) outputs_.push_back({output});
 }
 
+Session::~Session() {
+  if (device_) device_->abandon();
+}
+
 void Session::useDefault(Input& input) {
+  input.hostData = nullptr;
   Buffer& buffer = executor_.buffers.at(input.source->buffer());
   input.isSet = input.source->defaultValue() != nullptr;
   buffer.address = arena_.base();
@@ -114,6 +124,11 @@ void Session::setInput(size_t index, const rlx_tensor* tensor) {
     return;
   }
   const int64_t bytes = checkAgainst(*input.source, *tensor);
+  auto* address =
+      bytes > 0 ? static_cast<std::byte*>(const_cast<void*>(tensor->data)) : arena_.base();
+  const bool needsUpload = device_ && bytes > 0 && device_->kindOf(address) != MemoryKind::Device;
+  if (needsUpload) address = input.upload.reserve(*device_, MemoryKind::Device, bytes);
+  input.hostData = needsUpload ? tensor->data : nullptr;
   Buffer& buffer = executor_.buffers.at(input.source->buffer());
   if (!input.isSet || bytes != buffer.high ||
       !std::equal(tensor->shape, tensor->shape + tensor->rank, input.shape.begin())) {
@@ -121,8 +136,7 @@ void Session::setInput(size_t index, const rlx_tensor* tensor) {
     input.isSet = true;
     shapesChanged_ = true;
   }
-  buffer.address =
-      bytes > 0 ? static_cast<std::byte*>(const_cast<void*>(tensor->data)) : arena_.base();
+  buffer.address = address;
   buffer.high = bytes;
 }
 
@@ -135,10 +149,13 @@ void Session::setOutput(size_t index, std::span<std::byte> memory) {
          output.source->name()->c_str());
   }
   if (memory.data() == output.offered.data() && memory.size() == output.offered.size()) return;
+  if (device_ && !memory.empty()) output.offeredKind = device_->kindOf(memory.data());
   output.offered = memory;
   addressesChanged_ = true;
   if (output.source->ownsBuffer()) {
-    executor_.buffers.at(output.source->value()->buffer()).offered = memory;
+    const bool isReachable = !device_ || output.offeredKind == MemoryKind::Device;
+    executor_.buffers.at(output.source->value()->buffer()).offered =
+        isReachable ? memory : std::span<std::byte>();
     ++executor_.offerEpoch;
   }
 }
@@ -192,6 +209,7 @@ void Session::requireNoOverlap() {
 }
 
 void Session::settleInputs() {
+  if (device_) device_->activate();
   hasOutputShapes_ = false;
   if (shapesChanged_) {
     defineInputSymbols();
@@ -224,8 +242,39 @@ void Session::prepare() {
 }
 
 void Session::run() {
+  enqueue();
+  wait();
+}
+
+void Session::enqueue() {
   settleInputs();
   executor_.supervisor.startRun();
+  try {
+    runSchedule();
+  } catch (...) {
+    if (device_) device_->abandon();
+    throw;
+  }
+  isInFlight_ = device_ != nullptr;
+}
+
+void Session::wait() {
+  if (!std::exchange(isInFlight_, false)) return;
+  try {
+    device_->wait(executor_.supervisor);
+  } catch (...) {
+    hasOutputShapes_ = false;
+    device_->abandon();
+    throw;
+  }
+}
+
+void Session::runSchedule() {
+  for (const Input& input : inputs_) {
+    if (input.hostData == nullptr) continue;
+    const Buffer& buffer = executor_.buffers.at(input.source->buffer());
+    device_->copy(buffer.address, input.hostData, buffer.high);
+  }
   Schedule::Visit(*schedule_, executor_).runAll();
   bindOutputs();
   for (Output& output : outputs_) deliver(output);
@@ -233,14 +282,22 @@ void Session::run() {
 }
 
 void Session::deliver(Output& output) {
-  output.data = output.value.address.get();
+  const std::byte* source = output.value.address.get();
+  output.data = source;
+  if (device_ && output.offered.data() == nullptr && !leavesOutputsOnDevice_) {
+    std::byte* copy = output.download.reserve(*device_, MemoryKind::Pinned, output.value.bytes());
+    device_->copy(copy, source, output.value.bytes());
+    output.data = copy;
+  }
   if (output.offered.data() == nullptr || output.offered.data() == output.data) return;
   if (output.value.bytes() > std::ssize(output.offered)) {
     fail(RLX_OUT_OF_MEMORY, "output \"%s\" of shape %s needs %" PRId64 " bytes, but was given %zu",
          output.source->name()->c_str(), shapeText(output.value.extents()).c_str(),
          output.value.bytes(), output.offered.size());
   }
-  std::memmove(output.offered.data(), output.data, output.value.bytes());
+  // A copy to pageable memory blocks, where no cancellation would reach it.
+  if (device_ && output.offeredKind == MemoryKind::Pageable) device_->wait(executor_.supervisor);
+  executor_.buffers.copy(output.offered.data(), source, output.value.bytes());
   output.data = output.offered.data();
 }
 
@@ -257,6 +314,7 @@ rlx_tensor Session::output(size_t index) const {
 
 void Session::setSeed(uint64_t seed) {
   executor_.seed = seed;
+  if (device_) device_->setSeed(seed);
   for (auto& [stream, executions] : randomCounters_) executions = 0;
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/device.h"
 #include "runtime/plan.h"
 #include "runtime/schedule.h"
 #include "runtime/thread_pool.h"
@@ -19,14 +20,23 @@ class Session {
     std::shared_ptr<ThreadPool> pool;  ///< Null: one thread.
     cpu::Isa isa = cpu::bestIsa();
     std::optional<std::span<std::byte>> arena;
+    DeviceOptions device;
+    bool leavesOutputsOnDevice = false;
+    /// Makes the device of a device plan.
+    std::unique_ptr<Device> (*openDevice)(const Plan&, const DeviceOptions&) = openCudaDevice;
   };
 
   Session(std::shared_ptr<const Plan> plan, const Options& options);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
 
   void setInput(size_t index, const rlx_tensor* tensor);
   void setOutput(size_t index, std::span<std::byte> memory);
   void prepare();
   void run();
+  void enqueue();
+  void wait();
   rlx_tensor output(size_t index) const;
 
   void setSeed(uint64_t seed);
@@ -39,12 +49,16 @@ class Session {
     const fb::Input* source;
     bool isSet = false;
     AxisArray shape{};
+    const void* hostData = nullptr;  ///< Set where each run must copy it to `upload`.
+    DeviceBytes upload;
   };
   struct Output {
     const fb::Output* source;
     BoundOperand value;
     std::span<std::byte> offered;
     const void* data = nullptr;
+    MemoryKind offeredKind = MemoryKind::Pageable;
+    DeviceBytes download;
   };
 
   void useDefault(Input& input);
@@ -53,9 +67,13 @@ class Session {
   void settleInputs();
   void bindOutputs();
   void deliver(Output& output);
+  void runSchedule();
 
   std::shared_ptr<const Plan> plan_;
   std::shared_ptr<ThreadPool> pool_;
+  std::unique_ptr<Device> device_;  ///< Null for a CPU plan.
+  Staging staging_;
+  bool leavesOutputsOnDevice_;
   Arena arena_;
   Executor executor_;
   RandomCounters randomCounters_;
@@ -68,6 +86,7 @@ class Session {
   bool shapesChanged_ = true;
   bool addressesChanged_ = true;
   bool hasOutputShapes_ = false;
+  bool isInFlight_ = false;
   std::optional<uint64_t> outputsGeneration_;
 };
 

@@ -102,6 +102,8 @@ class Thunk {
   virtual void bind(Binder& binder) = 0;
   /// Reports bad data with `fail(RLX_RUN_FAILED, ...)`; the node's name is added to the message.
   virtual void run(Executor& executor) = 0;
+  /// Whether, as it is bound now, `run` does nothing but enqueue work on a device.
+  virtual bool isRecordable() const { return false; }
 };
 
 /// For each random stream, how often it has been executed since the seed was set.

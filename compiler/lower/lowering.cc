@@ -248,7 +248,7 @@ PlanImage Lowering::lowerGraph() {
     const View own = temporary(result.type());
     copy(std::exchange(view, own), own);
   }
-  return finish(graph_.info, inputs, outputs);
+  return finish(options_, graph_.info, inputs, outputs);
 }
 
 PlanImage lower(const Graph& graph, const CompileOptions& options) {

@@ -227,10 +227,8 @@ void PlanBuilder::emitThunk(fb::ThunkKind kind, flatbuffers::Offset<void> fields
     memory_[nested].parentThunk = memory_[index].thunkCount;
   }
   ++memory_[index].thunkCount;
-  const IndicesOffset reads = indices(uses.reads);
-  const IndicesOffset writes = indices(uses.writes);
   schedules_[index].back().thunks.push_back(
-      fb::CreateThunk(flatBuffer_, kind, fields, origin_, reads, writes));
+      {kind, fields, origin_, std::move(uses.reads), std::move(uses.writes)});
 }
 
 }  // namespace rlx::compiler

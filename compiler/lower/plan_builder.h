@@ -12,11 +12,14 @@
 
 #include "compiler/ir/graph.h"
 #include "compiler/lower/expression_table.h"
+#include "compiler/lower/plan_draft.h"
 #include "compiler/lower/plan_image.h"
 #include "compiler/lower/view.h"
 #include "compiler/memory/arena_layout.h"
 
 namespace rlx::compiler {
+
+struct CompileOptions;
 
 using OperandOffset = flatbuffers::Offset<fb::Operand>;
 using OperandsOffset = flatbuffers::Offset<flatbuffers::Vector<OperandOffset>>;
@@ -81,8 +84,8 @@ class PlanBuilder {
   bool isLocal(BufferId buffer) const { return buffers_[buffer].schedule == open_.back().index; }
 
   /// `inputs` are dense views of input buffers, and `outputs` are dense.
-  PlanImage finish(const ModelInfo& info, std::span<const View> inputs,
-                   std::span<const View> outputs);
+  PlanImage finish(const CompileOptions& options, const ModelInfo& info,
+                   std::span<const View> inputs, std::span<const View> outputs);
 
  private:
   struct BufferDraft {
@@ -93,11 +96,6 @@ class PlanBuilder {
     bool isUsed = false;
     uint32_t stage = 0;  ///< These two say where it stands in `memory_`, once it is used.
     uint32_t position = 0;
-  };
-  struct StageDraft {
-    std::vector<uint32_t> symbols;
-    std::vector<flatbuffers::Offset<fb::Check>> checks;
-    std::vector<flatbuffers::Offset<fb::Thunk>> thunks;
   };
   struct Uses {
     std::vector<BufferId> reads;
@@ -128,6 +126,8 @@ class PlanBuilder {
   std::vector<flatbuffers::Offset<fb::Output>> outputTables(const ModelInfo& info,
                                                             std::span<const View> outputs);
   void estimateSizes(std::span<const View> inputs);
+  flatbuffers::Offset<fb::DeviceCode> placeThunks(const CompileOptions& options);
+  flatbuffers::Offset<fb::Thunk> thunkTable(const ThunkDraft& thunk);
   flatbuffers::Offset<fb::Schedule> scheduleTable(size_t index);
 
   flatbuffers::FlatBufferBuilder flatBuffer_;
@@ -139,7 +139,7 @@ class PlanBuilder {
   std::unordered_map<const Origin*, uint32_t> originIndices_;
   std::vector<flatbuffers::Offset<fb::Origin>> origins_;
   uint32_t origin_ = 0;
-  std::vector<std::vector<StageDraft>> schedules_;
+  std::vector<ScheduleDraft> schedules_;
   std::vector<ScheduleMemory> memory_;  ///< One for each schedule.
   std::vector<OpenSchedule> open_;
 };

@@ -1,6 +1,7 @@
 // The last step of PlanBuilder: the tables of a plan around its thunks.
 #include <algorithm>
 
+#include "compiler/compile.h"
 #include "compiler/lower/plan_builder.h"
 #include "kernels/shape.h"
 #include "rlx/rlx.h"
@@ -113,6 +114,25 @@ void PlanBuilder::estimateSizes(std::span<const View> inputs) {
   }
 }
 
+flatbuffers::Offset<fb::DeviceCode> PlanBuilder::placeThunks(const CompileOptions& options) {
+  if (options.target == Target::Cpu) return {};
+  return fb::CreateDeviceCode(flatBuffer_, flatBuffer_.CreateVector(Offsets<fb::KernelImage>()));
+}
+
+flatbuffers::Offset<fb::Thunk> PlanBuilder::thunkTable(const ThunkDraft& thunk) {
+  flatbuffers::Offset<flatbuffers::String> reason;
+  if (!thunk.hostReason.empty()) reason = flatBuffer_.CreateSharedString(thunk.hostReason);
+  flatbuffers::Offset<fb::Kernel> kernel;
+  if (!thunk.kernelName.empty()) {
+    const auto name = flatBuffer_.CreateSharedString(thunk.kernelName);
+    kernel = fb::CreateKernel(flatBuffer_, name, indices(thunk.kernelBuffers));
+  }
+  const IndicesOffset reads = indices(thunk.reads);
+  const IndicesOffset writes = indices(thunk.writes);
+  return fb::CreateThunk(flatBuffer_, thunk.kind, thunk.fields, thunk.origin, reads, writes, reason,
+                         kernel);
+}
+
 flatbuffers::Offset<fb::Schedule> PlanBuilder::scheduleTable(size_t index) {
   Offsets<fb::Stage> stages;
   for (size_t position = 0; position < schedules_[index].size(); ++position) {
@@ -126,18 +146,21 @@ flatbuffers::Offset<fb::Schedule> PlanBuilder::scheduleTable(size_t index) {
       placements.push_back(
           fb::CreatePlacement(flatBuffer_, id, table_.expression(sizeOf(id)), indices(above)));
     }
+    Offsets<fb::Thunk> thunks;
+    for (const ThunkDraft& thunk : stage.thunks) thunks.push_back(thunkTable(thunk));
     stages.push_back(fb::CreateStageDirect(flatBuffer_, &stage.symbols, &stage.checks,
-                                           &memory.above, &placements, &stage.thunks));
+                                           &memory.above, &placements, &thunks));
   }
   return fb::CreateScheduleDirect(flatBuffer_, &memory_[index].above, &stages);
 }
 
-PlanImage PlanBuilder::finish(const ModelInfo& info, std::span<const View> inputs,
-                              std::span<const View> outputs) {
+PlanImage PlanBuilder::finish(const CompileOptions& options, const ModelInfo& info,
+                              std::span<const View> inputs, std::span<const View> outputs) {
   const Offsets<fb::Output> outputList = outputTables(info, outputs);
   const Offsets<fb::Input> inputList = inputTables(info, inputs);
   estimateSizes(inputs);
   std::optional<ArenaBounds> bounds = layOutArena(memory_);
+  const flatbuffers::Offset<fb::DeviceCode> deviceCode = placeThunks(options);
 
   Offsets<fb::Schedule> schedules;
   for (size_t index = 0; index < schedules_.size(); ++index)
@@ -167,9 +190,10 @@ PlanImage PlanBuilder::finish(const ModelInfo& info, std::span<const View> input
   const Offsets<flatbuffers::String> frozen = stringsOf(info.frozenInputs);
 
   flatBuffer_.Finish(fb::CreatePlanDirect(
-      flatBuffer_, fb::Target::Cpu, rlx_version(), info.hash, &metadata, &inputList, &outputList,
-      &initialized, &frozen, &symbols, &table_.expressions(), &buffers, &origins_, &schedules,
-      bounds ? bounds->arenaBytes : -1, bounds ? bounds->peakLiveBytes : -1));
+      flatBuffer_, deviceCode.IsNull() ? fb::Target::Cpu : fb::Target::Cuda, rlx_version(),
+      info.hash, &metadata, &inputList, &outputList, &initialized, &frozen, &symbols,
+      &table_.expressions(), &buffers, &origins_, &schedules, bounds ? bounds->arenaBytes : -1,
+      bounds ? bounds->peakLiveBytes : -1, deviceCode));
   image_.setSchedule({flatBuffer_.GetBufferPointer(), flatBuffer_.GetSize()});
   return std::move(image_);
 }

@@ -90,6 +90,7 @@ class ReadDimsThunk final : public Thunk {
  public:
   ReadDimsThunk(const fb::ReadDims& fields, const Loader& loader) : fields_(fields) {
     for (const uint32_t symbol : *fields.symbols()) symbols_.push_back(loader.symbol(symbol));
+    values_.resize(symbols_.size());
   }
 
   void bind(Binder& binder) override {
@@ -100,13 +101,15 @@ class ReadDimsThunk final : public Thunk {
   }
 
   void run(Executor& executor) override {
-    const int64_t* value = source_.get<int64_t>();
+    executor.fetch(values_.data(), source_.get(), std::ssize(values_) * sizeof(int64_t));
+    const int64_t* value = values_.data();
     for (const uint32_t symbol : symbols_) executor.dims.setSymbol(symbol, *value++);
   }
 
  private:
   const fb::ReadDims& fields_;
   std::vector<uint32_t> symbols_;
+  std::vector<int64_t> values_;
   Address source_;
 };
 

@@ -1,7 +1,6 @@
 // Branches, and the stacking of rows whose number or shape is not known beforehand.
 #include <algorithm>
 #include <cinttypes>
-#include <cstring>
 #include <vector>
 
 #include "runtime/schedule.h"
@@ -28,7 +27,8 @@ class CaseThunk final : public Thunk {
   }
 
   void run(Executor& executor) override {
-    const int64_t index = isBool_ ? *index_.get<uint8_t>() : *index_.get<int64_t>();
+    const int64_t index =
+        isBool_ ? executor.fetch<uint8_t>(index_.get()) : executor.fetch<int64_t>(index_.get());
     Schedule& branch = branches_[std::clamp<int64_t>(index, 0, std::ssize(branches_) - 1)];
     Schedule::Visit(branch, executor).runAll();
   }
@@ -62,7 +62,7 @@ class AppendThunk final : public Thunk {
   }
 
   void run(Executor& executor) override {
-    const int64_t trip = *trip_.get<int64_t>();
+    const auto trip = executor.fetch<int64_t>(trip_.get());
     for (const Extent& extent : extents_) {
       if (trip == 0) executor.dims.setSymbol(extent.symbol, extent.value);
       if (executor.dims.symbol(extent.symbol) == extent.value) continue;
@@ -77,7 +77,7 @@ class AppendThunk final : public Thunk {
         trip >= 0 && !__builtin_mul_overflow(trip, rowBytes_, &start) && start < kMaxBufferBytes,
         "a possible trip number");
     executor.buffers.grow(stack_, start + rowBytes_);
-    std::memmove(stack_.address + start, row_.get(), rowBytes_);
+    executor.buffers.copy(stack_.address + start, row_.get(), rowBytes_);
   }
 
  private:

@@ -1,15 +1,33 @@
 #include "runtime/thunks/loop.h"
 
 #include <algorithm>
-#include <cstring>
+
+#include "runtime/plan.h"
 
 namespace rlx::runtime {
+namespace {
+
+bool readsBuffer(const fb::Schedule& schedule, uint32_t buffer) {
+  for (const fb::Stage* stage : *schedule.stages()) {
+    for (const fb::Thunk* thunk : *stage->thunks()) {
+      if (std::count(thunk->reads()->begin(), thunk->reads()->end(), buffer) > 0) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
 
 LoopThunk::LoopThunk(const fb::Loop& fields, Loader& loader)
     : fields_(fields), body_(fields.body(), loader) {
   Buffer& trip = claimBuffer(loader, fields.trip(), body_.scope());
   trip.address = reinterpret_cast<std::byte*>(&trip_);
   trip.high = sizeof trip_;
+  const Executor& executor = loader.executor;
+  if (executor.buffers.device() != nullptr &&
+      readsBuffer(*executor.plan.root().schedules()->Get(fields.body()), fields.trip())) {
+    trip.address = deviceTrip_ = executor.buffers.arena().takeFromBack(kBufferAlignment);
+  }
   if (fields.tripsSymbol() >= 0) loader.symbol(fields.tripsSymbol());
 
   for (const bool isStack : {false, true}) {
@@ -124,32 +142,55 @@ inline void LoopThunk::advance() {
   ++trip_;
 }
 
-void LoopThunk::storeCarries() const {
+void LoopThunk::storeCarries(const Buffers& buffers) const {
   for (const Carry& carry : carries_) {
     if (carry.bytes > 0 && carry.current->address != carry.storage.get()) {
-      std::memmove(carry.storage.get(), carry.current->address, carry.bytes);
+      buffers.copy(carry.storage.get(), carry.current->address, carry.bytes);
     }
+  }
+}
+
+bool LoopThunk::isRecordable() const {
+  // Beyond this, making the graph takes longer than most sessions would gain from it.
+  constexpr int64_t kMaxRecordedThunks = 16384;
+  const Stage& stage = body_.lastStage();
+  const bool nests = body_.scope().end - body_.scope().begin > 1;
+  return !nests && condition_ == nullptr && swapped_.empty() && fields_.tripsSymbol() < 0 &&
+         maxTrips_ <= kMaxRecordedThunks / (1 + static_cast<int64_t>(stage.thunkCount())) &&
+         stage.isRecordable();
+}
+
+void LoopThunk::runTrip(Schedule::Visit& visit, Executor& executor) {
+  executor.supervisor.poll();
+  visit.runAll();
+  for (const Carry* carry : swapped_) executor.buffers.swap(*carry->current, *carry->next);
+  advance();
+}
+
+void LoopThunk::runOnDevice(Schedule::Visit& visit, Executor& executor) {
+  while (trip_ < maxTrips_) {
+    if (condition_ != nullptr && executor.fetch<uint8_t>(condition_->address) == 0) return;
+    if (deviceTrip_ != nullptr) executor.buffers.device()->store(deviceTrip_, &trip_, sizeof trip_);
+    runTrip(visit, executor);
   }
 }
 
 void LoopThunk::run(Executor& executor) {
   openWindows();
   Schedule::Visit visit(body_, executor);
-  if (body_.hasOneStage() && swapped_.empty() && continues()) {
+  if (executor.buffers.device() != nullptr) {
+    runOnDevice(visit, executor);
+  } else if (body_.hasOneStage() && swapped_.empty() && continues()) {
     Stage& stage = visit.enterFirst();
     do {
       executor.supervisor.poll();
       stage.run(executor);
       advance();
     } while (continues());
+  } else {
+    while (continues()) runTrip(visit, executor);
   }
-  while (continues()) {
-    executor.supervisor.poll();
-    visit.runAll();
-    for (const Carry* carry : swapped_) executor.buffers.swap(*carry->current, *carry->next);
-    advance();
-  }
-  storeCarries();
+  storeCarries(executor.buffers);
   if (fields_.tripsSymbol() >= 0) executor.dims.setSymbol(fields_.tripsSymbol(), trip_);
 }
 

@@ -15,6 +15,7 @@ class LoopThunk final : public Thunk {
 
   void bind(Binder& binder) override;
   void run(Executor& executor) override;
+  bool isRecordable() const override;
 
  private:
   struct Carry {
@@ -45,7 +46,9 @@ class LoopThunk final : public Thunk {
   void openWindows();
   bool continues() const;
   void advance();
-  void storeCarries() const;
+  void runOnDevice(Schedule::Visit& visit, Executor& executor);
+  void runTrip(Schedule::Visit& visit, Executor& executor);
+  void storeCarries(const Buffers& buffers) const;
 
   const fb::Loop& fields_;
   Schedule body_;
@@ -54,6 +57,8 @@ class LoopThunk final : public Thunk {
   std::vector<Rotation> rotations_;
   std::vector<const Carry*> swapped_;
   const Buffer* condition_ = nullptr;
+  /// On a device, where the body reads the trip's number, if it does.
+  std::byte* deviceTrip_ = nullptr;
   int64_t maxTrips_ = 0;
   int64_t trip_ = 0;
 };

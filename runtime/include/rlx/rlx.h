@@ -164,6 +164,13 @@ typedef struct rlx_session_options {
    * more fails, naming the bytes needed. Null: the session reserves its own. */
   void* arena;
   size_t arena_size;
+
+  /* The rest concerns CUDA plans, whose `arena` is device memory. The session makes its device the
+   * calling thread's current one. */
+  int device;
+  void* stream; /* A cudaStream_t that outlives the session. Null: the session makes its own. */
+  /* An output for which no memory is set is left on the device, and not copied to the host. */
+  int outputs_on_device;
 } rlx_session_options;
 
 /* `options` may be null. */
@@ -171,7 +178,8 @@ RLX_API rlx_status rlx_session_create(const rlx_plan* plan, const rlx_session_op
                                       rlx_session** session);
 RLX_API void rlx_session_destroy(rlx_session* session);
 
-/* A dense row-major array, aligned to its element size. */
+/* A dense row-major array, aligned to its element size. For a CUDA plan, inputs and outputs may
+ * each be in the host's memory, which every run copies, or in the device's. */
 typedef struct rlx_tensor {
   rlx_dtype dtype;
   size_t rank;
@@ -191,6 +199,11 @@ RLX_API rlx_status rlx_session_set_output(rlx_session* session, size_t index, vo
 RLX_API rlx_status rlx_session_prepare(rlx_session* session);
 /* Allocates nothing at sizes that it has seen. The session stays usable after a failure. */
 RLX_API rlx_status rlx_session_run(rlx_session* session);
+/* The two halves of rlx_session_run. The first returns once the work is on the session's stream,
+ * though it waits wherever the host needs a result; a CPU plan has then run. The second waits for
+ * all that was enqueued, and reports its failure. Until then inputs must not change. */
+RLX_API rlx_status rlx_session_enqueue(rlx_session* session);
+RLX_API rlx_status rlx_session_wait(rlx_session* session);
 /* An output of the last run, valid until the session is next prepared, run or destroyed. After
  * rlx_session_prepare it gives the shape with null data, unless that depends on the run. */
 RLX_API rlx_status rlx_session_output(const rlx_session* session, size_t index, rlx_tensor* tensor);
