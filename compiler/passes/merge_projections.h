@@ -5,7 +5,7 @@
 
 namespace rlx::compiler {
 
-/// Turns matmuls of one input with several constant matrices into one matmul.
+/// Turns the matmuls that project one input onto heads, each with constant weights, into one.
 Graph mergeProjections(Graph graph, const CompileOptions& options);
 
 }  // namespace rlx::compiler

@@ -1,9 +1,20 @@
 #include "compiler/passes/recognize_functions.h"
 
+#include "compiler/passes/function_rules.h"
+
 namespace rlx::compiler {
 
 Graph recognizeFunctions(Graph graph, const CompileOptions& /*options*/) {
-  return graph;
+  return Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
+    if (node.as<Elementwise>() == nullptr || !isFloat(node.result().element())) return false;
+    for (const auto rule : {matchNorm, matchNormRow, matchGelu, matchSilu, matchRotation}) {
+      if (const Value simpler = rule(rewriter, node)) {
+        rewriter.replace(node.result(), simpler);
+        return true;
+      }
+    }
+    return false;
+  });
 }
 
 }  // namespace rlx::compiler

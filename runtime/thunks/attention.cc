@@ -1,9 +1,112 @@
+#include "kernels/cpu/attention/attention.h"
+
+#include <array>
+#include <optional>
+#include <utility>
+
 #include "runtime/thunks/families.h"
+#include "runtime/thunks/program.h"
 
 namespace rlx::runtime {
+namespace {
 
-std::unique_ptr<Thunk> makeAttentionThunk(const fb::Thunk& /*thunk*/, Loader& /*loader*/) {
-  return nullptr;
+using Extents = std::array<int64_t, 4>;
+
+/// Requires the operand to broadcast to `extents`.
+cpu::HeadTensor headTensorOf(const BoundOperand& operand, const Extents& extents) {
+  const AxisArray strides = operand.broadcastStrides(extents);
+  require(strides[3] == 1 || strides[3] == 0, "operands with dense rows");
+  return {nullptr, operand.type, strides[0], strides[1], strides[2], strides[3]};
+}
+
+class AttentionThunk final : public Thunk {
+ public:
+  AttentionThunk(const fb::Attention& fields, cpu::Isa isa) : fields_(fields) {
+    problem_.scoring = {fields.scale(), fields.cap(), fields.maskReplaces()};
+    problem_.zeroesNan = fields.zeroesNan();
+    if (fields.maskProgram() == nullptr && fields.maskInputs()->empty()) return;
+    program_ = fields.maskProgram() != nullptr
+                   ? readProgram(*fields.maskProgram())
+                   : Program{.inputs = {ElementType::Float32}, .outputs = {0}};
+    require(program_.inputs.size() == fields.maskInputs()->size() && program_.outputs.size() == 1 &&
+                program_.typeOf(program_.outputs[0]) == ElementType::Float32,
+            "a mask of float32");
+    problem_.mask.program = &maskKernel_.emplace(program_, isa);
+    problem_.mask.inputCount = static_cast<int>(program_.inputs.size());
+  }
+
+  void bind(Binder& binder) override {
+    const BoundOperand q = binder.input(fields_.q());
+    const BoundOperand k = binder.input(fields_.k());
+    const BoundOperand v = binder.input(fields_.v());
+    BoundOperand y = binder.output(fields_.y());
+    require(q.rank == 4 && k.rank == 4 && v.rank == 4 && y.rank == 4, "operands of rank 4");
+    std::swap(y.shape[1], y.shape[2]);
+    std::swap(y.strides[1], y.strides[2]);
+    problem_.shape = {.batch = q.shape[0],
+                      .heads = q.shape[1],
+                      .keyHeads = k.shape[1],
+                      .queries = q.shape[2],
+                      .keys = k.shape[2],
+                      .depth = q.shape[3],
+                      .valueDepth = v.shape[3]};
+    const auto [batch, heads, keyHeads, queries, keys, depth, valueDepth] = problem_.shape;
+    require(heads == 0 || (keyHeads > 0 && heads % keyHeads == 0), "whole groups of heads");
+    require(isFloat(q.type) && elementSize(q.type) <= 4, "attention of floats");
+    const auto bindRows = [&](const BoundOperand& operand, const Extents& extents) {
+      require(operand.type == q.type && std::ranges::equal(operand.extents(), extents) &&
+                  (extents[3] == 1 || operand.count == 0 || operand.strides[3] == 1),
+              "queries, keys, values and a result that match");
+      const AxisArray& strides = operand.strides;
+      return cpu::HeadTensor{nullptr, operand.type, strides[0], strides[1], strides[2]};
+    };
+    problem_.q = bindRows(q, {batch, heads, queries, depth});
+    problem_.k = bindRows(k, {batch, keyHeads, keys, depth});
+    problem_.v = bindRows(v, {batch, keyHeads, keys, valueDepth});
+    problem_.y = bindRows(y, {batch, heads, queries, valueDepth});
+    q_ = q.address;
+    k_ = k.address;
+    v_ = v.address;
+    y_ = y.address;
+    for (int index = 0; index < problem_.mask.inputCount; ++index) {
+      const BoundOperand input = binder.input(fields_.maskInputs()->Get(index));
+      require(input.type == program_.inputs[index], "the operands of the mask's program");
+      problem_.mask.inputs[index] = headTensorOf(input, {batch, heads, queries, keys});
+      maskInputs_[index] = input.address;
+    }
+    binder.needScratch(cpu::attentionScratchBytes(problem_, binder.isa(), binder.workerCount()));
+    int64_t flops = 0;
+    if (!__builtin_mul_overflow(2 * (q.count + y.count), keys, &flops)) binder.countFlops(flops);
+  }
+
+  void run(Executor& executor) override {
+    problem_.q.data = q_.get();
+    problem_.k.data = k_.get();
+    problem_.v.data = v_.get();
+    problem_.y.data = y_.get();
+    for (int index = 0; index < problem_.mask.inputCount; ++index) {
+      problem_.mask.inputs[index].data = maskInputs_[index].get();
+    }
+    cpu::attend(executor.cpu, problem_);
+  }
+
+ private:
+  const fb::Attention& fields_;
+  Program program_;
+  std::optional<cpu::ElementwiseKernel> maskKernel_;
+  cpu::AttentionProblem problem_;
+  Address q_;
+  Address k_;
+  Address v_;
+  Address y_;
+  std::array<Address, Program::kMaxOperands> maskInputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Thunk> makeAttentionThunk(const fb::Thunk& thunk, Loader& loader) {
+  const auto* fields = thunk.kind_as_Attention();
+  return fields != nullptr ? std::make_unique<AttentionThunk>(*fields, loader.isa()) : nullptr;
 }
 
 }  // namespace rlx::runtime

@@ -1,0 +1,21 @@
+// The parts of the com.microsoft family, which are ONNX Runtime's own operators.
+#pragma once
+
+#include "compiler/onnx/registry.h"
+
+namespace rlx::compiler {
+
+Values importMicrosoftAttention(const OnnxNode& node, Builder& b);
+Values importMultiHeadAttention(const OnnxNode& node, Builder& b);
+Values importGroupQueryAttention(const OnnxNode& node, Builder& b);
+Value importMicrosoftRotaryEmbedding(const OnnxNode& node, Builder& b);
+Value importMatMulNBits(const OnnxNode& node, Builder& b);
+
+// No schema is at hand for this domain, so its importers name what they would otherwise ignore.
+
+/// Throws CompileError if an input from `first` on is present. `what` names those inputs.
+void refuseInputsFrom(const OnnxNode& node, size_t first, std::string_view what);
+/// Throws CompileError if that integer attribute is given another value than `usual`.
+void refuseOption(const OnnxNode& node, std::string_view name, int64_t usual = 0);
+
+}  // namespace rlx::compiler

@@ -1,0 +1,43 @@
+#include "kernels/cpu/attention/attention.h"
+
+#include "kernels/cpu/attention/few_queries.h"
+#include "kernels/cpu/attention/many_queries.h"
+
+namespace rlx::cpu {
+namespace {
+
+bool givesNothing(const AttentionShape& shape) {
+  return shape.batch == 0 || shape.heads == 0 || shape.queries == 0 || shape.valueDepth == 0;
+}
+
+/// This way also serves where there are no keys, and gives the zeros of an empty sum.
+bool hasFewQueries(const AttentionShape& shape) {
+  constexpr int64_t kFew = 4;
+  return shape.queries <= kFew || shape.keys == 0;
+}
+
+}  // namespace
+
+int64_t attentionScratchBytes(const AttentionProblem& problem, Isa isa, int workers) {
+  if (givesNothing(problem.shape)) return 0;
+  return hasFewQueries(problem.shape) ? attention::FewQueries(problem, isa).scratchBytes(workers)
+                                      : attention::ManyQueries(problem, isa).scratchBytes(workers);
+}
+
+void attend(const Context& context, const AttentionProblem& problem) {
+  const AttentionShape& shape = problem.shape;
+  if (givesNothing(shape)) return;
+  // So few scores take less time than sharing them out.
+  constexpr int64_t kFewScores = 512;
+  Context chosen = context;
+  if (shape.keys < kFewScores / (shape.batch * shape.heads * shape.queries)) {
+    chosen.workers = nullptr;
+  }
+  if (hasFewQueries(shape)) {
+    attention::FewQueries(problem, context.isa).run(chosen);
+  } else {
+    attention::ManyQueries(problem, context.isa).run(chosen);
+  }
+}
+
+}  // namespace rlx::cpu

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "kernels/cpu/attention/staging.h"
+
+namespace rlx::cpu::attention {
+
+/// Attention by tiles, with an online softmax. The queries are cut into panels, and a task takes a
+/// band of panels past one block of keys after another. A band's mask is computed once for all the
+/// heads that share it, and tells each panel which keys it can skip.
+class ManyQueries {
+ public:
+  ManyQueries(const AttentionProblem& problem, Isa isa);
+
+  int64_t scratchBytes(int workers) const { return workers * workerBytes_; }
+  void run(const Context& context) const;
+
+ private:
+  struct Band;
+
+  IndexRange queriesOf(int64_t panel) const;
+  Panel panelAt(std::byte* scratch, int64_t slot, int64_t panel) const;
+  float* maskAt(std::byte* scratch, int64_t slot) const;
+  void prepareMask(const Band& band, std::byte* scratch) const;
+  void loadQueries(const Panel& panel, HeadRows place, std::byte* scratch) const;
+  void storeResults(const Panel& panel, HeadRows place, std::byte* scratch) const;
+  void attendKeys(const Band& band, IndexRange keys, std::byte* scratch) const;
+  void attendBand(const Band& band, std::byte* scratch) const;
+
+  const AttentionProblem& problem_;
+  Isa isa_;
+  const Steps& steps_;
+  int64_t width_;  ///< Of a panel's rows.
+  int64_t vectors_;
+  int64_t panels_;
+  int64_t bands_ = 0;
+  int64_t blockKeys_ = 0;
+  int64_t keyStride_;
+  int64_t valueStride_;
+  int64_t panelRows_;
+  bool maskVariesByBatch_ = false;
+  bool maskVariesByHead_ = false;
+
+  // Offsets into a worker's scratch.
+  int64_t panelStates_ = 0;
+  int64_t keys_ = 0;
+  int64_t values_ = 0;
+  int64_t scores_ = 0;
+  int64_t room_ = 0;
+  int64_t masks_ = 0;
+  int64_t program_ = 0;
+  int64_t workerBytes_ = 0;
+};
+
+}  // namespace rlx::cpu::attention

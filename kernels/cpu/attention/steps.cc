@@ -1,0 +1,349 @@
+#include "kernels/cpu/attention/steps.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "kernels/cpu/dispatch.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/attention/steps.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "kernels/cpu/dense/vectors-inl.h"
+#include "kernels/cpu/elementwise/exponentials-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rlx::cpu::HWY_NAMESPACE::attending {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using namespace rlx::cpu::attention;
+using dense::kFloats;
+using dense::Vector;
+
+constexpr int64_t kLanes = dense::kLanes;
+constexpr int64_t kWidth = kPanelVectors * kLanes;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+/// Maxima start here rather than at -inf, so that a score of -inf has the weight 0 and not NaN.
+constexpr float kLowest = std::numeric_limits<float>::lowest();
+
+HWY_INLINE Vector splat(float value) {
+  return hn::Set(kFloats, value);
+}
+
+template <int kCount, typename Body>
+HWY_INLINE void unrolled(const Body& body) {
+  RLX_UNROLLED
+  for (int64_t index = 0; index < kCount; ++index) body(index);
+}
+
+HWY_NOINLINE void capScores(float* scores, int64_t count, float cap) {
+  for (int64_t index = 0; index < count; index += kLanes) {
+    const Vector ratio = hn::Div(hn::LoadU(kFloats, scores + index), splat(cap));
+    hn::StoreU(hn::Mul(math::tanh(kFloats, ratio), splat(cap)), kFloats, scores + index);
+  }
+}
+
+HWY_INLINE Vector masked(Vector score, Vector mask, bool replaces) {
+  if (!replaces) return hn::Add(score, mask);
+  return hn::IfThenElse(hn::Eq(mask, hn::Zero(kFloats)), score, mask);
+}
+
+/// The left factor of a product: element [row, step] is broadcast.
+struct Factor {
+  const float* data;
+  int64_t rowStride;
+  int64_t stepStride;
+};
+
+/// c[row] = c[row] * decay + sum over step of a[row, step] * b[step], where b and c have a panel's
+/// rows. A null `decay` stands for zeros.
+template <int kVectors>
+HWY_NOINLINE void multiply(Factor a, int64_t rows, int64_t steps, const float* b, float* c,
+                           const float* decay) {
+  for (int64_t first = 0; first < rows; first += kTileRows, c += kTileRows * kWidth) {
+    Vector sums[kTileRows][kVectors];
+    const auto forEachSum = [&](const auto& body) HWY_ATTR {
+      unrolled<kTileRows * kVectors>([&](int64_t index) HWY_ATTR {
+        body(sums[index / kVectors][index % kVectors], index / kVectors, index % kVectors);
+      });
+    };
+    if (decay == nullptr) {
+      forEachSum([](Vector& sum, int64_t, int64_t) HWY_ATTR { sum = hn::Zero(kFloats); });
+    } else {
+      forEachSum([&](Vector& sum, int64_t row, int64_t vector) HWY_ATTR {
+        sum = hn::Mul(hn::Load(kFloats, c + row * kWidth + vector * kLanes),
+                      hn::Load(kFloats, decay + vector * kLanes));
+      });
+    }
+    const float* left = a.data + first * a.rowStride;
+    const float* const end = b + steps * kWidth;
+#pragma GCC unroll 2
+    for (const float* right = b; right != end; right += kWidth) {
+      Vector lanes[kVectors];
+      unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+        lanes[vector] = hn::Load(kFloats, right + vector * kLanes);
+      });
+      unrolled<kTileRows>([&](int64_t row) HWY_ATTR {
+        const Vector element = splat(left[row * a.rowStride]);
+        unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+          dense::accumulateInPlace(sums[row][vector], element, lanes[vector]);
+        });
+      });
+      dense::advance(left, a.stepStride);
+    }
+    forEachSum([&](Vector& sum, int64_t row, int64_t vector)
+                   HWY_ATTR { hn::Store(sum, kFloats, c + row * kWidth + vector * kLanes); });
+  }
+}
+
+/// Masks the block's scores and raises the panel's maxima to them. `decay` receives what that
+/// makes of the earlier weights.
+template <int kVectors>
+HWY_INLINE void raiseMaxima(const Panel& panel, const KeyBlock& block, bool replaces,
+                            float* decay) {
+  Vector greatest[kVectors];
+  unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+    greatest[vector] = hn::Load(kFloats, panel.greatest + vector * kLanes);
+  });
+  float* const scores = block.scores;
+  const float* const mask = block.mask;
+  const int64_t end = block.count * kWidth;
+  int64_t row = 0;
+  for (; row < block.firstMasked * kWidth; row += kWidth) {
+    unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+      greatest[vector] =
+          hn::Max(greatest[vector], hn::Load(kFloats, scores + row + vector * kLanes));
+    });
+  }
+  for (; row < end; row += kWidth) {
+    unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+      const int64_t at = row + vector * kLanes;
+      const Vector score =
+          masked(hn::Load(kFloats, scores + at), hn::Load(kFloats, mask + at), replaces);
+      hn::Store(score, kFloats, scores + at);
+      greatest[vector] = hn::Max(greatest[vector], score);
+    });
+  }
+  unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+    float* const stored = panel.greatest + vector * kLanes;
+    const Vector fall = hn::Sub(hn::Load(kFloats, stored), greatest[vector]);
+    hn::Store(math::expOfNonPositive(kFloats, fall), kFloats, decay + vector * kLanes);
+    hn::Store(greatest[vector], kFloats, stored);
+  });
+}
+
+/// Turns one vector's column of scores into weights, and returns their sum.
+HWY_NOINLINE Vector exponentiate(float* scores, int64_t rows, Vector greatest) {
+  Vector total = hn::Zero(kFloats);
+  for (int64_t row = 0; row < rows; row += kTileRows, scores += kTileRows * kWidth) {
+    std::array<Vector, kTileRows> weights;
+    unrolled<kTileRows>([&](int64_t way) HWY_ATTR {
+      weights[way] = hn::Sub(hn::Load(kFloats, scores + way * kWidth), greatest);
+    });
+    math::exponentiateTogether(kFloats, weights);
+    unrolled<kTileRows>([&](int64_t way) HWY_ATTR {
+      hn::Store(weights[way], kFloats, scores + way * kWidth);
+      total = hn::Add(total, weights[way]);
+    });
+  }
+  return total;
+}
+
+template <int kVectors>
+void attendWith(const Panel& panel, const KeyBlock& block, const Scoring& scoring) {
+  float* const scores = block.scores;
+  multiply<kVectors>({block.keys.data, block.keys.stride, 1}, block.count, panel.depth,
+                     panel.queries, scores, nullptr);
+  for (int64_t key = 0; scoring.cap != 0 && key < block.count; ++key) {
+    capScores(scores + key * kWidth, kVectors * kLanes, scoring.cap);
+  }
+  HWY_ALIGN float decay[kWidth];
+  raiseMaxima<kVectors>(panel, block, scoring.maskReplaces, decay);
+  std::fill(scores + block.count * kWidth, scores + roundUp(block.count, kTileRows) * kWidth,
+            -kInfinity);
+  for (int64_t lane = 0; lane < kVectors * kLanes; lane += kLanes) {
+    const Vector added =
+        exponentiate(scores + lane, block.count, hn::Load(kFloats, panel.greatest + lane));
+    const Vector total = hn::Load(kFloats, panel.total + lane);
+    hn::Store(hn::MulAdd(total, hn::Load(kFloats, decay + lane), added), kFloats,
+              panel.total + lane);
+  }
+  multiply<kVectors>({block.values.data, 1, block.values.stride}, panel.valueDepth, block.count,
+                     scores, panel.sums, decay);
+}
+
+void attendBlock(const Panel& panel, const KeyBlock& block, const Scoring& scoring) {
+  static constexpr std::array kByVectors = {attendWith<1>, attendWith<2>, attendWith<3>};
+  kByVectors[panel.vectors - 1](panel, block, scoring);
+}
+
+void startPanel(const Panel& panel, float scale) {
+  const int64_t depth = panel.depth;
+  for (int64_t lane = 0; lane < panel.vectors * kLanes; lane += kLanes) {
+    float* query = panel.queries + lane;
+    for (int64_t row = 0; row < depth; ++row, query += kWidth) {
+      hn::Store(hn::Mul(hn::Load(kFloats, query), splat(scale)), kFloats, query);
+    }
+    hn::Store(splat(kLowest), kFloats, panel.greatest + lane);
+    hn::Store(hn::Zero(kFloats), kFloats, panel.total + lane);
+  }
+  std::fill_n(panel.sums, roundUp(panel.valueDepth, kTileRows) * kWidth, 0.0F);
+}
+
+void finishPanel(const Panel& panel, bool zeroesNan) {
+  const int64_t depth = panel.valueDepth;
+  for (int64_t lane = 0; lane < panel.vectors * kLanes; lane += kLanes) {
+    const Vector total = hn::Load(kFloats, panel.total + lane);
+    const Vector factor = hn::Div(splat(1), total);
+    const auto isKept =
+        hn::Or(hn::Gt(total, hn::Zero(kFloats)), hn::FirstN(kFloats, zeroesNan ? 0 : kLanes));
+    float* sum = panel.sums + lane;
+    for (int64_t row = 0; row < depth; ++row, sum += kWidth) {
+      hn::Store(hn::IfThenElseZero(isKept, hn::Mul(hn::Load(kFloats, sum), factor)), kFloats, sum);
+    }
+  }
+}
+
+Visibility surveyMask(const float* mask, int64_t keys, int vectors) {
+  // A finite mask hides a key only from a query that sees some other key far better. A query that
+  // sees none spreads its weight over all of them.
+  constexpr float kSeen = -1e20F;
+  float hidden = -1e30F;
+  for (int64_t lane = 0; lane < vectors * kLanes; lane += kLanes) {
+    auto sees = hn::MaskFalse(kFloats);
+    for (int64_t key = 0; key < keys && !hn::AllTrue(kFloats, sees); ++key) {
+      sees = hn::Or(sees, hn::Gt(hn::Load(kFloats, mask + key * kWidth + lane), splat(kSeen)));
+    }
+    if (!hn::AllTrue(kFloats, sees)) hidden = -kInfinity;
+  }
+  const auto liesWithin = [&](int64_t key, float lowest, float highest) HWY_ATTR {
+    auto holds = hn::FirstN(kFloats, kLanes);
+    for (int64_t lane = 0; lane < vectors * kLanes; lane += kLanes) {
+      const Vector value = hn::Load(kFloats, mask + key * kWidth + lane);
+      holds = hn::And(holds, hn::And(hn::Ge(value, splat(lowest)), hn::Le(value, splat(highest))));
+    }
+    return hn::AllTrue(kFloats, holds);
+  };
+  Visibility seen{.end = keys};
+  while (seen.end > 0 && liesWithin(seen.end - 1, -kInfinity, hidden)) --seen.end;
+  while (seen.begin < seen.end && liesWithin(seen.begin, -kInfinity, hidden)) ++seen.begin;
+  seen.firstMasked = seen.begin;
+  while (seen.firstMasked < seen.end && liesWithin(seen.firstMasked, 0, 0)) ++seen.firstMasked;
+  return seen;
+}
+
+template <int kKeys>
+HWY_INLINE void dotsOf(const float* query, Rows keys, int64_t depth, float* scores) {
+  Vector sums[kKeys];
+  unrolled<kKeys>([&](int64_t key) HWY_ATTR { sums[key] = hn::Zero(kFloats); });
+  const auto add = [&](int64_t column, const auto& load) HWY_ATTR {
+    const Vector part = load(query + column);
+    unrolled<kKeys>([&](int64_t key) HWY_ATTR {
+      sums[key] = hn::MulAdd(part, load(keys.from(key).data + column), sums[key]);
+    });
+  };
+  int64_t column = 0;
+  for (; column + kLanes <= depth; column += kLanes) {
+    add(column, [](const float* source) HWY_ATTR { return hn::LoadU(kFloats, source); });
+  }
+  if (column < depth) {
+    add(column,
+        [&](const float* source) HWY_ATTR { return hn::LoadN(kFloats, source, depth - column); });
+  }
+  unrolled<kKeys>([&](int64_t key) HWY_ATTR { scores[key] = hn::ReduceSum(kFloats, sums[key]); });
+}
+
+void dots(const float* query, Rows keys, int64_t count, int64_t depth, float* scores) {
+  constexpr int kTogether = 4;
+  int64_t key = 0;
+  for (; key + kTogether <= count; key += kTogether) {
+    dotsOf<kTogether>(query, keys.from(key), depth, scores + key);
+  }
+  for (; key < count; ++key) dotsOf<1>(query, keys.from(key), depth, scores + key);
+}
+
+RowStatistics weigh(float* scores, const float* mask, int64_t count, const Scoring& scoring) {
+  const auto isKey = [&](int64_t index)
+                         HWY_ATTR { return hn::FirstN(kFloats, std::min(count - index, kLanes)); };
+  for (int64_t index = 0; index < count; index += kLanes) {
+    const Vector product = hn::IfThenElseZero(isKey(index), hn::LoadU(kFloats, scores + index));
+    hn::StoreU(hn::Mul(product, splat(scoring.scale)), kFloats, scores + index);
+  }
+  if (scoring.cap != 0) capScores(scores, count, scoring.cap);
+  Vector maxima = splat(kLowest);
+  for (int64_t index = 0; index < count; index += kLanes) {
+    Vector score = hn::LoadU(kFloats, scores + index);
+    if (mask != nullptr) {
+      score = masked(score, hn::LoadU(kFloats, mask + index), scoring.maskReplaces);
+    }
+    score = hn::IfThenElse(isKey(index), score, splat(-kInfinity));
+    hn::StoreU(score, kFloats, scores + index);
+    maxima = hn::Max(maxima, score);
+  }
+  const float greatest = hn::ReduceMax(kFloats, maxima);
+  Vector total = hn::Zero(kFloats);
+  for (int64_t index = 0; index < count; index += kLanes) {
+    const Vector weight = math::expOfNonPositive(
+        kFloats, hn::Sub(hn::LoadU(kFloats, scores + index), splat(greatest)));
+    hn::StoreU(weight, kFloats, scores + index);
+    total = hn::Add(total, weight);
+  }
+  return {greatest, hn::ReduceSum(kFloats, total)};
+}
+
+/// Over kVectors whole vectors of columns, or `columns` of one if kPartial.
+template <int kVectors, bool kPartial>
+HWY_INLINE void accumulateColumns(const float* weights, Rows values, int64_t count, int64_t columns,
+                                  float* target) {
+  Vector sums[kVectors];
+  unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+    sums[vector] = dense::load<kPartial>(target + vector * kLanes, columns);
+  });
+  for (int64_t key = 0; key < count; ++key) {
+    const Vector weight = splat(weights[key]);
+    unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+      const Vector value = dense::load<kPartial>(values.from(key).data + vector * kLanes, columns);
+      sums[vector] = hn::MulAdd(weight, value, sums[vector]);
+    });
+  }
+  unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+    dense::store<kPartial>(sums[vector], target + vector * kLanes, columns);
+  });
+}
+
+void accumulate(const float* weights, Rows values, int64_t count, int64_t columns, float* sums) {
+  for (int64_t column = 0; column < columns;) {
+    const Rows part{values.data + column, values.stride};
+    int64_t width = std::min(columns - column, kLanes);
+    if (columns - column >= 8 * kLanes) {
+      width = 8 * kLanes;
+      accumulateColumns<8, false>(weights, part, count, width, sums + column);
+    } else if (columns - column >= 4 * kLanes) {
+      width = 4 * kLanes;
+      accumulateColumns<4, false>(weights, part, count, width, sums + column);
+    } else {
+      accumulateColumns<1, true>(weights, part, count, width, sums + column);
+    }
+    column += width;
+  }
+}
+
+}  // namespace
+
+constexpr attention::Steps kSteps = {dense::kLanes, startPanel, attendBlock, finishPanel,
+                                     surveyMask,    dots,       weigh,       accumulate};
+
+}  // namespace rlx::cpu::HWY_NAMESPACE::attending
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rlx::cpu::attention {
+
+const Steps& stepsFor(Isa isa) {
+  return *RLX_FOR_ISA(isa, attending::kSteps);
+}
+
+}  // namespace rlx::cpu::attention
+#endif

@@ -1,0 +1,79 @@
+// The vector code of attention. All of it works on float32.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/attention/attention.h"
+
+namespace rlx::cpu::attention {
+
+/// A tile is 4 broadcast rows by 3 vectors: 12 + 3 + 1 of 16 registers, and enough independent sums
+/// for two FMA units. Unlike 6, 4 divides the usual depths of a head.
+inline constexpr int kTileRows = 4;
+inline constexpr int kPanelVectors = 3;
+
+struct Rows {
+  const float* data = nullptr;
+  int64_t stride = 0;
+
+  Rows from(int64_t row) const { return {data + row * stride, stride}; }
+};
+
+/// Which keys matter to a panel.
+struct Visibility {
+  int64_t begin = 0;
+  int64_t end = 0;
+  int64_t firstMasked = 0;  ///< Between `begin` and this key the mask is 0.
+};
+
+/// The running state of up to kPanelVectors vectors of queries, each query in a lane. So the
+/// softmax needs no horizontal step, and neither keys nor values are transposed. Every array is
+/// aligned, and has rows of kPanelVectors vectors.
+struct Panel {
+  int vectors = 0;
+  int64_t depth = 0;
+  int64_t valueDepth = 0;
+  float* queries = nullptr;   ///< A row for each unit of depth.
+  float* sums = nullptr;      ///< A row for each unit of value depth, rounded up to kTileRows.
+  float* greatest = nullptr;  ///< One row: the score that `sums` and `total` are relative to.
+  float* total = nullptr;     ///< One row.
+};
+
+struct KeyBlock {
+  int64_t count = 0;
+  Rows keys;                    ///< Readable up to a multiple of kTileRows rows.
+  Rows values;                  ///< Readable up to a multiple of kTileRows columns.
+  const float* mask = nullptr;  ///< A panel's row for each key.
+  int64_t firstMasked = 0;      ///< The mask is read from this key on.
+  float* scores = nullptr;      ///< Room for a panel's row for each readable key.
+};
+
+/// The softmax of a row is its weights over `total`, and they are relative to `greatest`.
+struct RowStatistics {
+  float greatest;
+  float total;
+};
+
+struct Steps {
+  int lanes;
+
+  /// Scales the queries, and clears the rest.
+  void (*startPanel)(const Panel& panel, float scale);
+  void (*attendBlock)(const Panel& panel, const KeyBlock& block, const Scoring& scoring);
+  /// Turns the sums into results.
+  void (*finishPanel)(const Panel& panel, bool zeroesNan);
+  Visibility (*surveyMask)(const float* mask, int64_t keys, int vectors);
+
+  /// scores[key] = query . keys[key]
+  void (*dots)(const float* query, Rows keys, int64_t count, int64_t depth, float* scores);
+  /// Turns dot products into weights, in place. `mask` may be null. Both have room for whole
+  /// vectors.
+  RowStatistics (*weigh)(float* scores, const float* mask, int64_t count, const Scoring& scoring);
+  /// sums[column] += sum over key of weights[key] * values[key][column]
+  void (*accumulate)(const float* weights, Rows values, int64_t count, int64_t columns,
+                     float* sums);
+};
+
+const Steps& stepsFor(Isa isa);
+
+}  // namespace rlx::cpu::attention
