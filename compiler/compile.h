@@ -26,6 +26,11 @@ struct DimBounds {
 /// An extent, or the name of a dimension.
 using ShapeEntry = std::variant<int64_t, std::string>;
 
+struct StatePair {
+  std::string output;
+  std::string input;
+};
+
 /// What changes the model's signature.
 struct ImportOptions {
   std::map<std::string, DimBounds> dims;                  ///< --dim
@@ -33,6 +38,8 @@ struct ImportOptions {
   std::map<std::string, Tensor> constants;                ///< --const
   std::vector<std::string> outputs;                       ///< --output
   std::vector<std::string> keptInputs;                    ///< --keep-input
+  std::vector<StatePair> state;                           ///< --state
+  std::map<std::string, std::string> customCalls;         ///< --custom-call
 };
 
 /// How the compiler reports while it works. Any of these may be empty.
@@ -45,6 +52,19 @@ struct Reporter {
   std::function<void(std::string_view ir)> finalIr;
 };
 
+/// No gradient is taken while `loss` is empty.
+struct GradientOptions {
+  std::string loss;
+  std::vector<std::string> wrt;
+  int64_t checkpoints = 0;  ///< 0: a loop saves its whole trajectory.
+};
+
+/// How constant matmul and embedding weights are stored.
+enum class WeightFormat : uint8_t { Float32, Float16, Int8, Int4 };
+
+/// Who computes the matmuls and convolutions of a CPU plan.
+enum class KernelProvider : uint8_t { Native, OneDnn };
+
 struct CompileOptions {
   ImportOptions import;
   bool optimize = true;  ///< False for -O0.
@@ -53,6 +73,11 @@ struct CompileOptions {
   bool verifyEachPass = false;
   Target target = Target::Cpu;
   CudaOptions cuda;
+  KernelProvider kernels = KernelProvider::Native;
+  WeightFormat weights = WeightFormat::Float32;
+  bool generate = false;
+  int64_t maxLength = 0;  ///< With `generate`: of the prompt and what follows. 0: not given.
+  GradientOptions gradient;
   Reporter reporter;
 };
 

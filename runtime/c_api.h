@@ -38,6 +38,10 @@ T& given(T* pointer, const char* name) {
   return *pointer;
 }
 
+inline void requireBelow(size_t index, size_t count) {
+  if (index >= count) fail(RLX_INVALID_ARGUMENT, "index %zu is not below %zu", index, count);
+}
+
 /// How much of a struct that starts with `struct_size` both the caller and this library know.
 template <typename Struct>
 size_t sharedSize(const Struct& callers) {

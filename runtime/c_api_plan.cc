@@ -44,10 +44,6 @@ const fb::Plan& rootOf(const rlx_plan* plan) {
   return given(plan, "plan").plan->root();
 }
 
-void requireBelow(size_t index, size_t count) {
-  if (index >= count) fail(RLX_INVALID_ARGUMENT, "index %zu is not below %zu", index, count);
-}
-
 template <typename Entries>
 const auto& entryOf(const Entries* entries, size_t index) {
   requireBelow(index, entries->size());
@@ -55,13 +51,15 @@ const auto& entryOf(const Entries* entries, size_t index) {
 }
 
 template <typename Tensors>
-size_t indexOf(const Tensors& tensors, const char* name, const char* kind) {
+size_t indexOf(const Tensors& tensors, size_t visible, const char* name, const char* kind) {
   for (uint32_t index = 0; index < tensors.size(); ++index) {
-    if (tensors.Get(index)->name()->string_view() == name) return index;
+    if (tensors.Get(index)->name()->string_view() != name) continue;
+    if (index < visible) return index;
+    fail(RLX_INVALID_ARGUMENT, "%s \"%s\" is state that the session keeps, by --state", kind, name);
   }
   std::string known;
-  for (const auto* tensor : tensors) {
-    known += (known.empty() ? "\"" : ", \"") + tensor->name()->str() + "\"";
+  for (uint32_t index = 0; index < visible; ++index) {
+    known += (known.empty() ? "\"" : ", \"") + tensors.Get(index)->name()->str() + "\"";
   }
   fail(RLX_INVALID_ARGUMENT, "the plan has no %s named \"%s\"; its %ss are: %s", kind, name, kind,
        known.empty() ? "none" : known.c_str());
@@ -152,20 +150,23 @@ rlx_status rlx_plan_describe(const rlx_plan* plan, rlx_plan_info* info) {
              .target = root.target() == rlx::fb::Target::Cpu ? "cpu" : "cuda",
              .compiler_version = root.compilerVersion()->c_str(),
              .model_hash = root.modelHash(),
-             .input_count = root.inputs()->size(),
-             .output_count = root.outputs()->size(),
+             .input_count = plan->plan->inputCount(),
+             .output_count = plan->plan->outputCount(),
              .metadata_count = root.metadata()->size(),
              .thunk_count = thunks.size(),
              .host_thunk_count = static_cast<size_t>(std::ranges::count_if(thunks, isOnHost)),
              .weight_bytes = std::ssize(plan->plan->weights()),
              .arena_bytes = root.arenaBytes(),
-             .peak_live_bytes = root.peakLiveBytes()},
+             .peak_live_bytes = root.peakLiveBytes(),
+             .state_count = root.stateCount(),
+             .endpoint_count = flatbuffers::VectorLength(root.endpoints())},
             info);
   });
 }
 
 rlx_status rlx_plan_input(const rlx_plan* plan, size_t index, rlx_tensor_info* info) {
   return guarded([&] {
+    requireBelow(index, given(plan, "plan").plan->inputCount());
     const rlx::fb::Input& input = entryOf(rootOf(plan).inputs(), index);
     handOut({.name = input.name()->c_str(),
              .dtype = static_cast<rlx_dtype>(input.elementType()),
@@ -178,6 +179,7 @@ rlx_status rlx_plan_input(const rlx_plan* plan, size_t index, rlx_tensor_info* i
 
 rlx_status rlx_plan_output(const rlx_plan* plan, size_t index, rlx_tensor_info* info) {
   return guarded([&] {
+    requireBelow(index, given(plan, "plan").plan->outputCount());
     const rlx::fb::Output& output = entryOf(rootOf(plan).outputs(), index);
     handOut({.name = output.name()->c_str(),
              .dtype = static_cast<rlx_dtype>(output.value()->elementType()),
@@ -190,13 +192,16 @@ rlx_status rlx_plan_output(const rlx_plan* plan, size_t index, rlx_tensor_info* 
 rlx_status rlx_plan_find_input(const rlx_plan* plan, const char* name, size_t* index) {
   return guarded([&] {
     refuseConstantInput(rootOf(plan), &given(name, "name"));
-    given(index, "index") = indexOf(*rootOf(plan).inputs(), name, "input");
+    given(index, "index") =
+        indexOf(*rootOf(plan).inputs(), plan->plan->inputCount(), name, "input");
   });
 }
 
 rlx_status rlx_plan_find_output(const rlx_plan* plan, const char* name, size_t* index) {
   return guarded([&] {
-    given(index, "index") = indexOf(*rootOf(plan).outputs(), &given(name, "name"), "output");
+    const auto& outputs = *rootOf(plan).outputs();
+    given(index, "index") =
+        indexOf(outputs, plan->plan->outputCount(), &given(name, "name"), "output");
   });
 }
 

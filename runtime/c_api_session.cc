@@ -1,6 +1,8 @@
 // The C API: thread pools and sessions.
-#include "runtime/c_api.h"
-#include "runtime/session.h"
+#include "runtime/c_api_session.h"
+
+#include <utility>
+
 #include "runtime/system_limits.h"
 
 using namespace rlx::runtime;
@@ -8,10 +10,6 @@ using namespace rlx::runtime;
 // NOLINTBEGIN(readability-identifier-naming): named by the C API.
 struct rlx_pool {
   std::shared_ptr<ThreadPool> pool;
-};
-
-struct rlx_session {
-  Session session;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -21,6 +19,12 @@ std::shared_ptr<ThreadPool> newPool(int threads, int spinMicroseconds) {
   const auto spin =
       spinMicroseconds < 0 ? ThreadPool::kDefaultSpin : std::chrono::microseconds(spinMicroseconds);
   return std::make_shared<ThreadPool>(threads == 0 ? usableCores() : threads, spin);
+}
+
+void finishRun(rlx_session& handle) {
+  const bool owesState = std::exchange(handle.owesState, false);
+  handle.session.wait();
+  if (owesState) handle.state.keepOutputs();
 }
 
 }  // namespace
@@ -47,9 +51,13 @@ rlx_status rlx_session_create(const rlx_plan* plan, const rlx_session_options* o
     if (known.arena != nullptr) {
       settings.arena = std::span(static_cast<std::byte*>(known.arena), known.arena_size);
     }
+    if (known.function_count > 0)
+      settings.functions = {&given(known.functions, "functions"), known.function_count};
+    if (known.plugin_count > 0)
+      settings.plugins = {&given(known.plugins, "plugins"), known.plugin_count};
     settings.device = {known.device, known.stream};
     settings.leavesOutputsOnDevice = known.outputs_on_device != 0;
-    *session = new rlx_session{Session(given(plan, "plan").plan, settings)};
+    *session = new rlx_session(given(plan, "plan").plan, settings);
     (*session)->session.setSeed(known.seed);
   });
 }
@@ -59,36 +67,52 @@ void rlx_session_destroy(rlx_session* session) {
 }
 
 rlx_status rlx_session_set_input(rlx_session* session, size_t index, const rlx_tensor* tensor) {
-  return guarded([&] { given(session, "session").session.setInput(index, tensor); });
+  return guarded([&] {
+    requireBelow(index, given(session, "session").plan.inputCount());
+    session->session.setInput(index, tensor);
+  });
 }
 
 rlx_status rlx_session_set_output(rlx_session* session, size_t index, void* data,
                                   size_t capacity_bytes) {
   return guarded([&] {
     const std::span memory(static_cast<std::byte*>(data), data != nullptr ? capacity_bytes : 0);
-    given(session, "session").session.setOutput(index, memory);
+    requireBelow(index, given(session, "session").plan.outputCount());
+    session->session.setOutput(index, memory);
   });
 }
 
 rlx_status rlx_session_prepare(rlx_session* session) {
-  return guarded([&] { given(session, "session").session.prepare(); });
+  return guarded([&] {
+    given(session, "session").state.provide();
+    session->session.prepare();
+  });
 }
 
 rlx_status rlx_session_run(rlx_session* session) {
-  return guarded([&] { given(session, "session").session.run(); });
+  const rlx_status status = rlx_session_enqueue(session);
+  return status == RLX_OK ? rlx_session_wait(session) : status;
 }
 
 rlx_status rlx_session_enqueue(rlx_session* session) {
-  return guarded([&] { given(session, "session").session.enqueue(); });
+  return guarded([&] {
+    // This run needs the state that the last one leaves.
+    if (given(session, "session").owesState) finishRun(*session);
+    session->state.provide();
+    session->session.enqueue();
+    session->owesState = session->plan.root().stateCount() > 0;
+  });
 }
 
 rlx_status rlx_session_wait(rlx_session* session) {
-  return guarded([&] { given(session, "session").session.wait(); });
+  return guarded([&] { finishRun(given(session, "session")); });
 }
 
 rlx_status rlx_session_output(const rlx_session* session, size_t index, rlx_tensor* tensor) {
-  return guarded(
-      [&] { given(tensor, "tensor") = given(session, "session").session.output(index); });
+  return guarded([&] {
+    requireBelow(index, given(session, "session").plan.outputCount());
+    given(tensor, "tensor") = session->session.output(index);
+  });
 }
 
 void rlx_session_set_seed(rlx_session* session, uint64_t seed) {

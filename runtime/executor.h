@@ -44,6 +44,7 @@ class Supervisor {
   void* profilerUser_ = nullptr;
 };
 
+class Endpoints;
 struct Staging;
 
 /// The state of a session that thunks run against.
@@ -71,7 +72,9 @@ struct Executor {
   int64_t floor = 0;
   /// Changes when the caller offers other memory for an output.
   uint64_t offerEpoch = 0;
-  /// These two serve a device plan.
+  Endpoints* endpoints = nullptr;
+  /// These serve a device plan.
+  void* stream = nullptr;
   Staging* staging = nullptr;
   bool isRecording = false;
 };

@@ -70,6 +70,8 @@ void verifyBuffers(const fb::Plan& plan, int64_t weightBytes) {
 }
 
 void verifySignature(const fb::Plan& plan) {
+  require(plan.stateCount() <= std::min(plan.inputs()->size(), plan.outputs()->size()),
+          "an input and an output for each state");
   for (const fb::Input* input : *plan.inputs()) {
     require(isValid(static_cast<ElementType>(input->elementType())), "a known element type");
     require(input->buffer() < plan.buffers()->size() &&
@@ -122,6 +124,7 @@ void Plan::open(std::span<const std::byte> bytes) {
   root_ = fb::GetPlan(schedule);
 
   require(root_->target() <= fb::Target::MAX, "a known target");
+  require(root_->kernels() <= fb::Kernels::MAX, "a known provider of kernels");
   require(reinterpret_cast<uintptr_t>(root_->expressions()->Data()) % alignof(int64_t) == 0 &&
               reinterpret_cast<uintptr_t>(root_->buffers()->Data()) % alignof(int64_t) == 0,
           "aligned tables");

@@ -29,6 +29,9 @@ class Plan {
   explicit Plan(std::span<const std::byte> bytes);
 
   const fb::Plan& root() const { return *root_; }
+  /// Those that callers see. The state's follow them.
+  size_t inputCount() const { return root_->inputs()->size() - root_->stateCount(); }
+  size_t outputCount() const { return root_->outputs()->size() - root_->stateCount(); }
   const PlanHeader& header() const { return header_; }
   std::span<const std::byte> weights() const;
   std::span<const fb::Expression> expressions() const;

@@ -19,8 +19,15 @@ std::string declaredShape(const fb::Input& input) {
   return "[" + text + "]";
 }
 
-/// Returns the tensor's size in bytes.
-int64_t checkAgainst(const fb::Input& input, const rlx_tensor& tensor) {
+bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
+  const std::less<> before;
+  return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) &&
+         before(b.data(), a.data() + a.size());
+}
+
+}  // namespace
+
+int64_t bytesOfInput(const fb::Input& input, const rlx_tensor& tensor) {
   const char* name = input.name()->c_str();
   const auto type = static_cast<ElementType>(input.elementType());
   if (static_cast<int>(tensor.dtype) != input.elementType()) {
@@ -49,27 +56,8 @@ int64_t checkAgainst(const fb::Input& input, const rlx_tensor& tensor) {
       failShape(" of a possible size");
     }
   }
-  if (bytes > 0 && (tensor.data == nullptr ||
-                    reinterpret_cast<uintptr_t>(tensor.data) % elementSize(type) != 0)) {
-    fail(RLX_INVALID_ARGUMENT, "the data of input \"%s\" is null or not aligned to its elements",
-         name);
-  }
   return bytes;
 }
-
-bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
-  const std::less<> before;
-  return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) &&
-         before(b.data(), a.data() + a.size());
-}
-
-void requireIndex(size_t index, size_t count, const char* what) {
-  if (index >= count) {
-    fail(RLX_INVALID_ARGUMENT, "there is no %s %zu: the plan has %zu", what, index, count);
-  }
-}
-
-}  // namespace
 
 Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
     : plan_(std::move(plan)),
@@ -81,10 +69,15 @@ Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
              : device_     ? Arena(*device_)
                            : Arena()),
       executor_(*plan_, {&arena_, device_.get()}),
+      endpoints_(*plan_, options.functions, options.plugins),
       definers_(executor_.dims.symbolCount()) {
   if (device_ && options.arena && device_->kindOf(options.arena->data()) != MemoryKind::Device) {
     fail(RLX_INVALID_ARGUMENT, "the arena of a CUDA plan must be in the device's memory");
   }
+  if (device_ && leavesOutputsOnDevice_ && plan_->root().stateCount() > 0) {
+    fail(RLX_INVALID_ARGUMENT, "a plan with state can't leave its outputs on the device");
+  }
+  executor_.endpoints = &endpoints_;
   executor_.staging = &staging_;
   executor_.cpu.isa = options.isa;
   if (pool_ && pool_->count() > 1) executor_.cpu.workers = pool_.get();
@@ -116,14 +109,19 @@ void Session::useDefault(Input& input) {
 }
 
 void Session::setInput(size_t index, const rlx_tensor* tensor) {
-  requireIndex(index, inputs_.size(), "input");
   Input& input = inputs_[index];
   addressesChanged_ = true;
   if (tensor == nullptr) {
     useDefault(input);
     return;
   }
-  const int64_t bytes = checkAgainst(*input.source, *tensor);
+  const int64_t bytes = bytesOfInput(*input.source, *tensor);
+  if (bytes > 0 &&
+      (tensor->data == nullptr ||
+       reinterpret_cast<uintptr_t>(tensor->data) % rlx_dtype_size(tensor->dtype) != 0)) {
+    fail(RLX_INVALID_ARGUMENT, "the data of input \"%s\" is null or not aligned to its elements",
+         input.source->name()->c_str());
+  }
   auto* address =
       bytes > 0 ? static_cast<std::byte*>(const_cast<void*>(tensor->data)) : arena_.base();
   const bool needsUpload = device_ && bytes > 0 && device_->kindOf(address) != MemoryKind::Device;
@@ -141,7 +139,6 @@ void Session::setInput(size_t index, const rlx_tensor* tensor) {
 }
 
 void Session::setOutput(size_t index, std::span<std::byte> memory) {
-  requireIndex(index, outputs_.size(), "output");
   Output& output = outputs_[index];
   const auto type = static_cast<ElementType>(output.source->value()->elementType());
   if (reinterpret_cast<uintptr_t>(memory.data()) % elementSize(type) != 0) {
@@ -247,14 +244,17 @@ void Session::run() {
 }
 
 void Session::enqueue() {
-  settleInputs();
-  executor_.supervisor.startRun();
+  endpoints_.startRun();
   try {
+    settleInputs();
+    executor_.supervisor.startRun();
     runSchedule();
   } catch (...) {
+    endpoints_.endRun(false);
     if (device_) device_->abandon();
     throw;
   }
+  endpoints_.endRun(true);
   isInFlight_ = device_ != nullptr;
 }
 
@@ -302,7 +302,6 @@ void Session::deliver(Output& output) {
 }
 
 rlx_tensor Session::output(size_t index) const {
-  requireIndex(index, outputs_.size(), "output");
   const Output& output = outputs_[index];
   if (!hasOutputShapes_) {
     fail(RLX_INVALID_ARGUMENT, "output \"%s\" is not known before a run has succeeded",
@@ -310,6 +309,15 @@ rlx_tensor Session::output(size_t index) const {
   }
   return {static_cast<rlx_dtype>(output.value.type), static_cast<size_t>(output.value.rank),
           output.value.shape.data(), output.data};
+}
+
+std::optional<int64_t> Session::givenExtent(uint32_t expression) const {
+  for (const Input& input : std::span(inputs_).first(plan_->inputCount())) {
+    for (uint32_t axis = 0; input.isSet && axis < input.source->shape()->size(); ++axis) {
+      if (input.source->shape()->Get(axis) == expression) return input.shape[axis];
+    }
+  }
+  return {};
 }
 
 void Session::setSeed(uint64_t seed) {

@@ -7,19 +7,22 @@
 #include <vector>
 
 #include "runtime/device.h"
+#include "runtime/endpoints.h"
 #include "runtime/plan.h"
 #include "runtime/schedule.h"
 #include "runtime/thread_pool.h"
 
 namespace rlx::runtime {
 
-/// Everything that changes while a plan runs. rlx.h states the contracts.
+/// Everything that changes while a plan runs. rlx.h states the contracts. Indices must be in range.
 class Session {
  public:
   struct Options {
     std::shared_ptr<ThreadPool> pool;  ///< Null: one thread.
     cpu::Isa isa = cpu::bestIsa();
     std::optional<std::span<std::byte>> arena;
+    std::span<const rlx_function> functions;
+    std::span<const char* const> plugins;
     DeviceOptions device;
     bool leavesOutputsOnDevice = false;
     /// Makes the device of a device plan.
@@ -39,6 +42,10 @@ class Session {
   void wait();
   rlx_tensor output(size_t index) const;
 
+  /// What an input that callers see, and that is set, gives this expression as an extent.
+  std::optional<int64_t> givenExtent(uint32_t expression) const;
+
+  Endpoints& endpoints() { return endpoints_; }
   void setSeed(uint64_t seed);
   Supervisor& supervisor() { return executor_.supervisor; }
   const Arena& arena() const { return arena_; }
@@ -76,6 +83,7 @@ class Session {
   bool leavesOutputsOnDevice_;
   Arena arena_;
   Executor executor_;
+  Endpoints endpoints_;
   RandomCounters randomCounters_;
   std::unique_ptr<Schedule> schedule_;
   std::vector<Input> inputs_;
@@ -89,5 +97,8 @@ class Session {
   bool isInFlight_ = false;
   std::optional<uint64_t> outputsGeneration_;
 };
+
+/// Throws unless the tensor's type and shape suit the input.
+int64_t bytesOfInput(const fb::Input& input, const rlx_tensor& tensor);
 
 }  // namespace rlx::runtime

@@ -66,6 +66,8 @@ struct ModelInfo {
   std::vector<std::string> frozenInputs;
   std::vector<std::pair<std::string, std::string>> metadata;
   uint64_t hash = 0;
+  /// This many last outputs are this many last inputs of the next run.
+  uint32_t stateCount = 0;
 };
 
 /// Built, and rebuilt by each pass, through a Builder. Each extent of an input is a constant or a

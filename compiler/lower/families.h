@@ -5,11 +5,14 @@
 
 namespace rlx::compiler {
 
+bool lowerAlgebra(const Node& node, Lowering& lowering);
 bool lowerAttention(const Node& node, Lowering& lowering);
 bool lowerBasic(const Node& node, Lowering& lowering);
+bool lowerBlocked(const Node& node, Lowering& lowering);
 bool lowerControl(const Node& node, Lowering& lowering);
 bool lowerDense(const Node& node, Lowering& lowering);
 bool lowerElementwise(const Node& node, Lowering& lowering);
+bool lowerHost(const Node& node, Lowering& lowering);
 bool lowerIndexing(const Node& node, Lowering& lowering);
 bool lowerOrdering(const Node& node, Lowering& lowering);
 bool lowerQuantized(const Node& node, Lowering& lowering);

@@ -93,7 +93,8 @@ View Lowering::input(Value value, Layout layout) {
   if (satisfies(*known, layout)) return *known;
   const View dense = temporary(value.type());
   copy(*known, dense);
-  if (value.region() == region_ && constantOf(value) == nullptr) define(value, dense);
+  // Later users may share the copy, unless they run outside the schedule that made it.
+  if (isLocal(known->buffer) && constantOf(value) == nullptr) define(value, dense);
   return dense;
 }
 
@@ -196,9 +197,9 @@ void Lowering::lowerNode(const Node& node) {
     for (const Value result : node.results) output(result, Layout::Any);
     return;
   }
-  for (const auto lower :
-       {lowerBasic, lowerElementwise, lowerDense, lowerReduction, lowerIndexing, lowerAttention,
-        lowerControl, lowerOrdering, lowerRandom, lowerQuantized, lowerTrees}) {
+  for (const auto lower : {lowerBasic, lowerElementwise, lowerDense, lowerReduction, lowerIndexing,
+                           lowerAttention, lowerControl, lowerOrdering, lowerRandom, lowerQuantized,
+                           lowerTrees, lowerBlocked, lowerAlgebra, lowerHost}) {
     if (lower(node, *this)) return;
   }
   fail("{} has no form that a plan can hold", node.op.name());
@@ -206,8 +207,7 @@ void Lowering::lowerNode(const Node& node) {
 
 void Lowering::lowerRegion(const Region& region,
                            const std::vector<std::optional<Destination>>& destinations) {
-  const auto outer = std::tuple(region_, node_, position_);
-  region_ = &region;
+  const auto outer = std::tuple(node_, position_);
   position_ = 0;
   for (const Value parameter : region.parameters) {
     for (const Dim extent : parameter.shape()) {
@@ -228,7 +228,7 @@ void Lowering::lowerRegion(const Region& region,
     knownSymbols_.insert(defined.begin(), defined.end());
     ++position_;
   }
-  std::tie(region_, node_, position_) = outer;
+  std::tie(node_, position_) = outer;
 }
 
 PlanImage Lowering::lowerGraph() {

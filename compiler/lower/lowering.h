@@ -82,7 +82,6 @@ class Lowering : public PlanBuilder {
   std::vector<ValueState> values_;
   std::vector<BufferState> bufferStates_;
   std::unordered_set<Dim, DimHash> knownSymbols_;
-  const Region* region_ = nullptr;
   const Node* node_ = nullptr;
   int64_t position_ = 0;
 };

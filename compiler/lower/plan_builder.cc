@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/error.h"
+
 namespace rlx::compiler {
 namespace {
 
@@ -142,6 +144,16 @@ View PlanBuilder::weights(const Tensor& tensor) {
       view = view.sliced(axis, 0, tensor.shape()[axis], 0);
   }
   return view;
+}
+
+uint32_t PlanBuilder::endpoint(const EndpointDraft& draft) {
+  auto found = std::ranges::find_if(endpoints_, [&](const EndpointDraft& other) {
+    return other.name == draft.name && other.kind == draft.kind;
+  });
+  if (found == endpoints_.end()) found = endpoints_.insert(found, draft);
+  if (*found != draft)
+    fail("another node gives stream \"{}\" another type or capacity", draft.name);
+  return static_cast<uint32_t>(found - endpoints_.begin());
 }
 
 void PlanBuilder::setOrigin(const Origin& origin) {

@@ -25,6 +25,17 @@ using OperandOffset = flatbuffers::Offset<fb::Operand>;
 using OperandsOffset = flatbuffers::Offset<flatbuffers::Vector<OperandOffset>>;
 using IndicesOffset = flatbuffers::Offset<flatbuffers::Vector<uint32_t>>;
 
+/// The fields of the schema's Endpoint.
+struct EndpointDraft {
+  std::string name;
+  fb::EndpointKind kind;
+  int64_t capacity = 0;
+  ElementType element = ElementType::Float32;
+  Extents shape;
+
+  bool operator==(const EndpointDraft&) const = default;
+};
+
 /// Collects the thunks, buffers and stages of a plan. It learns the buffers' lifetimes from the
 /// operands of the thunks, and starts a stage whenever a size needs a symbol that a thunk of the
 /// current one defines.
@@ -49,6 +60,9 @@ class PlanBuilder {
   /// A symbol that the next thunk defines.
   uint32_t symbol(Dim dim) { return table_.symbol(dim); }
   IndicesOffset symbols(std::span<const Dim> dims);
+
+  /// Its index. Throws CompileError where one of that name and kind was declared otherwise.
+  uint32_t endpoint(const EndpointDraft& draft);
 
   /// Appends the thunk, whose fields were made with the calls above.
   template <typename Table>
@@ -139,6 +153,7 @@ class PlanBuilder {
   std::unordered_map<const Origin*, uint32_t> originIndices_;
   std::vector<flatbuffers::Offset<fb::Origin>> origins_;
   uint32_t origin_ = 0;
+  std::vector<EndpointDraft> endpoints_;
   std::vector<ScheduleDraft> schedules_;
   std::vector<ScheduleMemory> memory_;  ///< One for each schedule.
   std::vector<OpenSchedule> open_;

@@ -181,6 +181,11 @@ PlanImage PlanBuilder::finish(const CompileOptions& options, const ModelInfo& in
   for (const auto& [key, value] : info.metadata) {
     metadata.push_back(fb::CreateMetadataDirect(flatBuffer_, key.c_str(), value.c_str()));
   }
+  Offsets<fb::Endpoint> endpoints;
+  for (const auto& [name, kind, capacity, element, shape] : endpoints_) {
+    endpoints.push_back(fb::CreateEndpointDirect(flatBuffer_, name.c_str(), kind, capacity,
+                                                 static_cast<uint8_t>(element), &shape));
+  }
   const auto stringsOf = [&](const std::vector<std::string>& names) {
     Offsets<flatbuffers::String> strings;
     for (const std::string& name : names) strings.push_back(flatBuffer_.CreateString(name));
@@ -193,7 +198,8 @@ PlanImage PlanBuilder::finish(const CompileOptions& options, const ModelInfo& in
       flatBuffer_, deviceCode.IsNull() ? fb::Target::Cpu : fb::Target::Cuda, rlx_version(),
       info.hash, &metadata, &inputList, &outputList, &initialized, &frozen, &symbols,
       &table_.expressions(), &buffers, &origins_, &schedules, bounds ? bounds->arenaBytes : -1,
-      bounds ? bounds->peakLiveBytes : -1, deviceCode));
+      bounds ? bounds->peakLiveBytes : -1, deviceCode, info.stateCount, &endpoints,
+      options.kernels == KernelProvider::OneDnn ? fb::Kernels::OneDnn : fb::Kernels::Native));
   image_.setSchedule({flatBuffer_.GetBufferPointer(), flatBuffer_.GetSize()});
   return std::move(image_);
 }

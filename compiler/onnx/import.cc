@@ -2,6 +2,7 @@
 
 #include "compiler/error.h"
 #include "compiler/onnx/graph_importer.h"
+#include "compiler/onnx/host_calls.h"
 #include "compiler/onnx/model_file.h"
 #include "compiler/onnx/signature.h"
 #include "compiler/onnx/support.h"
@@ -26,9 +27,9 @@ void noticeFailingBranches(const Graph& graph, GraphImporter& importer) {
   });
 }
 
-Graph importSpec(const ModelSpec& model, const std::filesystem::path& folder,
-                 runtime::Checksum& checksum, const ImportOptions& options,
-                 const Reporter& reporter) {
+Graph importSpec(ModelSpec model, const std::filesystem::path& folder, runtime::Checksum& checksum,
+                 const ImportOptions& options, const Reporter& reporter) {
+  prepareHostCalls(model, options.customCalls);
   const std::vector<std::string> outputs = chooseOutputs(*model.graph, options);
   const Schedule schedule = scheduleOf(*model.graph, outputs);
   const int64_t nodeCount = requireSupport(model, schedule);
@@ -55,8 +56,7 @@ Graph importSpec(const ModelSpec& model, const std::filesystem::path& folder,
 Graph importModel(const std::filesystem::path& path, const ImportOptions& options,
                   const Reporter& reporter) {
   runtime::Checksum checksum;
-  const ModelSpec model = readModelFile(path, checksum);
-  return importSpec(model, path.parent_path(), checksum, options, reporter);
+  return importSpec(readModelFile(path, checksum), path.parent_path(), checksum, options, reporter);
 }
 
 Graph importText(std::string_view onnxText, const ImportOptions& options) {

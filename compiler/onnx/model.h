@@ -50,6 +50,8 @@ struct NodeSpec {
   std::vector<std::string> inputs;  ///< An absent one is empty, as is an absent output.
   std::vector<std::string> outputs;
   std::vector<Attribute> attributes;
+  /// It calls the application, so it is needed whether or not its outputs are.
+  bool hasEffect = false;
 
   /// Its name or, lacking one, that of its first output.
   const std::string& label() const { return name.empty() && !outputs.empty() ? outputs[0] : name; }

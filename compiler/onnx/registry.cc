@@ -8,18 +8,19 @@ namespace rlx::compiler {
 namespace {
 
 constexpr std::array kFamilies = {
-    activationOperators,    algebraOperators,   arithmeticOperators,
-    assemblyOperators,      attentionOperators, batchNormalizationOperators,
-    branchOperators,        castOperators,      convolutionOperators,
-    dropoutOperators,       einsumOperators,    generatorOperators,
-    indexingOperators,      loopOperators,      lossOperators,
-    matmulOperators,        microsoftOperators, mlOperators,
-    normalizationOperators, numericOperators,   optionalOperators,
-    orderingOperators,      poolingOperators,   quantizationOperators,
-    randomOperators,        recurrentOperators, reductionOperators,
-    regionOperators,        resizeOperators,    samplingGridOperators,
-    scanOperators,          selectionOperators, sequenceOperators,
-    shapeOperators,         signalOperators,    slicingOperators,
+    activationOperators,   algebraOperators,       arithmeticOperators,
+    assemblyOperators,     attentionOperators,     batchNormalizationOperators,
+    branchOperators,       castOperators,          convolutionOperators,
+    dropoutOperators,      einsumOperators,        generatorOperators,
+    hostOperators,         indexingOperators,      loopOperators,
+    lossOperators,         matmulOperators,        microsoftOperators,
+    mlOperators,           normalizationOperators, numericOperators,
+    optionalOperators,     orderingOperators,      poolingOperators,
+    quantizationOperators, randomOperators,        recurrentOperators,
+    reductionOperators,    regionOperators,        resizeOperators,
+    samplingGridOperators, scanOperators,          selectionOperators,
+    sequenceOperators,     shapeOperators,         signalOperators,
+    slicingOperators,
 };
 
 std::pair<std::string_view, std::string_view> keyOf(const OperatorEntry& entry) {

@@ -48,6 +48,7 @@ OperatorTable convolutionOperators();
 OperatorTable dropoutOperators();
 OperatorTable einsumOperators();
 OperatorTable generatorOperators();
+OperatorTable hostOperators();
 OperatorTable indexingOperators();
 OperatorTable loopOperators();
 OperatorTable lossOperators();

@@ -59,13 +59,18 @@ class Scheduler {
 
   void markNeeded() {
     Names pending = schedule_.outputs;
+    const auto need = [&](size_t node) {
+      if (std::exchange(states_[node], State::Needed) == State::Needed) return;
+      const Names names = namesReadBy(graph_.nodes[node]);
+      pending.insert(pending.end(), names.begin(), names.end());
+    };
+    for (size_t node = 0; node < states_.size(); ++node) {
+      if (graph_.nodes[node].hasEffect) need(node);
+    }
     while (!pending.empty()) {
       const auto producer = producers_.find(pending.back());
       pending.pop_back();
-      if (producer == producers_.end() || states_[producer->second] == State::Needed) continue;
-      states_[producer->second] = State::Needed;
-      const Names names = namesReadBy(graph_.nodes[producer->second]);
-      pending.insert(pending.end(), names.begin(), names.end());
+      if (producer != producers_.end()) need(producer->second);
     }
   }
 

@@ -55,6 +55,7 @@ class InputDeclarer {
     for (const auto& [name, shape] : options.shapes) requireInput("--shape", name);
     for (const auto& [name, tensor] : options.constants) requireInput("--const", name);
     for (const std::string& name : options.keptInputs) requireInput("--keep-input", name);
+    for (const StatePair& pair : options.state) requireInput("--state", pair.input);
     for (const DeclaredValue& input : graph.inputs) {
       if (input.shape) noteNames(*input.shape);
     }
@@ -64,9 +65,10 @@ class InputDeclarer {
   /// Absent for an input that its initializer stands for, or that is unneeded and can't be typed.
   Item declare(const DeclaredValue& input, bool isNeeded) {
     ModelInfo& info = b_.graph().info;
-    const bool isKept = std::ranges::count(options_.keptInputs, input.name) > 0;
+    const bool isKept = std::ranges::count(options_.keptInputs, input.name) > 0 ||
+                        std::ranges::count(options_.state, input.name, &StatePair::input) > 0;
     if (const auto given = options_.constants.find(input.name); given != options_.constants.end()) {
-      if (isKept) fail("--const and --keep-input can't both name it");
+      if (isKept) fail("--const can't name it together with --keep-input or --state");
       info.frozenInputs.push_back(input.name);
       return constant(b_, frozenValue(input, given->second));
     }
@@ -236,6 +238,13 @@ std::vector<std::string> chooseOutputs(const GraphSpec& graph, const ImportOptio
   std::unordered_set<std::string_view> seen;
   for (const std::string& name : options.outputs.empty() ? graph.outputs : options.outputs) {
     if (seen.insert(name).second) outputs.push_back(name);
+  }
+  for (const StatePair& pair : options.state) {
+    if (!defines(graph, pair.output)) {
+      fail("--state {}={}: the model's main graph has no tensor \"{}\"\n  its outputs: {}",
+           pair.output, pair.input, pair.output, listText(graph.outputs));
+    }
+    if (seen.insert(pair.output).second) outputs.push_back(pair.output);
   }
   if (outputs.empty()) fail("the model has no outputs\n  name the tensors to return with --output");
   return outputs;

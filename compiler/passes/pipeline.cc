@@ -10,6 +10,7 @@
 #include "compiler/passes/fuse_elementwise.h"
 #include "compiler/passes/fuse_epilogues.h"
 #include "compiler/passes/hoist_invariants.h"
+#include "compiler/passes/keep_state.h"
 #include "compiler/passes/merge_projections.h"
 #include "compiler/passes/prune_loops.h"
 #include "compiler/passes/recognize_attention.h"
@@ -58,6 +59,7 @@ void verifyAfter(std::string_view step, const Graph& graph) {
 }  // namespace
 
 Graph runPasses(Graph graph, const CompileOptions& options) {
+  keepState(graph, options.import);
   removeDeadCode(graph);
   if (options.verifyEachPass) verifyAfter("import", graph);
   for (const Pass& pass : kPasses) {

@@ -17,9 +17,10 @@ std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader) {
     require(control != nullptr, "a thunk that has a device form, or a reason to run on the host");
     return control;
   }
-  for (const auto make : {makeElementwiseThunk, makeDenseThunk, makeBasicThunk, makeReductionThunk,
-                          makeIndexingThunk, makeAttentionThunk, makeControlThunk,
-                          makeOrderingThunk, makeRandomThunk, makeQuantizedThunk, makeTreesThunk}) {
+  for (const auto make :
+       {makeElementwiseThunk, makeDenseThunk, makeBasicThunk, makeReductionThunk, makeIndexingThunk,
+        makeAttentionThunk, makeControlThunk, makeOrderingThunk, makeRandomThunk,
+        makeQuantizedThunk, makeTreesThunk, makeBlockedThunk, makeAlgebraThunk, makeHostThunk}) {
     if (std::unique_ptr<Thunk> made = make(thunk, loader)) return made;
   }
   fail(RLX_UNAVAILABLE, "a %s thunk can't run on the CPU",

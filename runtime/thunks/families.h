@@ -8,11 +8,14 @@
 
 namespace rlx::runtime {
 
+std::unique_ptr<Thunk> makeAlgebraThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeAttentionThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeBasicThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeBlockedThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeControlThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeDenseThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeElementwiseThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeHostThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeIndexingThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeOrderingThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeQuantizedThunk(const fb::Thunk& thunk, Loader& loader);

@@ -22,10 +22,21 @@ void RunOptions::addTo(CommandLine& commandLine) {
   commandLine.add(
       {.names = "--timeout", .value = "SECONDS", .help = "Fail a run that takes longer than this"},
       [this](const std::string& value) { timeout = parseSeconds(value); });
+  commandLine.add({.names = "--plugin",
+                   .value = "LIBRARY",
+                   .help = "A library with functions for custom calls"},
+                  plugins);
 }
 
 Session RunOptions::createSession(const Plan& loaded) const {
-  Session session = at(plan, [&] { return Session(loaded, {.threads = threads, .seed = seed}); });
+  for (const rlx_endpoint_info& endpoint : loaded.endpoints()) {
+    if (endpoint.kind != RLX_INFEED && endpoint.kind != RLX_OUTFEED) continue;
+    fail("{}: the plan has the stream \"{}\", which only an application can serve", plan,
+         endpoint.name);
+  }
+  SessionOptions settings{.threads = threads, .seed = seed};
+  for (const std::string& path : plugins) settings.plugins.push_back(path.c_str());
+  Session session = at(plan, [&] { return Session(loaded, settings); });
   session.setTimeout(timeout);
   return session;
 }

@@ -13,6 +13,7 @@ namespace rlx::tools {
 struct RunOptions {
   std::string plan;
   std::vector<std::string> inputs;
+  std::vector<std::string> plugins;
   int threads = 0;
   uint64_t seed = 0;
   double timeout = 0;

@@ -2,6 +2,7 @@
 
 #include "tools/common/array_file.h"
 #include "tools/common/error.h"
+#include "tools/common/input_file.h"
 #include "tools/common/inputs.h"
 #include "tools/common/program.h"
 #include "tools/common/run_options.h"
@@ -18,7 +19,25 @@ std::vector<NamedTensor> outputsOf(const Session& session) {
   return outputs;
 }
 
-void run(const RunOptions& options, const std::string& outputPath) {
+struct StateFiles {
+  std::string load;
+  std::string save;
+};
+
+void loadState(Session& session, const std::string& path) {
+  at(path, [&] {
+    const InputFile file(path);
+    const std::string saved = file.read(0, file.size());
+    session.restoreState(saved.data(), saved.size());
+  });
+}
+
+void saveState(const Session& session, OutputFile& file) {
+  const std::vector<std::byte> saved = session.saveState();
+  file.write({reinterpret_cast<const char*>(saved.data()), saved.size()});
+}
+
+void run(const RunOptions& options, const std::string& outputPath, const StateFiles& state) {
   const Plan plan = loadPlan(options.plan);
   const bool wantsNpy = outputPath.ends_with(".npy");
   if (const size_t count = plan.info().output_count; wantsNpy && count != 1) {
@@ -32,22 +51,31 @@ void run(const RunOptions& options, const std::string& outputPath) {
     requireDistinct(outputPath, options.plan);
     file.emplace(outputPath);
   }
+  if ((!state.load.empty() || !state.save.empty()) && plan.info().state_count == 0) {
+    fail("{}: the plan has no state\n  compile it with --state", options.plan);
+  }
+  std::optional<OutputFile> stateFile;
+  if (!state.save.empty()) {
+    requireDistinct(state.save, options.plan);
+    stateFile.emplace(state.save);
+  }
 
   Session session = options.createSession(plan);
+  if (!state.load.empty()) loadState(session, state.load);
   setInputs(session, inputs);
   at(options.plan, [&] { session.run(); });
 
   const std::vector<NamedTensor> outputs = outputsOf(session);
   if (!file) {
     for (const NamedTensor& output : outputs) fmt::print("{}", previewText(output));
-    return;
-  }
-  if (wantsNpy) {
+  } else if (wantsNpy) {
     writeNpy(*file, outputs.front().tensor);
   } else {
     writeNpz(*file, outputs);
   }
-  file->commit();
+  if (stateFile) saveState(session, *stateFile);
+  if (file) file->commit();
+  if (stateFile) stateFile->commit();
 }
 
 void parseAndRun(int argumentCount, const char* const* arguments) {
@@ -62,7 +90,14 @@ void parseAndRun(int argumentCount, const char* const* arguments) {
                    .help = "Write the outputs to a .npz file, or a sole output to a .npy file. "
                            "Without it, print each one's type, shape and first values"},
                   outputPath);
-  if (commandLine.parse(argumentCount, arguments)) run(options, outputPath);
+  StateFiles state;
+  commandLine.add(
+      {.names = "--load-state", .value = "FILE", .help = "Start from saved state, not from zeros"},
+      state.load);
+  commandLine.add(
+      {.names = "--save-state", .value = "FILE", .help = "Save the state that the run leaves"},
+      state.save);
+  if (commandLine.parse(argumentCount, arguments)) run(options, outputPath, state);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "tools/rlxc/options.h"
 
+#include <algorithm>
+
 #include "tools/common/command_line.h"
 #include "tools/common/error.h"
 #include "tools/common/option_values.h"
@@ -103,6 +105,81 @@ void addSignatureOptions(CommandLine& commandLine, CompilerRequest& request) {
                    .value = "NAME",
                    .help = "Keep an input that has an initializer as an optional input"},
                   signature.keptInputs);
+  commandLine.add({.names = "--state",
+                   .value = "OUTPUT=INPUT",
+                   .help = "Keep an output in the session, as an input of the next run",
+                   .repeated = true},
+                  [&signature](const std::string& text) {
+                    const auto [output, input] = parseAssignment(text);
+                    signature.state.push_back({output, input});
+                  });
+  commandLine.add(
+      {.names = "--custom-call",
+       .value = "OPERATOR=FUNCTION",
+       .help = "Have a function of the application compute an operator, such as my.Scale",
+       .repeated = true},
+      [&signature](const std::string& text) {
+        const auto [type, function] = parseAssignment(text);
+        setOnce(signature.customCalls, type, function);
+      });
+}
+
+/// An option whose words, as in "a|b|c", stand for the enumerators of `target` in order.
+template <typename Enum>
+void addChoice(CommandLine& commandLine, const Option& option, Enum& target) {
+  commandLine.add(option, [&target, words = option.value](const std::string& word) {
+    const std::string all = "|" + words + "|";
+    const size_t position = all.find("|" + word + "|");
+    if (position == std::string::npos || word.find('|') != std::string::npos) {
+      throw UsageError(fmt::format("\"{}\" is none of {}", word, words));
+    }
+    target = static_cast<Enum>(std::ranges::count(all.substr(0, position), '|'));
+  });
+}
+
+void addGenerationOptions(CommandLine& commandLine, compiler::CompileOptions& options) {
+  commandLine.addFlag("--generate",
+                      "Build a whole generation loop around a language model's decoder",
+                      options.generate);
+  commandLine.add(
+      {.names = "--max-length",
+       .value = "N",
+       .help = "With --generate: the most tokens of a prompt and its continuation"},
+      [&options](const std::string& text) { options.maxLength = parseInteger(text, 1); });
+  addChoice(commandLine,
+            {.names = "--weights",
+             .value = "f32|f16|int8|int4",
+             .help = "How matmul and embedding weights are stored (default f32)"},
+            options.weights);
+}
+
+void addGradientOptions(CommandLine& commandLine, compiler::GradientOptions& gradient) {
+  commandLine.add({.names = "--grad",
+                   .value = "LOSS",
+                   .help = "Add the gradients of this tensor as outputs NAME.grad"},
+                  gradient.loss);
+  commandLine.add({.names = "--wrt",
+                   .value = "NAME,...",
+                   .help = "With --grad: the inputs or initializers to differentiate by",
+                   .repeated = true},
+                  [&gradient](const std::string& text) {
+                    for (const std::string& name : splitAtCommas(text))
+                      gradient.wrt.push_back(name);
+                  });
+  commandLine.add(
+      {.names = "--checkpoints",
+       .value = "K",
+       .help = "With --grad: recompute a Scan from K saved carries, not from all"},
+      [&gradient](const std::string& text) { gradient.checkpoints = parseInteger(text, 1); });
+}
+
+void requireCompanions(const compiler::CompileOptions& options) {
+  const compiler::GradientOptions& gradient = options.gradient;
+  if (options.maxLength > 0 && !options.generate) throw UsageError("--max-length needs --generate");
+  if (gradient.loss.empty() != gradient.wrt.empty())
+    throw UsageError("--grad and --wrt need each other");
+  if (gradient.checkpoints > 0 && gradient.loss.empty())
+    throw UsageError("--checkpoints needs --grad");
 }
 
 }  // namespace
@@ -127,6 +204,13 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
                     request.target = target;
                   });
   addSignatureOptions(commandLine, request);
+  addGenerationOptions(commandLine, options);
+  addGradientOptions(commandLine, options.gradient);
+  addChoice(commandLine,
+            {.names = "--kernels",
+             .value = "native|onednn",
+             .help = "Who computes matmuls and convolutions on the CPU (default native)"},
+            options.kernels);
   commandLine.add(
       {.names = "-O",
        .value = "LEVEL",
@@ -146,6 +230,7 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
   commandLine.addFlag("--verify-ir", "Verify the IR after every pass", options.verifyEachPass);
   commandLine.addFlag("--timings", "Show the time that each step took", request.timings);
   if (!commandLine.parse(argumentCount, arguments)) return std::nullopt;
+  requireCompanions(options);
   options.winograd = !noWinograd;
   return request;
 }

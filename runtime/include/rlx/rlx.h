@@ -39,7 +39,8 @@ typedef enum rlx_status {
   RLX_RUN_FAILED = 5,    /* The data was at fault, as with an index out of range. */
   RLX_CANCELLED = 6,
   RLX_TIMED_OUT = 7,
-  RLX_UNAVAILABLE = 8 /* The plan needs a module or a device that isn't there. */
+  RLX_UNAVAILABLE = 8, /* The plan needs a module or a device that isn't there. */
+  RLX_END_OF_STREAM = 9
 } rlx_status;
 
 /* Numbered as in ONNX. An element narrower than a byte takes a whole byte, in its low bits. */
@@ -69,6 +70,7 @@ typedef enum rlx_dtype {
   RLX_INT2 = 26
 } rlx_dtype;
 
+typedef struct rlx_function rlx_function; /* In rlx/host.h. */
 typedef struct rlx_plan rlx_plan;
 typedef struct rlx_pool rlx_pool;
 typedef struct rlx_session rlx_session;
@@ -106,6 +108,8 @@ typedef struct rlx_plan_info {
   int64_t weight_bytes;
   int64_t arena_bytes; /* Of tensors, without scratch; -1 unless shapes are static or bounded. */
   int64_t peak_live_bytes; /* The most bytes live at one thunk; -1 likewise. */
+  size_t state_count;      /* Tensors that a session keeps from run to run. */
+  size_t endpoint_count;   /* See rlx/host.h. */
 } rlx_plan_info;
 RLX_API rlx_status rlx_plan_describe(const rlx_plan* plan, rlx_plan_info* info);
 
@@ -171,6 +175,12 @@ typedef struct rlx_session_options {
   void* stream; /* A cudaStream_t that outlives the session. Null: the session makes its own. */
   /* An output for which no memory is set is left on the device, and not copied to the host. */
   int outputs_on_device;
+
+  /* For custom calls: functions, and the paths of plug-ins that have more. See rlx/host.h. */
+  const rlx_function* functions;
+  size_t function_count;
+  const char* const* plugins;
+  size_t plugin_count;
 } rlx_session_options;
 
 /* `options` may be null. */
@@ -207,6 +217,14 @@ RLX_API rlx_status rlx_session_wait(rlx_session* session);
 /* An output of the last run, valid until the session is next prepared, run or destroyed. After
  * rlx_session_prepare it gives the shape with null data, unless that depends on the run. */
 RLX_API rlx_status rlx_session_output(const rlx_session* session, size_t index, rlx_tensor* tensor);
+
+/* State, which `rlxc --state` declares, starts as zeros and changes only when a run succeeds. */
+RLX_API void rlx_session_reset_state(rlx_session* session);
+/* Sets `size`, and writes that many bytes unless `bytes` is null. */
+RLX_API rlx_status rlx_session_save_state(const rlx_session* session, void* bytes, size_t capacity,
+                                          size_t* size);
+/* Refuses, and changes nothing, unless the bytes are whole and were saved for the same plan. */
+RLX_API rlx_status rlx_session_restore_state(rlx_session* session, const void* bytes, size_t size);
 
 /* Restarts the random streams. */
 RLX_API void rlx_session_set_seed(rlx_session* session, uint64_t seed);

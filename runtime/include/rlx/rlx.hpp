@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "rlx/host.h"
 #include "rlx/rlx.h"
 
 namespace rlx {
@@ -115,6 +116,13 @@ class Plan {
   std::vector<rlx_tensor_info> outputs() const { return list(&Plan::output, info().output_count); }
   std::vector<rlx_thunk_info> thunks() const { return list(&Plan::thunk, info().thunk_count); }
 
+  rlx_endpoint_info endpoint(size_t index) const {
+    return detail::query<rlx_endpoint_info>(rlx_plan_endpoint, get(), index);
+  }
+  std::vector<rlx_endpoint_info> endpoints() const {
+    return list(&Plan::endpoint, info().endpoint_count);
+  }
+
   size_t findInput(const std::string& name) const {
     size_t index = 0;
     detail::check(rlx_plan_find_input(get(), name.c_str(), &index));
@@ -172,6 +180,8 @@ struct SessionOptions {
   uint64_t seed = 0;
   void* arena = nullptr;
   size_t arenaSize = 0;
+  std::vector<rlx_function> functions = {};
+  std::vector<const char*> plugins = {};
 };
 
 /// Belongs to one thread at a time, but for cancel(). It can be moved, not copied.
@@ -184,6 +194,10 @@ class Session {
     fields.seed = options.seed;
     fields.arena = options.arena;
     fields.arena_size = options.arenaSize;
+    fields.functions = options.functions.data();
+    fields.function_count = options.functions.size();
+    fields.plugins = options.plugins.data();
+    fields.plugin_count = options.plugins.size();
     rlx_session* session = nullptr;
     detail::check(rlx_session_create(plan_.get(), &fields, &session));
     handle_.reset(session);
@@ -219,6 +233,23 @@ class Session {
     return result;
   }
   Output output(const std::string& name) const { return output(plan_.findOutput(name)); }
+
+  void resetState() { rlx_session_reset_state(get()); }
+  std::vector<std::byte> saveState() const {
+    size_t size = 0;
+    detail::check(rlx_session_save_state(get(), nullptr, 0, &size));
+    std::vector<std::byte> saved(size);
+    detail::check(rlx_session_save_state(get(), saved.data(), saved.size(), &size));
+    return saved;
+  }
+  void restoreState(const void* bytes, size_t size) {
+    detail::check(rlx_session_restore_state(get(), bytes, size));
+  }
+
+  /// A null `name` stands for every hook.
+  void setHook(const char* name, rlx_hook hook, void* user) {
+    detail::check(rlx_session_set_hook(get(), name, hook, user));
+  }
 
   void setSeed(uint64_t seed) { rlx_session_set_seed(get(), seed); }
   void setTimeout(double seconds) { rlx_session_set_timeout(get(), seconds); }

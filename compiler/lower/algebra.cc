@@ -1,0 +1,9 @@
+#include "compiler/lower/families.h"
+
+namespace rlx::compiler {
+
+bool lowerAlgebra(const Node& /*node*/, Lowering& /*lowering*/) {
+  return false;
+}
+
+}  // namespace rlx::compiler

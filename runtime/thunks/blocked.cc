@@ -1,0 +1,9 @@
+#include "runtime/thunks/families.h"
+
+namespace rlx::runtime {
+
+std::unique_ptr<Thunk> makeBlockedThunk(const fb::Thunk& /*thunk*/, Loader& /*loader*/) {
+  return nullptr;
+}
+
+}  // namespace rlx::runtime
