@@ -1,5 +1,5 @@
 // Matmul, convolution and pooling, with their constant weights packed.
-#include "compiler/ir/ops/dense.h"
+#include "compiler/lower/dense.h"
 
 #include <algorithm>
 
@@ -97,43 +97,6 @@ Weights filterWeights(const Node& node, const Conv& conv, Lowering& lowering) {
           fb::WeightLayout::Panels};
 }
 
-/// Null where the node has no epilogue. Call it before placing the result, which may overwrite the
-/// residual.
-flatbuffers::Offset<fb::Epilogue> epilogueTable(const Node& node, Lowering& lowering) {
-  const Epilogue& epilogue = *epilogueOf(node);
-  if (node.operands.size() <= Epilogue::kBias && !epilogue.clamps() && !epilogue.program) return {};
-  const auto read = [&](size_t index, Layout layout) {
-    const Value operand = node.operand(index);
-    return operand ? lowering.read(lowering.input(operand, layout)) : OperandOffset();
-  };
-  const OperandOffset bias = read(Epilogue::kBias, Layout::Dense);
-  const OperandOffset residual = read(Epilogue::kResidual, Layout::Rows);
-  std::vector<OperandOffset> inputs;
-  for (size_t index = Epilogue::kProgramInputs; index < node.operands.size(); ++index) {
-    inputs.push_back(read(index, Layout::UnitColumns));
-  }
-  flatbuffers::Offset<fb::Program> program;
-  if (epilogue.program) program = programTable(lowering, *epilogue.program);
-  return fb::CreateEpilogueDirect(lowering.flatBuffer(), bias, residual, epilogue.lowest,
-                                  epilogue.highest, program, &inputs);
-}
-
-std::vector<flatbuffers::Offset<fb::WindowAxis>> windowTables(const Shape& kernel,
-                                                              const Sliding& sliding,
-                                                              Lowering& lowering) {
-  std::vector<flatbuffers::Offset<fb::WindowAxis>> axes;
-  for (int axis = 0; axis < sliding.rank(); ++axis) {
-    const uint32_t taps = lowering.expression(kernel[axis]);
-    const uint32_t stride = lowering.expression(sliding.strides[axis]);
-    const uint32_t dilation = lowering.expression(sliding.dilations[axis]);
-    const uint32_t before = lowering.expression(sliding.padBefore[axis]);
-    const uint32_t after = lowering.expression(sliding.padAfter[axis]);
-    axes.push_back(
-        fb::CreateWindowAxis(lowering.flatBuffer(), taps, stride, dilation, before, after));
-  }
-  return axes;
-}
-
 void lowerMatMul(const Node& node, Lowering& lowering) {
   const View a = lowering.input(node.operand(0), Layout::UnitColumns);
   const Weights b = matrixWeights(node, lowering);
@@ -173,6 +136,41 @@ void lowerPool(const Node& node, const Pool& pool, Lowering& lowering) {
 }
 
 }  // namespace
+
+flatbuffers::Offset<fb::Epilogue> epilogueTable(const Node& node, Lowering& lowering) {
+  const Epilogue& epilogue = *epilogueOf(node);
+  if (node.operands.size() <= Epilogue::kBias && !epilogue.clamps() && !epilogue.program) return {};
+  const auto read = [&](size_t index, Layout layout) {
+    const Value operand = node.operand(index);
+    return operand ? lowering.read(lowering.input(operand, layout)) : OperandOffset();
+  };
+  const OperandOffset bias = read(Epilogue::kBias, Layout::Dense);
+  const OperandOffset residual = read(Epilogue::kResidual, Layout::Rows);
+  std::vector<OperandOffset> inputs;
+  for (size_t index = Epilogue::kProgramInputs; index < node.operands.size(); ++index) {
+    inputs.push_back(read(index, Layout::UnitColumns));
+  }
+  flatbuffers::Offset<fb::Program> program;
+  if (epilogue.program) program = programTable(lowering, *epilogue.program);
+  return fb::CreateEpilogueDirect(lowering.flatBuffer(), bias, residual, epilogue.lowest,
+                                  epilogue.highest, program, &inputs);
+}
+
+std::vector<flatbuffers::Offset<fb::WindowAxis>> windowTables(const Shape& kernel,
+                                                              const Sliding& sliding,
+                                                              Lowering& lowering) {
+  std::vector<flatbuffers::Offset<fb::WindowAxis>> axes;
+  for (int axis = 0; axis < sliding.rank(); ++axis) {
+    const uint32_t taps = lowering.expression(kernel[axis]);
+    const uint32_t stride = lowering.expression(sliding.strides[axis]);
+    const uint32_t dilation = lowering.expression(sliding.dilations[axis]);
+    const uint32_t before = lowering.expression(sliding.padBefore[axis]);
+    const uint32_t after = lowering.expression(sliding.padAfter[axis]);
+    axes.push_back(
+        fb::CreateWindowAxis(lowering.flatBuffer(), taps, stride, dilation, before, after));
+  }
+  return axes;
+}
 
 bool lowerDense(const Node& node, Lowering& lowering) {
   if (node.as<MatMul>() != nullptr) {

@@ -1,7 +1,6 @@
 #include "compiler/passes/expand_quantization.h"
 
 #include "compiler/ir/ops/quantization.h"
-#include "compiler/passes/rewriter.h"
 
 namespace rlx::compiler {
 
@@ -11,14 +10,16 @@ bool hasQuantizationSteps(const Graph& graph) {
   return found;
 }
 
+bool expandStep(Rewriter& rewriter, const Node& node) {
+  if (!isQuantizationStep(node)) return false;
+  rewriter.replace(node.results, expandQuantizationStep(rewriter.builder(), node,
+                                                        rewriter.mapped(node.operands)));
+  return true;
+}
+
 Graph expandQuantization(Graph graph, const CompileOptions& /*options*/) {
   if (!hasQuantizationSteps(graph)) return graph;
-  return Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
-    if (!isQuantizationStep(node)) return false;
-    rewriter.replace(node.results, expandQuantizationStep(rewriter.builder(), node,
-                                                          rewriter.mapped(node.operands)));
-    return true;
-  });
+  return Rewriter::rewrite(graph, expandStep);
 }
 
 }  // namespace rlx::compiler

@@ -1,14 +1,17 @@
 #pragma once
 
 #include "compiler/compile.h"
-#include "compiler/ir/graph.h"
+#include "compiler/passes/rewriter.h"
 
 namespace rlx::compiler {
 
 /// Whether the graph has any of the primitives of ir/ops/quantization.h.
 bool hasQuantizationSteps(const Graph& graph);
 
-/// Turns those primitives into plain arithmetic, which lowering needs.
+/// The rule that turns one of them into plain arithmetic.
+bool expandStep(Rewriter& rewriter, const Node& node);
+
+/// Turns all those primitives into plain arithmetic, which lowering needs.
 Graph expandQuantization(Graph graph, const CompileOptions& options);
 
 }  // namespace rlx::compiler

@@ -6,9 +6,11 @@
 #include "compiler/error.h"
 #include "compiler/passes/batch_loop_steps.h"
 #include "compiler/passes/cancel_transposes.h"
+#include "compiler/passes/delay_dequantization.h"
 #include "compiler/passes/expand_quantization.h"
 #include "compiler/passes/fuse_elementwise.h"
 #include "compiler/passes/fuse_epilogues.h"
+#include "compiler/passes/fuse_quantization.h"
 #include "compiler/passes/hoist_invariants.h"
 #include "compiler/passes/keep_state.h"
 #include "compiler/passes/merge_projections.h"
@@ -39,11 +41,13 @@ constexpr std::array kPasses = {
     Pass{"unroll loops", unrollLoops},
     Pass{"batch loop steps", batchLoopSteps},
     Pass{"sink transposes", sinkTransposes},
+    Pass{"delay dequantization", delayDequantization},
     Pass{"recognize quantized", recognizeQuantized},
     Pass{"merge projections", mergeProjections},
-    Pass{"expand quantization", expandQuantization, true},
     Pass{"split reductions", splitReductions, true},
     Pass{"fuse epilogues", fuseEpilogues},
+    Pass{"fuse quantization", fuseQuantization},
+    Pass{"expand quantization", expandQuantization, true},
     Pass{"fuse elementwise", fuseElementwise},
     Pass{"fuse epilogue programs", fuseEpiloguePrograms},
 };

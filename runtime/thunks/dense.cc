@@ -6,23 +6,17 @@
 #include "kernels/cpu/dense/matmul.h"
 #include "kernels/cpu/dense/pooling.h"
 #include "kernels/cpu/dense/winograd.h"
+#include "kernels/cpu/integer/pooling.h"
+#include "kernels/quantization.h"
 #include "runtime/thunks/epilogue.h"
 #include "runtime/thunks/families.h"
+#include "runtime/thunks/window.h"
 
 namespace rlx::runtime {
 namespace {
 
-/// Refuses sizes whose product could overflow, before any is multiplied as an integer.
-void requireModest(std::initializer_list<int64_t> factors) {
-  double product = 1;
-  for (const int64_t factor : factors) product *= static_cast<double>(std::max<int64_t>(factor, 1));
-  if (product > static_cast<double>(kMaxBufferBytes)) {
-    fail(RLX_OUT_OF_MEMORY, "a product or a window is too large");
-  }
-}
-
-int64_t lastExtent(const BoundOperand& operand) {
-  return operand.shape[operand.rank - 1];
+bool isWideFloat(ElementType type) {
+  return type == ElementType::Float32 || type == ElementType::Float64;
 }
 
 class MatMulThunk final : public Thunk {
@@ -108,40 +102,6 @@ class MatMulThunk final : public Thunk {
   cpu::MatMulShape shape_;
 };
 
-using WindowFields = flatbuffers::Vector<flatbuffers::Offset<fb::WindowAxis>>;
-
-/// The kernels stay inside x and y whatever the output extents are.
-cpu::Window bindWindow(Binder& binder, const WindowFields& fields, const BoundOperand& x,
-                       const BoundOperand& y) {
-  const auto rank = static_cast<int>(fields.size());
-  require(rank >= 1 && rank <= cpu::kWindowAxes && x.rank == rank + 2 && y.rank == x.rank &&
-              x.shape[0] == y.shape[0],
-          "images that suit the window");
-  require(x.type == ElementType::Float32 || x.type == ElementType::Float64, "a float image");
-  cpu::Window window{.batch = x.shape[0]};
-  for (int index = 0; index < rank; ++index) {
-    const fb::WindowAxis& stored = *fields.Get(index);
-    const cpu::WindowAxis axis{.input = x.shape[index + 1],
-                               .output = y.shape[index + 1],
-                               .kernel = binder.value(stored.kernel()),
-                               .stride = binder.value(stored.stride()),
-                               .dilation = binder.value(stored.dilation()),
-                               .padBefore = binder.value(stored.padBefore()),
-                               .padAfter = binder.value(stored.padAfter())};
-    require(std::min({axis.kernel, axis.stride, axis.dilation}) > 0 &&
-                std::min(axis.padBefore, axis.padAfter) >= 0,
-            "a window of positive sizes");
-    requireModest({axis.output, axis.stride});
-    requireModest({axis.kernel, axis.dilation});
-    requireModest({std::max(axis.padBefore, axis.padAfter)});
-    window.axes[cpu::kWindowAxes - rank + index] = axis;
-  }
-  const auto& axes = window.axes;
-  requireModest({window.batch, axes[0].span(), axes[1].span(), axes[2].span(),
-                 std::max(lastExtent(x), lastExtent(y))});
-  return window;
-}
-
 class ConvolutionThunk final : public Thunk {
  public:
   ConvolutionThunk(const fb::Convolution& fields, const Loader& loader)
@@ -154,7 +114,8 @@ class ConvolutionThunk final : public Thunk {
     const BoundOperand x = binder.input(fields_.x());
     const BoundOperand weights = binder.denseInput(fields_.weights());
     const BoundOperand y = binder.output(fields_.y());
-    require(x.type == y.type && weights.type == y.type, "a convolution of one type");
+    require(isWideFloat(x.type) && x.type == y.type && weights.type == y.type,
+            "a convolution of one float type");
     shape_ = shapeOf(binder, x, y);
     const cpu::FilterShape& filter = shape_.filter;
     const fb::WeightLayout layout = fields_.layout();
@@ -238,13 +199,21 @@ class PoolThunk final : public Thunk {
     locates_ = y.type == ElementType::Int64;
     require(lastExtent(y) == shape_.channels && (locates_ || y.type == x.type),
             "a result that suits the pooled image");
-    isFloat32_ = x.type == ElementType::Float32;
+    type_ = x.type;
+    require(
+        isWideFloat(type_) || (isByteInteger(type_) && pooling_ == cpu::Pooling::Max && !locates_),
+        "an image that suits the pooling");
     x_ = x.address;
     y_ = y.address;
   }
 
   void run(Executor& executor) override {
-    isFloat32_ ? runAs<float>(executor.cpu) : runAs<double>(executor.cpu);
+    if (isByteInteger(type_)) {
+      cpu::integer::poolMaxima(executor.cpu, shape_, type_ == ElementType::Int8, x_.get<uint8_t>(),
+                               y_.get<uint8_t>());
+    } else {
+      type_ == ElementType::Float32 ? runAs<float>(executor.cpu) : runAs<double>(executor.cpu);
+    }
   }
 
  private:
@@ -261,7 +230,7 @@ class PoolThunk final : public Thunk {
   cpu::Pooling pooling_;
   cpu::PoolingShape shape_;
   bool locates_ = false;
-  bool isFloat32_ = true;
+  ElementType type_ = ElementType::Float32;
   Address x_;
   Address y_;
 };

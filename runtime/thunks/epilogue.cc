@@ -1,5 +1,6 @@
 #include "runtime/thunks/epilogue.h"
 
+#include "kernels/quantization.h"
 #include "runtime/thunks/program.h"
 
 namespace rlx::runtime {
@@ -17,18 +18,21 @@ BoundEpilogue::BoundEpilogue(const fb::Epilogue* fields, cpu::Isa isa) : fields_
   kernel_.emplace(program_, isa);
 }
 
-void BoundEpilogue::bind(Binder& binder, const BoundOperand& y, int64_t kernelScratchBytes) {
+void BoundEpilogue::bind(Binder& binder, const BoundOperand& y, int64_t kernelScratchBytes,
+                         ElementType residualType) {
   binder.needScratch(kernelScratchBytes);
   if (fields_ == nullptr) return;
-  require(y.type == ElementType::Float32, "a float32 result under an epilogue");
+  require(y.type == ElementType::Float32 || (isByteInteger(y.type) && !kernel_),
+          "a result that suits its epilogue");
   if (fields_->bias() != nullptr) {
     const BoundOperand bias = binder.denseInput(fields_->bias());
-    require(bias.type == y.type && bias.count == y.shape[y.rank - 1], "a bias for each column");
+    require(bias.type == ElementType::Float32 && bias.count == y.shape[y.rank - 1],
+            "a bias for each column");
     bias_ = bias.address;
   }
   if (fields_->residual() != nullptr) {
     const BoundOperand residual = binder.input(fields_->residual());
-    require(residual.type == y.type && residual.hasShapeOf(y), "a residual like the result");
+    require(residual.type == residualType && residual.hasShapeOf(y), "a residual like the result");
     residual_ = residual.address;
     epilogue_.residualStride = residual.rowStride();
   }

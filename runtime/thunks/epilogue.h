@@ -16,7 +16,8 @@ class BoundEpilogue {
   BoundEpilogue(const fb::Epilogue* fields, cpu::Isa isa);
 
   /// Asks for the scratch of the thunk's kernel as well as its own.
-  void bind(Binder& binder, const BoundOperand& y, int64_t kernelScratchBytes);
+  void bind(Binder& binder, const BoundOperand& y, int64_t kernelScratchBytes,
+            ElementType residualType = ElementType::Float32);
 
   /// Valid for one run.
   const cpu::Epilogue& resolve(const cpu::Context& context) {

@@ -8,6 +8,7 @@
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
+#include "compiler/ir/ops/integer_product.h"
 #include "compiler/ir/ops/views.h"
 
 namespace rlx::compiler {
@@ -50,6 +51,10 @@ Shape slide(TypeRule& rule, Value x, const Shape& kernel, const Sliding& sliding
     shape[axis + 1] = extent;
   }
   return shape;
+}
+
+bool poolsAsItIs(const Pool& op, Value x) {
+  return isByteInteger(x.element()) && op.pooling == Pooling::Max && !op.locates;
 }
 
 void requireSameElement(Value x, Value y) {
@@ -153,17 +158,23 @@ void Pool::fields(Fields& field) const {
 
 Types Pool::infer(TypeRule& rule) const {
   const Value x = rule.operand(0);
-  requireFloat(x);
+  if (!poolsAsItIs(*this, x)) requireFloat(x);
   return {{locates ? ElementType::Int64 : x.element(), slide(rule, x, kernel, sliding, ceilMode)}};
 }
 
 const Epilogue* epilogueOf(const Node& node) {
   if (const auto* product = node.as<MatMul>()) return &product->epilogue;
   if (const auto* conv = node.as<Conv>()) return &conv->epilogue;
+  if (const auto* integer = node.as<IntegerProduct>()) return &integer->epilogue;
   return nullptr;
 }
 
 Op withEpilogue(const Node& node, Epilogue epilogue) {
+  if (const auto* integer = node.as<IntegerProduct>()) {
+    IntegerProduct changed = *integer;
+    changed.epilogue = std::move(epilogue);
+    return changed;
+  }
   if (const auto* conv = node.as<Conv>())
     return Conv{conv->sliding, conv->groups, std::move(epilogue)};
   return MatMul{std::move(epilogue)};
@@ -190,6 +201,7 @@ Value convolve(Builder& b, Value x, Value weights, Sliding sliding, int64_t grou
 }
 
 Value pool(Builder& b, Value x, const Pool& op) {
+  if (poolsAsItIs(op, x)) return b.add(op, {x});
   // Float32 holds every value of the narrower types, integers too.
   const Value wide = elementSize(x.element()) <= 2 ? cast(b, x, ElementType::Float32) : x;
   const Value result = b.add(op, {wide});

@@ -26,6 +26,12 @@ Value quantizeByArithmetic(Builder& b, Value x, Value scale, Value zero, Element
   Value y = cast(b, divide(b, x, scale), wide);
   if (isInteger(element)) y = applyFunction(b, Function::Round, {y});
   if (zero && splatOf(zero) != 0) y = add(b, y, cast(b, zero, wide));
+  if (const int bits = traitsOf(element).bits; isInteger(element) && bits < 8) {
+    // A cast to these types wraps.
+    const int lowest = isSignedInteger(element) ? -(1 << (bits - 1)) : 0;
+    y = minimum(b, maximum(b, y, scalarLike(b, lowest, y)),
+                scalarLike(b, lowest + (1 << bits) - 1, y));
+  }
   const bool isFloat8 = isFloat(element) && traitsOf(element).bits == 8;
   if (isFloat8 && saturates) return b.add(Elementwise{Function::SaturatingCast, element}, {y});
   return cast(b, y, element);

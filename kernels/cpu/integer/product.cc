@@ -1,0 +1,203 @@
+#include "kernels/cpu/integer/product.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/cpu/integer/depthwise.h"
+#include "kernels/cpu/integer/dynamic.h"
+
+namespace rlx::cpu::integer {
+namespace {
+
+// A tile takes a few bytes of each operand a cycle, which the second-level cache supplies. So the
+// depth is never split, and a block of rows need only fit there and repay fetching the weights.
+constexpr int64_t kBlockRows = 72;
+constexpr int64_t kBlockBytes = int64_t{256} * 1024;
+/// Sums are finished this many rows at a time, a multiple of every tile's.
+constexpr int64_t kFinishRows = 24;
+constexpr int64_t kDepthwisePixels = 32;
+constexpr int64_t kCacheLine = 64;
+
+int64_t aligned(int64_t bytes) {
+  return roundUp(bytes, kScratchAlignment);
+}
+
+}  // namespace
+
+struct ProductKernel::Job {
+  const Context& context;
+  const std::byte* weights;
+  const Output& output;
+  Images images;
+  Finisher::Input input;
+};
+
+ProductKernel::ProductKernel(const Window& window, const FilterShape& filter, bool quantizesInput,
+                             Isa isa, int workers)
+    : window_(window),
+      filter_(filter),
+      layout_(filter),
+      tile_(tileKernelFor(isa)),
+      workers_(workers),
+      inputCount_(window.batch * filter.inputs()) {
+  for (const WindowAxis& axis : window.axes) inputCount_ *= axis.input;
+  const int64_t pixels = window.outputPixels();
+  if (pixels == 0) return;
+  if (quantizesInput) quantizedBytes_ = aligned(inputCount_);
+
+  const double work = static_cast<double>(pixels * filter.outputs()) *
+                      static_cast<double>(layout_.depth) * (layout_.isDepthwise ? 4 : 0.5);
+  const int64_t wanted = tasksFor(work, workers);
+  int64_t parts = 0;
+  if (layout_.isDepthwise) {
+    rows_ = splitAtMost(pixels, 1, kDepthwisePixels);
+    parts = rows_.parts;
+  } else {
+    const int64_t fitting =
+        std::clamp<int64_t>(kBlockBytes / layout_.depth, tile_.rows, kBlockRows);
+    rows_ = splitAtMost(pixels, tile_.rows, fitting);
+    columns_ = {filter.groupOutputs, kTileColumns};
+    // Each part of the columns gathers the rows again, so there are no more than evens the load.
+    const int64_t bands = filter.groups * rows_.parts;
+    const int64_t busy = std::min<int64_t>(wanted, workers);
+    if (bands < 4 * busy && bands % busy != 0) {
+      if (rows_.parts > busy) {
+        rows_.parts = std::min(rows_.units(), roundUp(rows_.parts, busy));
+      } else {
+        columns_.parts = std::min(columns_.units(), busy);
+      }
+    }
+    parts = filter.groups * rows_.parts * columns_.parts;
+  }
+  tasks_ = {parts, 1, wanted == 1 ? 1 : std::min(parts, roundUp(wanted, workers))};
+  planScratch();
+}
+
+void ProductKernel::planScratch() {
+  const int64_t rows = rows_.largest();
+  const int64_t sumRows = layout_.isDepthwise ? rows : kFinishRows;
+  rowsOffset_ = sumRows * kTileColumns * int64_t{sizeof(int32_t)};
+  if (layout_.isDepthwise) {
+    const int64_t tapBytes = rows * roundUp(filter_.taps, 2) * int64_t{sizeof(uint8_t*)};
+    workerBytes_ = rowsOffset_ + aligned(tapBytes + filter_.groups);
+    return;
+  }
+  // An odd number of cache lines spreads a tile's rows over the sets of the cache.
+  rowStride_ = (roundUp(layout_.depth, kRowAlignment) + kRowAlignment) | kCacheLine;
+  risksOffset_ = rowsOffset_ + rows * rowStride_;
+  const int64_t riskWords = divideRoundingUp(rows, tile_.rows) * layout_.riskWords;
+  rowSumsOffset_ = risksOffset_ + riskWords * int64_t{sizeof(Risks)};
+  workerBytes_ = aligned(rowSumsOffset_ + rows * int64_t{sizeof(int32_t)});
+}
+
+void ProductKernel::run(const Context& context, const Factors& factors,
+                        const Output& output) const {
+  if (tasks_.parts == 0) return;
+  const auto* x = static_cast<const uint8_t*>(factors.x);
+  Quantization quantization;
+  if (factors.quantization) {
+    quantization = *factors.quantization;
+  } else {
+    auto* quantized = reinterpret_cast<uint8_t*>(context.scratch + workers_ * workerBytes_);
+    quantization =
+        quantizeDynamically(context, static_cast<const float*>(factors.x), inputCount_, quantized);
+    x = quantized;
+  }
+  const Job job{
+      context,
+      factors.weights,
+      output,
+      {x, inputCount_, static_cast<uint8_t>(quantization.zero), quantization.lowest() < 0},
+      {quantization.zero - quantization.lowest(), factors.appliesScale ? quantization.scale : 1,
+       reinterpret_cast<const int32_t*>(factors.weights + layout_.sumsOffset),
+       layout_.isDepthwise ? nullptr : factors.weightZeros}};
+  parallelFor(context, tasks_.parts, [&](int64_t task, int worker) {
+    const IndexRange parts = tasks_[task];
+    for (int64_t part = parts.begin; part < parts.end; ++part) {
+      layout_.isDepthwise ? runDepthwise(job, rows_[part], worker) : runPanels(job, part, worker);
+    }
+  });
+}
+
+void ProductKernel::runPanels(const Job& job, int64_t part, int worker) const {
+  const int64_t band = part / columns_.parts;
+  const int64_t group = band % filter_.groups;
+  const IndexRange pixels = rows_[band / filter_.groups];
+  const IndexRange columns = columns_[part % columns_.parts];
+  std::byte* scratch = job.context.scratch + worker * workerBytes_;
+  auto* sums = reinterpret_cast<int32_t*>(scratch);
+  auto* rows = reinterpret_cast<uint8_t*>(scratch + rowsOffset_);
+  auto* rowRisks = reinterpret_cast<Risks*>(scratch + risksOffset_);
+  auto* rowSums = reinterpret_cast<int32_t*>(scratch + rowSumsOffset_);
+  gatherRows(job.context.isa, window_, filter_, job.images, group, pixels,
+             {rows, rowStride_, job.input.weightZeros != nullptr ? rowSums : nullptr});
+
+  const int64_t tiles = divideRoundingUp(pixels.size(), tile_.rows);
+  const int64_t panelBytes = layout_.steps * kStepBytes;
+  Tile tile{.rowStride = rowStride_,
+            .steps = layout_.steps,
+            .upcomingRate = divideRoundingUp(int64_t{2} * kStepBytes, tiles)};
+  const int64_t prefetchedBytes = kTilePanels * panelBytes / tiles;
+  Finisher finisher;
+  for (int64_t start = columns.begin; start < columns.end; start += kTileColumns) {
+    const int64_t width = std::min<int64_t>(kTileColumns, columns.end - start);
+    const int64_t output = group * filter_.groupOutputs + start;
+    const int64_t panel = group * layout_.groupPanels + start / kPanelColumns;
+    prepareFinisher(job.context.isa, job.output, job.input, {output, output + width}, finisher);
+    tile.panels = reinterpret_cast<const int8_t*>(job.weights) + panel * panelBytes;
+    tile.panelCount = static_cast<int>(divideRoundingUp(width, kPanelColumns));
+    tile.panelRisks = reinterpret_cast<const Risks*>(job.weights + layout_.risksOffset) +
+                      panel * layout_.riskWords;
+    for (int64_t index = 0; index < tiles; ++index) {
+      const int64_t row = index * tile_.rows;
+      Risks* risks = rowRisks + index * layout_.riskWords;
+      tile.rows = rows + row * rowStride_;
+      tile.rowCount = static_cast<int>(std::min<int64_t>(tile_.rows, pixels.size() - row));
+      tile.rowRisks = risks;
+      // Between them, the tiles fetch the next panels.
+      tile.upcoming = tile.panels + kTilePanels * panelBytes + index * prefetchedBytes;
+      if (start == columns.begin && tile_.findRisks != nullptr) tile_.findRisks(tile, risks);
+      const int64_t waiting = row % kFinishRows;
+      tile_.multiply(tile, sums + waiting * kTileColumns);
+      if (waiting + tile_.rows < kFinishRows && index + 1 < tiles) continue;
+      const int64_t next = pixels.begin + row;
+      finisher.finish(finisher, sums, rowSums + row - waiting,
+                      {next - waiting, next + tile.rowCount});
+    }
+    job.output.epilogue.finishBlock(pixels, finisher.columns, worker);
+  }
+}
+
+void ProductKernel::runDepthwise(const Job& job, IndexRange pixels, int worker) const {
+  const int64_t channels = filter_.groups;
+  const int64_t tapCount = roundUp(filter_.taps, 2);
+  std::byte* scratch = job.context.scratch + worker * workerBytes_;
+  auto* sums = reinterpret_cast<int32_t*>(scratch);
+  auto** taps = reinterpret_cast<const uint8_t**>(scratch + rowsOffset_);
+  auto* padding = reinterpret_cast<uint8_t*>(taps + pixels.size() * tapCount);
+  std::memset(padding, job.images.zero, channels);
+  std::fill_n(taps, pixels.size() * tapCount, padding);
+  Pixel pixel = window_.pixelAt(pixels.begin);
+  for (int64_t index = 0; index < pixels.size(); ++index, window_.advance(pixel)) {
+    window_.forEachTap(pixel, [&](int64_t tap, int64_t input) {
+      taps[index * tapCount + tap] = job.images.data + input * channels;
+    });
+  }
+
+  DepthwiseTile tile{.taps = taps,
+                     .tapPairs = tapCount / 2,
+                     .pixels = pixels.size(),
+                     .isSigned = job.images.isSigned,
+                     .weights = reinterpret_cast<const int16_t*>(job.weights),
+                     .paddedChannels = roundUp(channels, kPanelColumns)};
+  Finisher finisher;
+  for (int64_t start = 0; start < channels; start += kTileColumns) {
+    tile.channels = {start, std::min(channels, start + kTileColumns)};
+    prepareFinisher(job.context.isa, job.output, job.input, tile.channels, finisher);
+    multiplyDepthwise(job.context.isa, tile, sums);
+    finisher.finish(finisher, sums, nullptr, pixels);
+    job.output.epilogue.finishBlock(pixels, tile.channels, worker);
+  }
+}
+
+}  // namespace rlx::cpu::integer
