@@ -33,11 +33,18 @@ BENCHMARK_LOOPS = [
     "reduce_split",
 ]
 SMALL_BODIES = ["scan_state_space", "scan_viterbi", "scan_kalman"]
+OTHER_CLASSIFIERS = [
+    "efficientnet_b0",
+    "convnext_tiny",
+    "densenet121",
+    "regnet_y_400mf",
+    "squeezenet1_1",
+]
 
 _DYNAMO: dict[str, object] = {"dynamo": True}
 _DYNAMO_RECIPES = {
     "resnet50_dynamo": Recipe("vision", "resnet50", _DYNAMO),
-    "mobilenet_v2_dynamo": Recipe("vision", "mobilenet_v2", _DYNAMO),
+    "mobilenet_v2_dynamo": Recipe("vision", "seeded_classifier", {"name": "mobilenet_v2", **_DYNAMO}),
     "vit_b_16_dynamo": Recipe("vision", "vit_b_16", _DYNAMO),
     "gpt2_prefill_dynamo": Recipe("text", "gpt2_prefill", _DYNAMO),
 }
@@ -69,12 +76,13 @@ FLOAT_ORIGINALS = {name: name.removesuffix("_int8") for name in _INT8_RECIPES}
 
 RECIPES = {
     "resnet50": Recipe("vision", "resnet50"),
-    "mobilenet_v2": Recipe("vision", "mobilenet_v2"),
+    "mobilenet_v2": Recipe("vision", "seeded_classifier", {"name": "mobilenet_v2"}),
     "vit_b_16": Recipe("vision", "vit_b_16"),
     "minilm": Recipe("text", "minilm"),
     "gpt2_prefill": Recipe("text", "gpt2_prefill"),
     "lstm": Recipe("classical", "lstm"),
     **{name: Recipe("graphs", name) for name in BENCHMARK_LOOPS + SMALL_BODIES},
+    **{name: Recipe("vision", "seeded_classifier", {"name": name}) for name in OTHER_CLASSIFIERS},
     **_DYNAMO_RECIPES,
     **_COVERAGE_RECIPES,
     **_INT8_RECIPES,
@@ -84,6 +92,7 @@ GROUPS = {
     "models": BENCHMARK_MODELS,
     "loops": BENCHMARK_LOOPS,
     "bodies": SMALL_BODIES,
+    "classifiers": OTHER_CLASSIFIERS,
     "dynamo": list(_DYNAMO_RECIPES),
     "coverage": list(_COVERAGE_RECIPES),
     "int8": list(_INT8_RECIPES),

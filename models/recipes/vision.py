@@ -61,12 +61,17 @@ def vit_b_16(path: Path, dynamo: bool = False) -> list[Arrays]:
     return _export_trained_classifier("google/vit-base-patch16-224", path, dynamo)
 
 
-def mobilenet_v2(path: Path, dynamo: bool = False) -> list[Arrays]:
+def seeded_classifier(path: Path, name: str, dynamo: bool = False) -> list[Arrays]:
+    """One of torchvision's architectures, untrained."""
     import torch
     import torchvision
 
     torch.manual_seed(0)
-    module = torchvision.models.mobilenet_v2()
+    module = torchvision.models.get_model(name)
+    # ConvNeXt starts with its residual branches scaled to almost nothing.
+    for parameter_name, parameter in module.named_parameters():
+        if parameter_name.endswith("layer_scale"):
+            torch.nn.init.uniform_(parameter, 0.3, 0.7)
     _calibrate_batch_norms(module, np.concatenate([_normalized(0), _normalized(1)]))
     return _export_classifier(module, path, dynamo)
 

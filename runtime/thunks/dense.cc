@@ -45,6 +45,7 @@ class MatMulThunk final : public Thunk {
     if (type_ == ElementType::Float32) {
       kernel_.run(executor.cpu, a_.get<float>(), b_.get<float>(), y_.get<float>(),
                   epilogue_.resolve(executor.cpu));
+      kernel_.turnAround();
     } else {
       cpu::plainMatMul(executor.cpu, type_, shape_, a_.get(), b_.get(), y_.get());
     }

@@ -42,13 +42,14 @@ void copyPixels(const float* source, const ImageStrides& strides, int64_t pixels
 }  // namespace
 
 int64_t packedFilterElements(const FilterShape& filter) {
-  if (filter.isDepthwise()) return packedElements(filter.taps, filter.outputs());
-  return filter.groups * packedElements(filter.taps * filter.groupInputs, filter.groupOutputs);
+  const int64_t depth = filter.taps * filter.groupInputs;
+  if (filter.isChannelwise()) return packedElements(depth, filter.outputs());
+  return filter.groups * packedElements(depth, filter.groupOutputs);
 }
 
 void packFilter(const FilterShape& filter, const float* weights, float* packed) {
   const int64_t depth = filter.taps * filter.groupInputs;
-  const int64_t columns = filter.isDepthwise() ? filter.outputs() : filter.groupOutputs;
+  const int64_t columns = filter.isChannelwise() ? filter.outputs() : filter.groupOutputs;
   for (int64_t column = 0; column < filter.outputs(); column += columns) {
     packPanels({weights + column, depth, columns, filter.outputs()}, packed);
     packed += packedElements(depth, columns);
@@ -62,7 +63,7 @@ ConvolutionKernel::ConvolutionKernel(const ConvolutionShape& shape, bool packed,
   if (shape.window.outputPixels() == 0 || filter.outputs() == 0) return;
   if (!packed) filterElements_ = packedFilterElements(filter);
   planStaging();
-  if (filter.isDepthwise()) return;
+  if (filter.isChannelwise()) return;
   planSegments();
   blocking_ = Blocking({filter.groups, shape.window.outputPixels(), filter.groupOutputs,
                         filter.taps * filter.groupInputs},
@@ -71,15 +72,15 @@ ConvolutionKernel::ConvolutionKernel(const ConvolutionShape& shape, bool packed,
 
 void ConvolutionKernel::planStaging() {
   const FilterShape& filter = given_.filter;
-  const bool isDepthwise = filter.isDepthwise();
   const bool isPadded = std::ranges::any_of(given_.window.axes, [](const WindowAxis& axis) {
     return axis.padBefore != 0 || axis.span() > axis.input;
   });
   const bool isStrided = given_.x.channel != 1 && filter.inputs() > 1;
   // The depthwise kernel pads by itself, and takes a multiplier as repeated channels.
-  if (!isStrided && (isDepthwise ? filter.groupOutputs == 1 : !isPadded)) return;
+  const bool hasMultiplier = filter.groupOutputs != filter.groupInputs;
+  if (!isStrided && !(filter.isChannelwise() ? hasMultiplier : isPadded)) return;
 
-  if (isDepthwise) shape_.filter = {filter.taps, filter.outputs(), 1, 1};
+  if (filter.isDepthwise()) shape_.filter = {filter.taps, filter.outputs(), 1, 1};
   std::array<int64_t, kWindowAxes> extents{};
   for (int index = 0; index < kWindowAxes; ++index) {
     WindowAxis& axis = shape_.window.axes[index];
@@ -147,7 +148,7 @@ void ConvolutionKernel::run(const Context& context, const float* x, const float*
     stage(context, x, scratch + filterElements_);
     x = scratch + filterElements_;
   }
-  if (given_.filter.isDepthwise()) {
+  if (given_.filter.isChannelwise()) {
     convolveDepthwise(context, shape_, x, weights, y, epilogue);
     return;
   }
@@ -159,6 +160,24 @@ void ConvolutionKernel::run(const Context& context, const float* x, const float*
   });
 }
 
+/// Sets a pointer to the first tap of each pixel's window.
+void ConvolutionKernel::findRows(IndexRange pixels, const float* x, const float** rows) const {
+  const auto& axes = shape_.window.axes;
+  const int64_t step = axes[2].stride * shape_.x.axes[2];
+  Pixel pixel = shape_.window.pixelAt(pixels.begin);
+  for (int64_t left = pixels.size(); left > 0;) {
+    int64_t offset = pixel.image * shape_.x.image;
+    for (int axis = 0; axis < kWindowAxes; ++axis) {
+      offset += pixel.position[axis] * axes[axis].stride * shape_.x.axes[axis];
+    }
+    const int64_t count = std::min(left, axes[2].output - pixel.position[2]);
+    for (int64_t index = 0; index < count; ++index) *rows++ = x + offset + index * step;
+    left -= count;
+    pixel.position[2] += count - 1;
+    shape_.window.advance(pixel);
+  }
+}
+
 void ConvolutionKernel::runPart(const Blocking::Part& part, const float* x, const float* weights,
                                 float* y, const Epilogue& epilogue, int worker) const {
   const auto& axes = shape_.window.axes;
@@ -167,14 +186,7 @@ void ConvolutionKernel::runPart(const Blocking::Part& part, const float* x, cons
   const int64_t group = part.batch;
 
   std::array<const float*, kMaxBlockRows> rows;
-  Pixel pixel = shape_.window.pixelAt(part.rows.begin);
-  for (int64_t row = 0; row < part.rows.size(); ++row, shape_.window.advance(pixel)) {
-    int64_t offset = pixel.image * strides.image + group * filter.groupInputs;
-    for (int axis = 0; axis < kWindowAxes; ++axis) {
-      offset += pixel.position[axis] * axes[axis].stride * strides.axes[axis];
-    }
-    rows[row] = x + offset;
-  }
+  findRows(part.rows, x + group * filter.groupInputs, rows.data());
   const auto offsetOfSegment = [&](int64_t segment) {
     const int64_t line = segment / segmentsPerLine_;
     return line / axes[1].kernel * axes[0].dilation * strides.axes[0] +

@@ -15,7 +15,7 @@ namespace rlx::cpu {
 int64_t packedFilterElements(const FilterShape& filter);
 
 /// Packs dense weights: each group's matrix [taps * groupInputs, groupOutputs] in turn, or the one
-/// matrix [taps, outputs] of a depthwise filter.
+/// matrix [taps * groupInputs, outputs] of a channelwise filter.
 void packFilter(const FilterShape& filter, const float* weights, float* packed);
 
 /// A float32 convolution with every choice made. Windows are read where they lie, as segments of
@@ -38,6 +38,7 @@ class ConvolutionKernel {
   void planStaging();
   void planSegments();
   void stage(const Context& context, const float* x, float* staged) const;
+  void findRows(IndexRange pixels, const float* x, const float** rows) const;
   void runPart(const Blocking::Part& part, const float* x, const float* weights, float* y,
                const Epilogue& epilogue, int worker) const;
 

@@ -31,6 +31,12 @@ struct FilterShape {
   int64_t outputs() const { return groups * groupOutputs; }
   /// Groups with many outputs for their one input run better as products.
   bool isDepthwise() const { return groups > 1 && groupInputs == 1 && groupOutputs < 8; }
+  /// Whether depthwise.h's kernel runs it. That also takes groups too narrow for a product's tile,
+  /// as in ResNeXt and RegNet.
+  bool isChannelwise() const {
+    const bool isNarrow = groupInputs == groupOutputs && (groupInputs == 4 || groupInputs == 8);
+    return isDepthwise() || (groups > 1 && taps == 9 && isNarrow);
+  }
 };
 
 /// y[pixel, g * groupOutputs + o] = sum over taps t and i of

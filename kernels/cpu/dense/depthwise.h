@@ -6,8 +6,8 @@
 
 namespace rlx::cpu {
 
-/// A convolution with one input and one output in each group. x has a channel stride of 1, and the
-/// weights are the matrix [taps, channels] as packPanels() wrote it.
+/// A convolution with 1, 4 or 8 inputs in each group, and as many outputs. x has a channel stride
+/// of 1, and the weights are the matrix [taps * groupInputs, channels] as packPanels() wrote it.
 void convolveDepthwise(const Context& context, const ConvolutionShape& shape, const float* x,
                        const float* weights, float* y, const Epilogue& epilogue);
 

@@ -92,6 +92,19 @@ MatMulKernel::MatMulKernel(const MatMulShape& shape, Isa isa, int workers)
       multiply_(blockKernel(isa)),
       blocking_({shape_.batchCount(), shape_.rows, shape_.columns, shape_.depth}, isa, workers),
       workers_(workers) {
+  directProduct_ = {.rows = shape_.rows,
+                    .columns = shape_.columns,
+                    .depth = shape_.depth,
+                    .aRowStride = shape_.aRowStride,
+                    .bRowStride = shape_.packed ? kPanelColumns : shape_.bRowStride,
+                    .bColumnStride = shape_.packed ? 1 : shape_.bColumnStride,
+                    .yRowStride = shape_.yRowStride};
+  direct_ = findDirectKernel(directProduct_, isa);
+  if (direct_ != nullptr) {
+    isOneDirectCall_ = shape_.batchRank == 0 && blocking_.tasks.parts == 1;
+    return;
+  }
+  planTurns();
   const bool packs = !shape_.packed && !readsInPlace(shape_);
   int64_t depthLimit = kMaxBlockDepth;
   if (packs) {
@@ -105,7 +118,23 @@ MatMulKernel::MatMulKernel(const MatMulShape& shape, Isa isa, int workers)
   depth_ = splitAtMost(shape_.depth, 16, depthLimit);
   if (packs) packingElements_ = packedElements(depth_.largest(), blocking_.columns.largest());
   isOneTileRow_ = !packs && shape_.rows <= kTileRows && shape_.batchRank == 0 &&
-                  depth_.parts == 1 && blocking_.tasks.parts == 1;
+                  depth_.parts == 1 && blocking_.tasks.parts == 1 && !turns_;
+}
+
+void MatMulKernel::planTurns() {
+  // From the size of a small second-level cache to twice that of a large one.
+  constexpr int64_t kFewestWeights = int64_t{64} * 1024;
+  constexpr int64_t kMostWeights = int64_t{1024} * 1024;
+  const int64_t weights = shape_.depth * shape_.columns;
+  turns_ = shape_.packed && shape_.batchRank == 0 && shape_.rows > 0 && shape_.rows <= 2 &&
+           weights > kFewestWeights && weights <= kMostWeights;
+  if (!turns_) return;
+  // A worker that keeps one share of the weights from run to run finds it in its own cache.
+  const int64_t tasks = std::min<int64_t>(blocking_.tasks.parts, workers_);
+  Split& columns = blocking_.columns;
+  columns.parts = std::min(columns.units(), roundUp(divideRoundingUp(columns.units(), 2), tasks));
+  blocking_.rows.parts = 1;
+  blocking_.tasks = {.extent = columns.parts, .parts = std::min(tasks, columns.parts)};
 }
 
 Panels MatMulKernel::panelsOf(const float* b) const {
@@ -113,8 +142,8 @@ Panels MatMulKernel::panelsOf(const float* b) const {
   return {.data = b, .panelStride = kPanelColumns, .rowStride = shape_.bRowStride};
 }
 
-void MatMulKernel::run(const Context& context, const float* a, const float* b, float* y,
-                       const Epilogue& epilogue) const {
+void MatMulKernel::runBlocks(const Context& context, const float* a, const float* b, float* y,
+                             const Epilogue& epilogue) const {
   if (isOneTileRow_) {
     // The step of a recurrence takes a hundred nanoseconds: it can't afford the general path.
     std::array<const float*, kTileRows> rows;
@@ -136,9 +165,25 @@ void MatMulKernel::run(const Context& context, const float* a, const float* b, f
   parallelFor(context, blocking_.tasks.parts, [&](int64_t task, int worker) {
     const IndexRange parts = blocking_.tasks[task];
     for (int64_t number = parts.begin; number < parts.end; ++number) {
-      runPart(operands, blocking_.part(number), worker);
+      const Blocking::Part part =
+          blocking_.part(isBackwards_ ? parts.begin + parts.end - 1 - number : number);
+      direct_ != nullptr ? runDirectPart(operands, part, worker) : runPart(operands, part, worker);
     }
   });
+}
+
+void MatMulKernel::runDirectPart(const Operands& operands, const Blocking::Part& part,
+                                 int worker) const {
+  const MatMulShape::Offsets offsets = shape_.offsetsOf(part.batch);
+  const int64_t firstRow = part.batch * shape_.rows + part.rows.begin;
+  DirectProduct product = directProduct_;
+  product.rows = part.rows.size();
+  product.columns = part.columns.size();
+  direct_(product, operands.a + offsets.a + part.rows.begin * product.aRowStride,
+          operands.b + offsets.b + part.columns.begin * product.bColumnStride,
+          operands.y + offsets.y + part.rows.begin * product.yRowStride + part.columns.begin,
+          operands.epilogue.from(firstRow, part.columns.begin));
+  operands.epilogue.finishBlock({firstRow, firstRow + product.rows}, part.columns, worker);
 }
 
 void MatMulKernel::runPart(const Operands& operands, const Blocking::Part& part, int worker) const {

@@ -5,6 +5,7 @@
 #include "kernels/cpu/context.h"
 #include "kernels/cpu/dense/block.h"
 #include "kernels/cpu/dense/blocking.h"
+#include "kernels/cpu/dense/direct_product.h"
 #include "kernels/cpu/dense/epilogue.h"
 #include "kernels/shape.h"
 
@@ -49,11 +50,23 @@ class MatMulKernel {
 
   /// `context` has at most as many workers as the kernel was made for.
   void run(const Context& context, const float* a, const float* b, float* y,
-           const Epilogue& epilogue = {}) const;
+           const Epilogue& epilogue = {}) const {
+    if (!isOneDirectCall_) return runBlocks(context, a, b, y, epilogue);
+    direct_(directProduct_, a, b, y, epilogue);
+    epilogue.finishBlock({0, shape_.rows}, {0, shape_.columns}, 0);
+  }
+
+  /// Has the next run start with the weights that the last one ended with, where they are a little
+  /// too large for a cache that forgets the oldest first. No result changes.
+  void turnAround() { isBackwards_ = turns_ && !isBackwards_; }
 
  private:
   struct Operands;
 
+  void planTurns();
+  void runBlocks(const Context& context, const float* a, const float* b, float* y,
+                 const Epilogue& epilogue) const;
+  void runDirectPart(const Operands& operands, const Blocking::Part& part, int worker) const;
   void runPart(const Operands& operands, const Blocking::Part& part, int worker) const;
   Panels panelsOf(const float* b) const;
 
@@ -63,7 +76,12 @@ class MatMulKernel {
   Split depth_;
   int workers_ = 1;
   int64_t packingElements_ = 0;  ///< For each worker; 0 if b is read where it lies.
+  DirectProduct directProduct_;
+  DirectKernel direct_ = nullptr;
+  bool isOneDirectCall_ = false;
   bool isOneTileRow_ = false;
+  bool turns_ = false;
+  bool isBackwards_ = false;
 };
 
 /// The same product, without packing or epilogue, for Float64, Int64 and Uint64. Integers wrap.

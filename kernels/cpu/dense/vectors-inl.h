@@ -28,17 +28,20 @@ inline constexpr int kLanes = hn::MaxLanes(kFloats);
 // A NaN in `value` passes through these. x86 returns the second operand when either is NaN.
 #define RLX_DENSE_X86 (HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR)
 
-HWY_INLINE Vector atLeast(Vector value, Vector lowest) {
+template <typename V>
+HWY_INLINE V atLeast(V value, V lowest) {
   return RLX_DENSE_X86 ? hn::Max(lowest, value)
                        : hn::IfThenElse(hn::Lt(value, lowest), lowest, value);
 }
 
-HWY_INLINE Vector atMost(Vector value, Vector highest) {
+template <typename V>
+HWY_INLINE V atMost(V value, V highest) {
   return RLX_DENSE_X86 ? hn::Min(highest, value)
                        : hn::IfThenElse(hn::Gt(value, highest), highest, value);
 }
 
-HWY_INLINE Vector clamp(Vector value, Vector lowest, Vector highest) {
+template <typename V>
+HWY_INLINE V clamp(V value, V lowest, V highest) {
   return atMost(atLeast(value, lowest), highest);
 }
 

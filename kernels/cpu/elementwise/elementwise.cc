@@ -61,6 +61,24 @@ class TileRunner {
   std::array<std::byte*, Program::kMaxOperands> staged_;  ///< Set by the first tile.
 };
 
+/// From this length on, starting each step anew for a row is cheaper than staging the row.
+constexpr int64_t kShortestRow = 32;
+
+/// For rows that are dense in every operand, and fit in one block.
+bool runRowByRow(const Routine& routine, PlaneSize plane, const BlockOperand* operands,
+                 std::byte* scratch) {
+  Frame frame;
+  routine.prepare(frame, scratch, ~InputSet{0});
+  for (int64_t row = 0; row < plane.rows; ++row) {
+    for (int index = 0; index < routine.operandCount(); ++index) {
+      const BlockOperand& operand = operands[index];
+      frame.bases[index] = operand.data + row * operand.rowStride * routine.elementSize(index);
+    }
+    routine.run(frame, plane.columns);
+  }
+  return !frame.dividedByZero;
+}
+
 }  // namespace
 
 struct ElementwiseKernel::State {
@@ -143,6 +161,29 @@ bool ElementwiseKernel::run(const Context& context, std::byte* const* operands) 
   return !frame.dividedByZero;
 }
 
+DirectCall ElementwiseKernel::directCall() const {
+  const State& state = *state_;
+  const Routine& routine = state.routine;
+  if (state.smallPoints == 0 || state.smallPoints > kGroup || !state.stagedInputs.empty() ||
+      routine.stepCount() != 1) {
+    return {};
+  }
+  const Step& step = routine.step(0);
+  DirectCall call{.function = findBinaryFunction(routine.isa(), step.function),
+                  .count = state.smallPoints};
+  Frame frame;
+  routine.prepare(frame, nullptr, 0);
+  for (size_t index = 0; index < call.arguments.size(); ++index) {
+    const Location& location = step.operands[index];
+    if (location.base == Frame::kConstants) {
+      call.arguments[index].constant = location.in<std::byte>(frame);
+    } else {
+      call.arguments[index].input = static_cast<int>(location.base);
+    }
+  }
+  return call;
+}
+
 int64_t ElementwiseKernel::blockScratchBytes() const {
   return state_->routine.scratchBytes();
 }
@@ -153,10 +194,15 @@ bool ElementwiseKernel::runBlock(int64_t rows, int64_t columns, const BlockOpera
   const Routine& routine = state_->routine;
   PlaneTiling tiling;
   bool isFlat = true;
+  bool hasDenseRows = true;
   for (int index = 0; index < routine.operandCount(); ++index) {
     tiling.operands[index].rowStride = operands[index].rowStride;
     tiling.operands[index].columnStride = operands[index].columnStride;
     isFlat = isFlat && operands[index].rowStride == operands[index].columnStride * columns;
+    hasDenseRows = hasDenseRows && operands[index].columnStride == 1;
+  }
+  if (!isFlat && hasDenseRows && columns >= kShortestRow && columns <= routine.blockElements()) {
+    return runRowByRow(routine, {rows, columns}, operands, scratch);
   }
   tiling.plane = isFlat ? PlaneSize{1, rows * columns} : PlaneSize{rows, columns};
   tiling.choose(routine, false);

@@ -22,6 +22,7 @@ class Routine {
   int operandCount() const { return operandCount_; }
   int elementSize(int operand) const { return elementSizes_[operand]; }
   int64_t stepCount() const { return static_cast<int64_t>(steps_.size()); }
+  const Step& step(int64_t index) const { return steps_[index]; }
   /// The most elements that one call of `run` takes.
   int64_t blockElements() const { return blockElements_; }
   int64_t scratchBytes() const { return scratchBytes_; }

@@ -10,6 +10,7 @@
 #include <cstddef>
 
 #include "kernels/cpu/elementwise/conversion.h"
+#include "kernels/cpu/elementwise/elementwise.h"
 #include "kernels/program.h"
 
 namespace rlx::cpu {
@@ -72,6 +73,8 @@ struct FunctionPair {
 /// For float32 and bool. The float32 Select moves any four-byte type.
 StepFunction findVectorStep(Isa isa, Function function, ElementType type);
 StepFunction findPairStep(Isa isa, FunctionPair pair);
+/// What does the work of a step of two operands without a Frame.
+BinaryFunction findBinaryFunction(Isa isa, StepFunction step);
 /// For float64, int64 and uint64, and Select for every type.
 StepFunction findScalarStep(Function function, ElementType type);
 

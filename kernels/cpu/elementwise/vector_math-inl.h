@@ -206,14 +206,26 @@ HWY_INLINE V tanh(D d, V x) {
   return hn::CopySignToAbs(hn::Div(grown, hn::Add(grown, hn::Set(d, 2.0F))), x);
 }
 
+namespace detail {
+
+/// factor / (1 + e^-x).
+template <class D, class V>
+HWY_INLINE V timesSigmoid(D d, V factor, V x) {
+  const V one = hn::Set(d, 1.0F);
+  V rounded;
+  const V fraction = reduceExponential(d, hn::Neg(x), rounded);
+  const V scale = powerOfTwo(d, rounded);
+  const V moderate = hn::Div(factor, hn::MulAdd(fraction, scale, hn::Add(scale, one)));
+  const auto isExtreme = hn::Gt(hn::Abs(x), hn::Set(d, 80.0F));
+  if (HWY_LIKELY(hn::AllFalse(d, isExtreme))) return moderate;
+  return hn::IfThenElse(isExtreme, hn::Mul(factor, exp(d, atMost(d, x, 0.0F))), moderate);
+}
+
+}  // namespace detail
+
 template <class D, class V>
 HWY_INLINE V sigmoid(D d, V x) {
-  const V one = hn::Set(d, 1.0F);
-  const V negative = hn::Or(x, hn::SignBit(d));
-  V small = expOfNonPositive(d, negative);
-  const auto isTiny = hn::Lt(x, hn::Set(d, -86.0F));
-  if (HWY_UNLIKELY(!hn::AllFalse(d, isTiny))) small = hn::IfThenElse(isTiny, exp(d, x), small);
-  return hn::Div(hn::IfNegativeThenElse(x, small, one), hn::Add(one, small));
+  return detail::timesSigmoid(d, hn::Set(d, 1.0F), x);
 }
 
 /// log(1 + e^x).
@@ -225,7 +237,7 @@ HWY_INLINE V softplus(D d, V x) {
 /// x * sigmoid(x).
 template <class D, class V>
 HWY_INLINE V silu(D d, V x) {
-  return hn::Mul(x, sigmoid(d, x));
+  return detail::timesSigmoid(d, x, x);
 }
 
 template <class D, class V>

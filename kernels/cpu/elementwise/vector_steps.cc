@@ -176,11 +176,14 @@ struct CheapStep {
         ((operands.data += operands.stride), ...);
       }
     }
+    applyToAll(count, result, operands.data...);
+  }
+
+  static HWY_INLINE void applyToAll(int64_t count, Result* result, const Operands*... operands) {
+    const int64_t whole = count & -kLanes;
     int64_t at = 0;
-    for (; at + kLanes <= count; at += kLanes)
-      applyOnce(Tag(), result + at, (operands.data + at)...);
-    for (; at < count; ++at)
-      applyOnce(hn::CappedTag<Lane, 1>(), result + at, (operands.data + at)...);
+    for (; at < whole; at += kLanes) applyOnce(Tag(), result + at, (operands + at)...);
+    for (; at < count; ++at) applyOnce(hn::CappedTag<Lane, 1>(), result + at, (operands + at)...);
   }
 };
 
@@ -268,6 +271,33 @@ StepFunction findBoolStep(Function function) {
   }
 }
 
+template <Function kFunction, typename T = float, typename Result = T>
+struct Binary {
+  using Loop = CheapStep<Body<kFunction>, T, Result, T, T>;
+
+  static void run(std::byte* result, const std::byte* left, const std::byte* right, int64_t count) {
+    auto* y = reinterpret_cast<Result*>(result);
+    const auto* a = reinterpret_cast<const T*>(left);
+    const auto* b = reinterpret_cast<const T*>(right);
+    if (count == 1) return Loop::applyOnce(hn::CappedTag<T, 1>(), y, a, b);
+    Loop::applyToAll(count, y, a, b);
+  }
+};
+
+template <class... Binaries>
+BinaryFunction findBinaryAmong(StepFunction step) {
+  BinaryFunction found = nullptr;
+  ((found = step == Binaries::Loop::run ? Binaries::run : found), ...);
+  return found;
+}
+
+BinaryFunction findBinary(StepFunction step) {
+  return findBinaryAmong<Binary<Add>, Binary<Subtract>, Binary<Multiply>, Binary<Divide>,
+                         Binary<Min>, Binary<Max>, Binary<Equal, float, Truth>,
+                         Binary<Less, float, Truth>, Binary<LessOrEqual, float, Truth>,
+                         Binary<And, uint8_t>, Binary<Or, uint8_t>, Binary<Xor, uint8_t>>(step);
+}
+
 template <FunctionPair kPair>
 constexpr StepFunction pairStep() {
   if constexpr (kPair.second == Select) {
@@ -316,6 +346,10 @@ StepFunction findVectorStep(Isa isa, Function function, ElementType type) {
 
 StepFunction findPairStep(Isa isa, FunctionPair pair) {
   return RLX_FOR_ISA(isa, findPair)(pair);
+}
+
+BinaryFunction findBinaryFunction(Isa isa, StepFunction step) {
+  return RLX_FOR_ISA(isa, findBinary)(step);
 }
 
 StepFunction findCopyStep(Isa isa, int elementSize) {

@@ -121,6 +121,16 @@ TEST_CASE("grouped convolutions match their definition") {
   checkConvolution({1, {{{}, same(6, 3), same(7, 3)}}}, 3, 1, 9);
 }
 
+TEST_CASE("narrow groups match their definition") {
+  for (const int64_t group : {4, 8}) {
+    for (const int64_t stride : {1, 2}) {
+      checkConvolution({1, {{{}, same(5, 3, stride), same(30, 3, stride)}}}, 5, group, group);
+    }
+    const WindowAxis dilated = sliding({.input = 12, .kernel = 3, .dilation = 2, .padBefore = 5});
+    checkConvolution({2, {{{}, dilated, dilated}}}, 3, group, group);
+  }
+}
+
 TEST_CASE("depthwise convolutions match their definition") {
   for (const int64_t kernel : {3, 5, 7}) {
     for (const int64_t stride : {1, 2}) {

@@ -66,6 +66,34 @@ TEST_CASE("matmul is right across blocks of rows, columns and depth") {
   }
 }
 
+TEST_CASE("matmul is right for tiny matrices and for vectors") {
+  for (const Right right : {Right::Packed, Right::RowMajor, Right::Transposed}) {
+    for (const int64_t depth : {1, 2, 3, 4, 9}) {
+      for (const int64_t columns : {1, 3, 4, 12}) checkMatMul({1, 3, columns, depth}, right);
+    }
+    checkMatMul({1, 300, 1, 77}, right);
+    checkMatMul({1, 2, 700, 16}, right);
+  }
+  checkMatMul({900, 4, 4, 4}, Right::RowMajor);
+  checkMatMul({3, 1, 50, 64}, Right::Transposed);
+}
+
+TEST_CASE("turning around changes no bit") {
+  const MatMulShape shape{.rows = 1, .columns = 1000, .depth = 130, .packed = true};
+  const std::vector<float> a = randomFloats(shape.depth, 1);
+  const std::vector<float> b = randomFloats(packedElements(shape.depth, shape.columns), 2);
+  testing::forEachContext([&](const Context& context) {
+    MatMulKernel kernel(shape, context.isa, context.workerCount());
+    std::vector<float> forwards(shape.columns);
+    std::vector<float> backwards(shape.columns);
+    kernel.run(context, a.data(), b.data(), forwards.data());
+    kernel.turnAround();
+    kernel.run(context, a.data(), b.data(), backwards.data());
+    CHECK(forwards == backwards);
+    CHECK(std::ranges::count(backwards, 0.0F) == 0);
+  });
+}
+
 TEST_CASE("matmul takes batches with their own or a shared right-hand side") {
   checkMatMul({12, 33, 32, 40}, Right::RowMajor);
   checkMatMul({12, 33, 33, 40}, Right::Transposed);
