@@ -31,11 +31,17 @@ bool multipliesByWeights(const Node& node) {
   return node.as<MatMul>() != nullptr && constantOf(node.operands[1]) != nullptr;
 }
 
+using WeightsKey = std::pair<const Region*, const std::byte*>;
+
+WeightsKey weightsKeyOf(const Node& product) {
+  return {product.parent, constantOf(product.operands[1])->data()};
+}
+
 class Grouping {
  public:
   explicit Grouping(const Graph& graph) : uses_(graph) {
     forEachNode(graph.body(), [&](const Node& node) {
-      if (multipliesByWeights(node)) ++productsByWeights_[constantOf(node.operands[1])->data()];
+      if (multipliesByWeights(node)) ++productsByWeights_[weightsKeyOf(node)];
     });
     std::map<std::pair<const Region*, uint32_t>, Group*> openGroups;
     forEachNode(graph.body(), [&](const Node& node) {
@@ -55,12 +61,12 @@ class Grouping {
 
  private:
   /// Only a product that is split into heads next: any other step is better off in its epilogue.
-  /// Weights that several products share would be stored once for each.
+  /// Weights that several products of a region share might be stored once for each.
   std::optional<Projection> projectionAt(const Node& node) const {
     if (!multipliesByWeights(node) || node.operands.size() != 2) return {};
     const Value weights = node.operands[1];
     if (weights.count() == 0 || weights.count() != weights.dim(-2) * weights.dim(-1) ||
-        productsByWeights_.at(constantOf(weights)->data()) != 1) {
+        productsByWeights_.at(weightsKeyOf(node)) != 1) {
       return {};
     }
     Projection projection{&node, &node};
@@ -82,12 +88,24 @@ class Grouping {
   }
 
   Uses uses_;
-  std::unordered_map<const std::byte*, int> productsByWeights_;
+  std::map<WeightsKey, int> productsByWeights_;
   std::deque<Group> groups_;
   std::unordered_map<const Node*, const Group*> groupsByNode_;
 };
 
-void mergeGroup(Rewriter& rewriter, const Group& group) {
+/// Joined weights by the identities of their parts, so that branches keep sharing them.
+using JoinedWeights = std::unordered_map<std::string, Tensor>;
+
+Value joinWeights(Builder& b, const Values& parts, JoinedWeights& known) {
+  std::string key;
+  for (const Value part : parts) key += constantOf(part)->identity();
+  if (const auto found = known.find(key); found != known.end()) return constant(b, found->second);
+  const Value joined = concat(b, parts, -1);
+  if (const Tensor* tensor = constantOf(joined)) known.emplace(key, *tensor);
+  return joined;
+}
+
+void mergeGroup(Rewriter& rewriter, const Group& group, JoinedWeights& known) {
   Builder& b = rewriter.builder();
   Values weights;
   Values biases;
@@ -100,7 +118,7 @@ void mergeGroup(Rewriter& rewriter, const Group& group) {
                                      : Tensor::allocate(matrix.type(), {columns})));
   }
   const Value x = rewriter.mapped(group.front().product->operands[0]);
-  Value merged = b.add(MatMul{}, {x, concat(b, weights, -1)});
+  Value merged = b.add(MatMul{}, {x, joinWeights(b, weights, known)});
   if (std::ranges::any_of(group, [](const Projection& one) { return one.bias != nullptr; })) {
     merged = add(b, merged, concat(b, biases, 0));
   }
@@ -116,9 +134,10 @@ void mergeGroup(Rewriter& rewriter, const Group& group) {
 
 Graph mergeProjections(Graph graph, const CompileOptions& /*options*/) {
   const Grouping grouping(graph);
+  JoinedWeights known;
   return Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
     const Group* group = grouping.groupOf(node);
-    if (group != nullptr && &node == group->front().product) mergeGroup(rewriter, *group);
+    if (group != nullptr && &node == group->front().product) mergeGroup(rewriter, *group, known);
     return group != nullptr;
   });
 }

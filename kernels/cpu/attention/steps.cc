@@ -32,12 +32,6 @@ HWY_INLINE Vector splat(float value) {
   return hn::Set(kFloats, value);
 }
 
-template <int kCount, typename Body>
-HWY_INLINE void unrolled(const Body& body) {
-  RLX_UNROLLED
-  for (int64_t index = 0; index < kCount; ++index) body(index);
-}
-
 HWY_NOINLINE void capScores(float* scores, int64_t count, float cap) {
   for (int64_t index = 0; index < count; index += kLanes) {
     const Vector ratio = hn::Div(hn::LoadU(kFloats, scores + index), splat(cap));
@@ -57,44 +51,50 @@ struct Factor {
   int64_t stepStride;
 };
 
+/// A tile of c, as `multiply` computes it.
+template <int kVectors>
+HWY_INLINE void multiplyTile(Factor a, int64_t steps, const float* b, float* c,
+                             const float* decay) {
+  constexpr int64_t kSums = int64_t{kTileRows} * kVectors;
+  Vector sums[kSums];
+  if (decay == nullptr) {
+    RLX_UNROLLED
+    for (Vector& sum : sums) sum = hn::Zero(kFloats);
+  } else {
+    RLX_UNROLLED
+    for (int64_t index = 0; index < kSums; ++index) {
+      const int64_t lane = index % kVectors * kLanes;
+      sums[index] = hn::Mul(hn::Load(kFloats, c + index / kVectors * kWidth + lane),
+                            hn::Load(kFloats, decay + lane));
+    }
+  }
+  for (const float* const end = b + steps * kWidth; b != end; b += kWidth) {
+    Vector right[kVectors];
+    RLX_UNROLLED
+    for (int64_t vector = 0; vector < kVectors; ++vector) {
+      right[vector] = hn::Load(kFloats, b + vector * kLanes);
+    }
+    RLX_UNROLLED
+    for (int64_t index = 0; index < kSums; ++index) {
+      dense::accumulateInPlace(sums[index], splat(a.data[index / kVectors * a.rowStride]),
+                               right[index % kVectors]);
+    }
+    a.data += a.stepStride;
+  }
+  RLX_UNROLLED
+  for (int64_t index = 0; index < kSums; ++index) {
+    hn::Store(sums[index], kFloats, c + index / kVectors * kWidth + index % kVectors * kLanes);
+  }
+}
+
 /// c[row] = c[row] * decay + sum over step of a[row, step] * b[step], where b and c have a panel's
 /// rows. A null `decay` stands for zeros.
 template <int kVectors>
 HWY_NOINLINE void multiply(Factor a, int64_t rows, int64_t steps, const float* b, float* c,
                            const float* decay) {
-  for (int64_t first = 0; first < rows; first += kTileRows, c += kTileRows * kWidth) {
-    Vector sums[kTileRows][kVectors];
-    const auto forEachSum = [&](const auto& body) HWY_ATTR {
-      unrolled<kTileRows * kVectors>([&](int64_t index) HWY_ATTR {
-        body(sums[index / kVectors][index % kVectors], index / kVectors, index % kVectors);
-      });
-    };
-    if (decay == nullptr) {
-      forEachSum([](Vector& sum, int64_t, int64_t) HWY_ATTR { sum = hn::Zero(kFloats); });
-    } else {
-      forEachSum([&](Vector& sum, int64_t row, int64_t vector) HWY_ATTR {
-        sum = hn::Mul(hn::Load(kFloats, c + row * kWidth + vector * kLanes),
-                      hn::Load(kFloats, decay + vector * kLanes));
-      });
-    }
-    const float* left = a.data + first * a.rowStride;
-    const float* const end = b + steps * kWidth;
-#pragma GCC unroll 2
-    for (const float* right = b; right != end; right += kWidth) {
-      Vector lanes[kVectors];
-      unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
-        lanes[vector] = hn::Load(kFloats, right + vector * kLanes);
-      });
-      unrolled<kTileRows>([&](int64_t row) HWY_ATTR {
-        const Vector element = splat(left[row * a.rowStride]);
-        unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
-          dense::accumulateInPlace(sums[row][vector], element, lanes[vector]);
-        });
-      });
-      dense::advance(left, a.stepStride);
-    }
-    forEachSum([&](Vector& sum, int64_t row, int64_t vector)
-                   HWY_ATTR { hn::Store(sum, kFloats, c + row * kWidth + vector * kLanes); });
+  for (int64_t row = 0; row < rows; row += kTileRows) {
+    multiplyTile<kVectors>(a, steps, b, c + row * kWidth, decay);
+    a.data += kTileRows * a.rowStride;
   }
 }
 
@@ -104,34 +104,38 @@ template <int kVectors>
 HWY_INLINE void raiseMaxima(const Panel& panel, const KeyBlock& block, bool replaces,
                             float* decay) {
   Vector greatest[kVectors];
-  unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+  RLX_UNROLLED
+  for (int64_t vector = 0; vector < kVectors; ++vector) {
     greatest[vector] = hn::Load(kFloats, panel.greatest + vector * kLanes);
-  });
+  }
   float* const scores = block.scores;
   const float* const mask = block.mask;
   const int64_t end = block.count * kWidth;
   int64_t row = 0;
   for (; row < block.firstMasked * kWidth; row += kWidth) {
-    unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+    RLX_UNROLLED
+    for (int64_t vector = 0; vector < kVectors; ++vector) {
       greatest[vector] =
           hn::Max(greatest[vector], hn::Load(kFloats, scores + row + vector * kLanes));
-    });
+    }
   }
   for (; row < end; row += kWidth) {
-    unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+    RLX_UNROLLED
+    for (int64_t vector = 0; vector < kVectors; ++vector) {
       const int64_t at = row + vector * kLanes;
       const Vector score =
           masked(hn::Load(kFloats, scores + at), hn::Load(kFloats, mask + at), replaces);
       hn::Store(score, kFloats, scores + at);
       greatest[vector] = hn::Max(greatest[vector], score);
-    });
+    }
   }
-  unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+  RLX_UNROLLED
+  for (int64_t vector = 0; vector < kVectors; ++vector) {
     float* const stored = panel.greatest + vector * kLanes;
     const Vector fall = hn::Sub(hn::Load(kFloats, stored), greatest[vector]);
     hn::Store(math::expOfNonPositive(kFloats, fall), kFloats, decay + vector * kLanes);
     hn::Store(greatest[vector], kFloats, stored);
-  });
+  }
 }
 
 /// Turns one vector's column of scores into weights, and returns their sum.
@@ -139,14 +143,16 @@ HWY_NOINLINE Vector exponentiate(float* scores, int64_t rows, Vector greatest) {
   Vector total = hn::Zero(kFloats);
   for (int64_t row = 0; row < rows; row += kTileRows, scores += kTileRows * kWidth) {
     std::array<Vector, kTileRows> weights;
-    unrolled<kTileRows>([&](int64_t way) HWY_ATTR {
+    RLX_UNROLLED
+    for (int64_t way = 0; way < kTileRows; ++way) {
       weights[way] = hn::Sub(hn::Load(kFloats, scores + way * kWidth), greatest);
-    });
+    }
     math::exponentiateTogether(kFloats, weights);
-    unrolled<kTileRows>([&](int64_t way) HWY_ATTR {
+    RLX_UNROLLED
+    for (int64_t way = 0; way < kTileRows; ++way) {
       hn::Store(weights[way], kFloats, scores + way * kWidth);
       total = hn::Add(total, weights[way]);
-    });
+    }
   }
   return total;
 }
@@ -234,25 +240,27 @@ Visibility surveyMask(const float* mask, int64_t keys, int vectors) {
   return seen;
 }
 
+/// Adds the products of one vector of columns, or of `count` columns if kPartial.
+template <bool kPartial, int kKeys>
+HWY_INLINE void addProducts(const float* query, Rows keys, int64_t count, Vector (&sums)[kKeys]) {
+  const Vector part = dense::load<kPartial>(query, count);
+  RLX_UNROLLED
+  for (int64_t key = 0; key < kKeys; ++key) {
+    sums[key] = hn::MulAdd(part, dense::load<kPartial>(keys.from(key).data, count), sums[key]);
+  }
+}
+
 template <int kKeys>
 HWY_INLINE void dotsOf(const float* query, Rows keys, int64_t depth, float* scores) {
   Vector sums[kKeys];
-  unrolled<kKeys>([&](int64_t key) HWY_ATTR { sums[key] = hn::Zero(kFloats); });
-  const auto add = [&](int64_t column, const auto& load) HWY_ATTR {
-    const Vector part = load(query + column);
-    unrolled<kKeys>([&](int64_t key) HWY_ATTR {
-      sums[key] = hn::MulAdd(part, load(keys.from(key).data + column), sums[key]);
-    });
-  };
-  int64_t column = 0;
-  for (; column + kLanes <= depth; column += kLanes) {
-    add(column, [](const float* source) HWY_ATTR { return hn::LoadU(kFloats, source); });
+  RLX_UNROLLED
+  for (Vector& sum : sums) sum = hn::Zero(kFloats);
+  for (; depth >= kLanes; depth -= kLanes, query += kLanes, keys.data += kLanes) {
+    addProducts<false>(query, keys, kLanes, sums);
   }
-  if (column < depth) {
-    add(column,
-        [&](const float* source) HWY_ATTR { return hn::LoadN(kFloats, source, depth - column); });
-  }
-  unrolled<kKeys>([&](int64_t key) HWY_ATTR { scores[key] = hn::ReduceSum(kFloats, sums[key]); });
+  if (depth > 0) addProducts<true>(query, keys, depth, sums);
+  RLX_UNROLLED
+  for (int64_t key = 0; key < kKeys; ++key) scores[key] = hn::ReduceSum(kFloats, sums[key]);
 }
 
 void dots(const float* query, Rows keys, int64_t count, int64_t depth, float* scores) {
@@ -298,19 +306,22 @@ template <int kVectors, bool kPartial>
 HWY_INLINE void accumulateColumns(const float* weights, Rows values, int64_t count, int64_t columns,
                                   float* target) {
   Vector sums[kVectors];
-  unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+  RLX_UNROLLED
+  for (int64_t vector = 0; vector < kVectors; ++vector) {
     sums[vector] = dense::load<kPartial>(target + vector * kLanes, columns);
-  });
+  }
   for (int64_t key = 0; key < count; ++key) {
     const Vector weight = splat(weights[key]);
-    unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+    RLX_UNROLLED
+    for (int64_t vector = 0; vector < kVectors; ++vector) {
       const Vector value = dense::load<kPartial>(values.from(key).data + vector * kLanes, columns);
       sums[vector] = hn::MulAdd(weight, value, sums[vector]);
-    });
+    }
   }
-  unrolled<kVectors>([&](int64_t vector) HWY_ATTR {
+  RLX_UNROLLED
+  for (int64_t vector = 0; vector < kVectors; ++vector) {
     dense::store<kPartial>(sums[vector], target + vector * kLanes, columns);
-  });
+  }
 }
 
 void accumulate(const float* weights, Rows values, int64_t count, int64_t columns, float* sums) {
