@@ -12,7 +12,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "kernels/cpu/dense/vectors-inl.h"
+#include "kernels/cpu/integer/bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rlx::cpu::HWY_NAMESPACE::integer_dynamic {
@@ -21,10 +21,11 @@ namespace hn = hwy::HWY_NAMESPACE;
 using dense::kFloats;
 using dense::kLanes;
 using dense::Vector;
+using integer_bytes::kBytes;
+using integer_bytes::kInts;
+using integer_bytes::kPackedVectors;
 
-constexpr hn::RebindToSigned<dense::Floats> kInts;
 constexpr hn::RebindToUnsigned<dense::Floats> kBits;
-constexpr hn::Rebind<uint8_t, dense::Floats> kBytes;
 
 /// The furthest that x reaches below zero and above it; either may be NaN where x has one. Floats
 /// of one sign are ordered as their bits are, with NaN beyond infinity.
@@ -45,16 +46,20 @@ std::array<float, 2> reachOf(const float* x, int64_t count) {
 
 void encode(const float* x, int64_t count, const Quantization& quantization, uint8_t* y) {
   const Vector scale = hn::Set(kFloats, quantization.scale);
-  const auto zero = hn::Set(kInts, quantization.zero);
-  const auto bytesOf = [&](Vector values) HWY_ATTR {
-    return hn::DemoteTo(kBytes, hn::Add(hn::NearestInt(hn::Div(values, scale)), zero));
-  };
+  const integer_bytes::Code code(quantization);
+  constexpr int64_t kPacked = int64_t{kPackedVectors} * kLanes;
   int64_t index = 0;
-  for (; index + kLanes <= count; index += kLanes) {
-    hn::StoreU(bytesOf(hn::LoadU(kFloats, x + index)), kBytes, y + index);
+  for (; index + kPacked <= count; index += kPacked) {
+    Vector steps[kPackedVectors];  // NOLINT(*-avoid-c-arrays): std::array drops vector attributes.
+    RLX_UNROLLED for (int64_t vector = 0; vector < kPackedVectors; ++vector) {
+      steps[vector] = hn::Div(hn::LoadU(kFloats, x + index + vector * kLanes), scale);
+    }
+    code.storePacked(steps, y + index);
   }
-  const int64_t rest = count - index;
-  hn::StoreN(bytesOf(hn::LoadN(kFloats, x + index, rest)), kBytes, y + index, rest);
+  for (; index < count; index += kLanes) {
+    const Vector steps = hn::Div(hn::LoadN(kFloats, x + index, count - index), scale);
+    hn::StoreN(code.encode(steps), kBytes, y + index, count - index);
+  }
 }
 
 }  // namespace rlx::cpu::HWY_NAMESPACE::integer_dynamic

@@ -8,7 +8,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "kernels/cpu/dense/vectors-inl.h"
+#include "kernels/cpu/integer/bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rlx::cpu::HWY_NAMESPACE::integer_finish {
@@ -20,15 +20,11 @@ using dense::Vector;
 using integer::Finisher;
 using integer::kTileColumns;
 using integer::Output;
-
-constexpr hn::RebindToSigned<dense::Floats> kInts;
-constexpr hn::RebindToUnsigned<dense::Floats> kWords;
-constexpr hn::Rebind<uint8_t, dense::Floats> kBytes;
-using Ints = hn::Vec<decltype(kInts)>;
-using Bytes = hn::Vec<decltype(kBytes)>;
-
-/// Added to a small number, it leaves the nearest integer in the low bits of the sum.
-constexpr float kRounder = 0x1.8p23F;
+using integer_bytes::Code;
+using integer_bytes::Ints;
+using integer_bytes::kBytes;
+using integer_bytes::kInts;
+using integer_bytes::kPackedVectors;
 
 /// How elements are stored. Only y can be Int32, and only the residual None.
 enum class Storage : uint8_t { None, Int32, Float32, Byte };
@@ -46,31 +42,16 @@ HWY_INLINE void store(hn::Vec<Tag> value, Tag tag, void* target, int64_t index, 
   kPartial ? hn::StoreN(value, tag, elements, count) : hn::StoreU(value, tag, elements);
 }
 
-/// A quantization in vectors. Signed bytes are handled as unsigned ones with the top bit flipped.
-struct Code {
-  HWY_INLINE explicit Code(const Quantization& quantization)
-      : flip(hn::Set(kBytes, static_cast<uint8_t>(quantization.lowest()))),
-        zero(hn::Set(kInts, quantization.zero - quantization.lowest())),
-        lowest(hn::Set(kFloats, static_cast<float>(quantization.lowest() - quantization.zero))),
-        highest(hn::Set(kFloats, static_cast<float>(quantization.highest() - quantization.zero))) {}
-
-  Bytes flip;
-  Ints zero;
-  Vector lowest;  ///< These two count steps from zero.
-  Vector highest;
-};
-
-/// Finishes the columns from `begin` to `end`: whole vectors, or else part of one.
-template <Storage kResidual, Storage kResult, bool kPartial>
-HWY_NOINLINE void finishColumns(const Finisher& self, const int32_t* sums, const int32_t* rowSums,
-                                IndexRange rows, int64_t begin, int64_t end) {
+/// Finishes `columns`, `kVectors` vectors at a time, or else part of one vector.
+template <Storage kResidual, Storage kResult, int kVectors, bool kPartial>
+HWY_NOINLINE void finishColumns(const Finisher& self, const int32_t* sums, IndexRange rows,
+                                IndexRange columns) {
   const Output& output = *self.output;
   const Quantization absent;
   const float resultScale = output.result.value_or(absent).scale;
   const Code rounding(output.rounding.value_or(absent));
   const Code residual(output.residual.value_or(absent));
   const Code result(output.result.value_or(absent));
-  const Ints resultZero = hn::Set(kInts, output.result.value_or(absent).zero);
   const Vector roundingGain = hn::Set(kFloats, output.roundedScale / resultScale);
   const Vector residualGain =
       hn::Set(kFloats, output.residual.value_or(absent).scale / resultScale);
@@ -81,62 +62,78 @@ HWY_NOINLINE void finishColumns(const Finisher& self, const int32_t* sums, const
     highest = dense::clamp(highest, result.lowest, result.highest);
   }
   const bool rounds = output.rounding.has_value();
-  const bool hasWeightZeros = self.hasWeightZeros;
   const void* addends = output.epilogue.residual;
+  const int64_t addendStride = output.epilogue.residualStride;
   void* y = output.y;
-  const int64_t count = end - begin;
+  const int64_t yStride = output.yStride;
+  const int64_t firstColumn = self.columns.begin;
+  const int64_t count = columns.size();
 
-  for (int64_t row = 0; row < rows.size(); ++row) {
-    const int64_t yStart = (rows.begin + row) * output.yStride + self.columns.begin;
-    const int64_t addendStart =
-        (rows.begin + row) * output.epilogue.residualStride + self.columns.begin;
-    for (int64_t column = begin; column < end; column += kLanes) {
-      Ints sum = hn::Add(hn::LoadU(kInts, sums + row * kTileColumns + column),
-                         hn::Load(kInts, &self.offsets[column]));
-      if (hasWeightZeros) {
-        const Ints zeros = hn::Load(kInts, &self.weightZeros[column]);
-        sum = hn::Sub(sum, hn::Mul(zeros, hn::Set(kInts, rowSums[row])));
+  for (int64_t row = rows.begin; row < rows.end; ++row, sums += kTileColumns) {
+    for (int64_t first = columns.begin; first < columns.end; first += int64_t{kVectors} * kLanes) {
+      const int64_t yStart = row * yStride + firstColumn + first;
+      Vector values[kVectors];  // NOLINT(*-avoid-c-arrays): std::array drops vector attributes.
+      RLX_UNROLLED for (int64_t vector = 0; vector < kVectors; ++vector) {
+        const int64_t column = first + vector * kLanes;
+        const Ints sum =
+            hn::Add(hn::Load(kInts, sums + column), hn::Load(kInts, &self.offsets[column]));
+        if constexpr (kResult == Storage::Int32) {
+          store<kPartial>(sum, kInts, y, yStart + vector * kLanes, count);
+          continue;
+        }
+        Vector value =
+            hn::MulAdd(hn::ConvertTo(kFloats, sum), hn::Load(kFloats, &self.scales[column]),
+                       hn::Load(kFloats, &self.bias[column]));
+        if (kResidual != Storage::None && rounds) {
+          value = hn::Round(dense::clamp(value, rounding.lowest, rounding.highest));
+          value = hn::Mul(value, roundingGain);
+        }
+        const int64_t addend = row * addendStride + firstColumn + column;
+        if constexpr (kResidual == Storage::Float32) {
+          value = hn::MulAdd(load<kPartial>(kFloats, addends, addend, count), residualGain, value);
+        } else if constexpr (kResidual == Storage::Byte) {
+          const Vector steps = residual.stepsOf(load<kPartial>(kBytes, addends, addend, count));
+          value = hn::MulAdd(steps, residualGain, value);
+        }
+        values[vector] = dense::clamp(value, lowest, highest);
+        if constexpr (kResult == Storage::Float32) {
+          store<kPartial>(values[vector], kFloats, y, yStart + vector * kLanes, count);
+        }
       }
-      if constexpr (kResult == Storage::Int32) {
-        store<kPartial>(sum, kInts, y, yStart + column, count);
-        continue;
-      }
-      Vector value =
-          hn::MulAdd(hn::ConvertTo(kFloats, sum), hn::Load(kFloats, &self.scales[column]),
-                     hn::Load(kFloats, &self.bias[column]));
-      if (kResidual != Storage::None && rounds) {
-        value = hn::Round(dense::clamp(value, rounding.lowest, rounding.highest));
-        value = hn::Mul(value, roundingGain);
-      }
-      if constexpr (kResidual == Storage::Float32) {
-        const Vector addend = load<kPartial>(kFloats, addends, addendStart + column, count);
-        value = hn::MulAdd(addend, residualGain, value);
-      } else if constexpr (kResidual == Storage::Byte) {
-        const Bytes stored = load<kPartial>(kBytes, addends, addendStart + column, count);
-        const Ints steps =
-            hn::Sub(hn::PromoteTo(kInts, hn::Xor(stored, residual.flip)), residual.zero);
-        value = hn::MulAdd(hn::ConvertTo(kFloats, steps), residualGain, value);
-      }
-      value = dense::clamp(value, lowest, highest);
-      if constexpr (kResult == Storage::Float32) {
-        store<kPartial>(value, kFloats, y, yStart + column, count);
+      if constexpr (kResult == Storage::Byte && kVectors == kPackedVectors) {
+        result.storePacked(values, static_cast<uint8_t*>(y) + yStart);
       } else if constexpr (kResult == Storage::Byte) {
-        const Ints steps = hn::BitCast(kInts, hn::Add(value, hn::Set(kFloats, kRounder)));
-        const auto stored = hn::BitCast(kWords, hn::Add(steps, resultZero));
-        store<kPartial>(hn::TruncateTo(kBytes, stored), kBytes, y, yStart + column, count);
+        store<kPartial>(result.encode(values[0]), kBytes, y, yStart, count);
       }
     }
   }
 }
 
-template <Storage kResidual, Storage kResult>
-void finish(const Finisher& self, const int32_t* sums, const int32_t* rowSums, IndexRange rows) {
+HWY_NOINLINE void removeWeightZeros(const Finisher& self, int32_t* sums, const int32_t* rowSums,
+                                    int64_t rows) {
   const int64_t columns = self.columns.size();
-  const int64_t whole = columns / kLanes * kLanes;
-  finishColumns<kResidual, kResult, false>(self, sums, rowSums, rows, 0, whole);
-  if (whole < columns) {
-    finishColumns<kResidual, kResult, true>(self, sums, rowSums, rows, whole, columns);
+  for (int64_t row = 0; row < rows; ++row, sums += kTileColumns) {
+    const Ints rowSum = hn::Set(kInts, rowSums[row]);
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      const Ints excess = hn::Mul(hn::Load(kInts, &self.weightZeros[column]), rowSum);
+      hn::Store(hn::Sub(hn::Load(kInts, sums + column), excess), kInts, sums + column);
+    }
   }
+}
+
+template <Storage kResidual, Storage kResult>
+void finish(const Finisher& self, int32_t* sums, const int32_t* rowSums, IndexRange rows) {
+  if (self.hasWeightZeros) removeWeightZeros(self, sums, rowSums, rows.size());
+  constexpr int64_t kPacked = int64_t{kPackedVectors} * kLanes;
+  const int64_t columns = self.columns.size();
+  const int64_t packed = columns / kPacked * kPacked;
+  const int64_t whole = columns / kLanes * kLanes;
+  if (packed > 0)
+    finishColumns<kResidual, kResult, kPackedVectors, false>(self, sums, rows, {0, packed});
+  if (whole > packed)
+    finishColumns<kResidual, kResult, 1, false>(self, sums, rows, {packed, whole});
+  if (columns > whole)
+    finishColumns<kResidual, kResult, 1, true>(self, sums, rows, {whole, columns});
 }
 
 template <Storage kResult>
@@ -158,7 +155,9 @@ void prepare(const Output& output, const Finisher::Input& input, IndexRange colu
   for (int64_t column = 0; column < columns.size(); column += kLanes) {
     const auto read = [&](auto tag, const void* source) HWY_ATTR {
       if (source == nullptr) return hn::Zero(tag);
-      return load<true>(tag, source, columns.begin + column, columns.size() - column);
+      const int64_t rest = columns.size() - column;
+      return rest >= kLanes ? load<false>(tag, source, columns.begin + column, rest)
+                            : load<true>(tag, source, columns.begin + column, rest);
     };
     const Ints shift = hn::Mul(read(kInts, input.columnSums), hn::Set(kInts, input.zero));
     hn::Store(hn::Sub(read(kInts, output.offsets), shift), kInts, &self.offsets[column]);

@@ -41,10 +41,9 @@ struct Finisher {
     const int32_t* weightZeros = nullptr;  ///< Null where all are 0.
   };
 
-  /// `sums` has rows of kTileColumns. `rowSums` adds up each row's activations, and is read only
-  /// where the weights have zero points.
-  void (*finish)(const Finisher& self, const int32_t* sums, const int32_t* rowSums,
-                 IndexRange rows);
+  /// `sums` has aligned rows of kTileColumns, and may be changed. `rowSums` adds up each row's
+  /// activations, and is read only where the weights have zero points.
+  void (*finish)(const Finisher& self, int32_t* sums, const int32_t* rowSums, IndexRange rows);
 
   const Output* output;
   IndexRange columns;

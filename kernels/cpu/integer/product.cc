@@ -136,6 +136,7 @@ void ProductKernel::runPanels(const Job& job, int64_t part, int worker) const {
   const int64_t panelBytes = layout_.steps * kStepBytes;
   Tile tile{.rowStride = rowStride_,
             .steps = layout_.steps,
+            .riskWords = layout_.riskWords,
             .upcomingRate = divideRoundingUp(int64_t{2} * kStepBytes, tiles)};
   const int64_t prefetchedBytes = kTilePanels * panelBytes / tiles;
   Finisher finisher;
@@ -148,6 +149,7 @@ void ProductKernel::runPanels(const Job& job, int64_t part, int worker) const {
     tile.panelCount = static_cast<int>(divideRoundingUp(width, kPanelColumns));
     tile.panelRisks = reinterpret_cast<const Risks*>(job.weights + layout_.risksOffset) +
                       panel * layout_.riskWords;
+    int64_t finished = 0;
     for (int64_t index = 0; index < tiles; ++index) {
       const int64_t row = index * tile_.rows;
       Risks* risks = rowRisks + index * layout_.riskWords;
@@ -157,12 +159,12 @@ void ProductKernel::runPanels(const Job& job, int64_t part, int worker) const {
       // Between them, the tiles fetch the next panels.
       tile.upcoming = tile.panels + kTilePanels * panelBytes + index * prefetchedBytes;
       if (start == columns.begin && tile_.findRisks != nullptr) tile_.findRisks(tile, risks);
-      const int64_t waiting = row % kFinishRows;
-      tile_.multiply(tile, sums + waiting * kTileColumns);
-      if (waiting + tile_.rows < kFinishRows && index + 1 < tiles) continue;
-      const int64_t next = pixels.begin + row;
-      finisher.finish(finisher, sums, rowSums + row - waiting,
-                      {next - waiting, next + tile.rowCount});
+      tile_.multiply(tile, sums + (row - finished) * kTileColumns);
+      const int64_t done = row + tile.rowCount;
+      if (done - finished < kFinishRows && done < pixels.size()) continue;
+      finisher.finish(finisher, sums, rowSums + finished,
+                      {pixels.begin + finished, pixels.begin + done});
+      finished = done;
     }
     job.output.epilogue.finishBlock(pixels, finisher.columns, worker);
   }
@@ -176,13 +178,16 @@ void ProductKernel::runDepthwise(const Job& job, IndexRange pixels, int worker) 
   auto** taps = reinterpret_cast<const uint8_t**>(scratch + rowsOffset_);
   auto* padding = reinterpret_cast<uint8_t*>(taps + pixels.size() * tapCount);
   std::memset(padding, job.images.zero, channels);
-  std::fill_n(taps, pixels.size() * tapCount, padding);
-  Pixel pixel = window_.pixelAt(pixels.begin);
-  for (int64_t index = 0; index < pixels.size(); ++index, window_.advance(pixel)) {
+  const int64_t pixelStep = window_.axes[2].stride * channels;
+  forEachRun(window_, pixels, [&](const Pixel& pixel, IndexRange run) {
+    const uint8_t** first = taps + run.begin * tapCount;
+    std::fill_n(first, run.size() * tapCount, padding);
     window_.forEachTap(pixel, [&](int64_t tap, int64_t input) {
-      taps[index * tapCount + tap] = job.images.data + input * channels;
+      for (int64_t index = 0; index < run.size(); ++index) {
+        first[index * tapCount + tap] = job.images.data + input * channels + index * pixelStep;
+      }
     });
-  }
+  });
 
   DepthwiseTile tile{.taps = taps,
                      .tapPairs = tapCount / 2,

@@ -20,39 +20,47 @@ constexpr hn::CappedTag<uint8_t, kRowAlignment> kBytes;
 constexpr int kLanes = hn::MaxLanes(kBytes);
 using Bytes = hn::Vec<decltype(kBytes)>;
 
-/// Writes one row from front to back in whole vectors, each run over what the last one spilled.
+/// Writes rows whose sources are evenly spaced. It goes from front to back in whole vectors, each
+/// run over what the last one spilled.
 struct RowWriter {
-  uint8_t* row;
-  const uint8_t* sourceEnd;
   Bytes flip;
   Bytes padding;
+  uint8_t* rows;
+  int64_t rowStride;
+  int64_t rowCount;
+  int64_t sourceStride;
+  const uint8_t* sourceEnd;
   int64_t written = 0;
 
-  HWY_INLINE void padUpTo(int64_t position) {
-    for (; written < position; written += kLanes) hn::StoreU(padding, kBytes, row + written);
+  HWY_INLINE void fillUpTo(int64_t position, Bytes filler) {
+    const RowWriter self = *this;  // Byte stores could alias the fields themselves.
+    for (int64_t at = written; at < position; at += kLanes) {
+      for (int64_t row = 0; row < self.rowCount; ++row) {
+        hn::StoreU(filler, kBytes, self.rows + row * self.rowStride + at);
+      }
+    }
     written = position;
   }
 
-  HWY_INLINE void copy(int64_t position, const uint8_t* source, int64_t count) {
-    padUpTo(position);
-    if (HWY_LIKELY(sourceEnd - source >= count + kLanes)) {
-      for (int64_t index = 0; index < count; index += kLanes) {
-        hn::StoreU(hn::Xor(hn::LoadU(kBytes, source + index), flip), kBytes, row + written + index);
+  HWY_INLINE void copy(int64_t position, const uint8_t* sources, int64_t count) {
+    fillUpTo(position, padding);
+    const RowWriter self = *this;
+    for (int64_t row = 0; row < self.rowCount; ++row) {
+      const uint8_t* source = sources + row * self.sourceStride;
+      uint8_t* target = self.rows + row * self.rowStride + position;
+      if (HWY_UNLIKELY(self.sourceEnd - source < count + kLanes)) {
+        source = static_cast<uint8_t*>(std::memcpy(target, source, count));
       }
-    } else {
-      std::memcpy(row + written, source, count);
-      for (uint8_t* at = row + written; at < row + written + count; at += kLanes) {
-        hn::StoreU(hn::Xor(hn::LoadU(kBytes, at), flip), kBytes, at);
+      for (int64_t index = 0; index < count; index += kLanes) {
+        hn::StoreU(hn::Xor(hn::LoadU(kBytes, source + index), self.flip), kBytes, target + index);
       }
     }
     written += count;
   }
 
   HWY_INLINE void end(int64_t length) {
-    padUpTo(length);
-    for (int index = 0; index < kRowAlignment; index += kLanes) {
-      hn::StoreU(hn::Zero(kBytes), kBytes, row + length + index);
-    }
+    fillUpTo(length, padding);
+    fillUpTo(length + kRowAlignment, hn::Zero(kBytes));
   }
 };
 
@@ -81,26 +89,37 @@ void gather(const Window& window, const FilterShape& filter, const Images& image
   const int64_t length = filter.taps * channels;
   const uint8_t* source = images.data + group * channels;
   const WindowAxis across = window.axes[2];
-  const bool readsItself = isPointwise(window);
-  const bool linesAreRuns = across.dilation == 1 && filter.groups == 1;
-  Pixel pixel = window.pixelAt(pixels.begin);
-  for (int64_t index = 0; index < pixels.size(); ++index) {
-    RowWriter writer{rows.data + index * rows.stride, images.data + images.bytes, flip, padding};
-    if (readsItself) {
-      writer.copy(0, source + (pixels.begin + index) * pixelBytes, channels);
-    } else {
+  const auto writerOf = [&](IndexRange run) HWY_ATTR {
+    return RowWriter{flip,
+                     padding,
+                     rows.data + run.begin * rows.stride,
+                     rows.stride,
+                     run.size(),
+                     across.stride * pixelBytes,
+                     images.data + images.bytes};
+  };
+  if (isPointwise(window)) {
+    RowWriter writer = writerOf({0, pixels.size()});
+    writer.copy(0, source + pixels.begin * pixelBytes, channels);
+    writer.end(length);
+  } else {
+    const bool tapsTouch = across.dilation == 1 && filter.groups == 1;
+    integer::forEachRun(window, pixels, [&](const Pixel& pixel, IndexRange run) HWY_ATTR {
+      RowWriter writer = writerOf(run);
       const IndexRange taps = across.tapsInside(pixel.position[2]);
-      const int64_t runTaps = linesAreRuns ? taps.size() : 1;
+      const int64_t together = tapsTouch ? taps.size() : 1;
       window.forEachLine(pixel, [&](int64_t firstTap, int64_t firstPixel) HWY_ATTR {
-        for (int64_t tap = taps.begin; tap < taps.end; tap += runTaps) {
+        for (int64_t tap = taps.begin; tap < taps.end; tap += together) {
           const int64_t input = firstPixel + across.positionOf(pixel.position[2], tap);
-          writer.copy((firstTap + tap) * channels, source + input * pixelBytes, runTaps * channels);
+          writer.copy((firstTap + tap) * channels, source + input * pixelBytes,
+                      together * channels);
         }
       });
-      window.advance(pixel);
-    }
-    writer.end(length);
-    if (rows.sums != nullptr) rows.sums[index] = sumOf(writer.row, length);
+      writer.end(length);
+    });
+  }
+  for (int64_t row = 0; rows.sums != nullptr && row < pixels.size(); ++row) {
+    rows.sums[row] = sumOf(rows.data + row * rows.stride, length);
   }
 }
 

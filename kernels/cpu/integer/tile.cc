@@ -19,6 +19,7 @@ namespace rlx::cpu::HWY_NAMESPACE::integer_tile {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using dense::advance;
+using integer::kPanelColumns;
 using integer::kStepBytes;
 using integer::kStepDepth;
 using integer::kStepsPerWord;
@@ -27,11 +28,12 @@ using integer::Risks;
 using integer::Tile;
 using integer::TileKernel;
 
-constexpr hn::CappedTag<int32_t, integer::kPanelColumns> kInts;
+constexpr hn::CappedTag<int32_t, kPanelColumns> kInts;
 constexpr hn::Repartition<int16_t, decltype(kInts)> kShorts;
 constexpr hn::Repartition<uint16_t, decltype(kInts)> kUnsignedShorts;
 constexpr hn::Repartition<int8_t, decltype(kInts)> kBytes;
 constexpr int kLanes = hn::MaxLanes(kInts);
+constexpr int64_t kTwoVectors = int64_t{2} * kLanes;
 using Ints = hn::Vec<decltype(kInts)>;
 using Shorts = hn::Vec<decltype(kShorts)>;
 
@@ -96,16 +98,23 @@ HWY_INLINE void addWidenedStep(Sums<kRows, 2>& sums, const uint8_t* rows, int64_
   }
 }
 
-/// Two vectors of one panel's columns.
 template <int kRows>
-HWY_NOINLINE void multiplyWidened(const Tile& tile, const int8_t* weights, int32_t* target) {
-  Sums<kRows, 2> sums;
-  sums.clear();
-  for (int64_t step = 0; step < tile.steps; ++step) {
-    addWidenedStep(sums, tile.rows + step * kStepDepth, tile.rowStride,
-                   weights + step * kStepBytes);
+HWY_NOINLINE void multiplyWidened(const Tile& tile, int32_t* target) {
+  const int64_t rowStride = tile.rowStride;
+  const int64_t panelBytes = tile.steps * kStepBytes;
+  for (int64_t column = 0; column < int64_t{tile.panelCount} * kPanelColumns;
+       column += kTwoVectors) {
+    const int8_t* weights =
+        tile.panels + column / kPanelColumns * panelBytes + column % kPanelColumns * kStepDepth;
+    const uint8_t* rows = tile.rows;
+    Sums<kRows, 2> sums;
+    sums.clear();
+    for (const int8_t* end = weights + panelBytes; weights < end; advance(weights, kStepBytes)) {
+      addWidenedStep(sums, rows, rowStride, weights);
+      advance(rows, kStepDepth);
+    }
+    sums.store(target + column);
   }
-  sums.store(target);
 }
 
 // Eight sums leave room for the four vectors of weights of a widened step, or of a paired one.
@@ -126,8 +135,9 @@ HWY_INLINE void addNarrowSteps(Sums<kRows, 2>& sums, const uint8_t* rows, int64_
     columns.at[step][1] = loadStep(weights + step * kStepBytes, 1);
   }
   RLX_UNROLLED for (int row = 0; row < kRows; ++row) {
-    const Ints first = broadcastStep(rows + row * rowStride);
-    const Ints last = broadcastStep(rows + row * rowStride + (kSteps - 1) * kStepDepth);
+    const Ints first = broadcastStep(rows);
+    const Ints last = broadcastStep(rows + int64_t{kSteps - 1} * kStepDepth);
+    advance(rows, rowStride);
     RLX_UNROLLED for (int vector = 0; vector < 2; ++vector) {
       __m256i narrow;
       __m256i& sum = sums.at[row][vector].raw;
@@ -158,38 +168,39 @@ HWY_INLINE uint64_t doubtfulSteps(const Risks& rows, const Risks& panel) {
 
 /// Takes every step through 16-bit sums, and then puts right those that were doubtful.
 template <int kRows, int kSteps>
-HWY_NOINLINE void multiplyNarrow(const Tile& tile, int panel, int32_t* target) {
-  const int64_t words = divideRoundingUp(tile.steps, kStepsPerWord);
+HWY_NOINLINE void multiplyNarrow(const Tile& tile, int32_t* target) {
+  const int64_t words = tile.riskWords;
   const int64_t rowStride = tile.rowStride;
   const int64_t upcomingRate = tile.upcomingRate;
-  const int8_t* start = tile.panels + panel * tile.steps * kStepBytes;
-  const int8_t* end = start + tile.steps * kStepBytes;
-  const int8_t* upcoming = tile.upcoming + panel * tile.steps / 2 * upcomingRate;
-  const uint8_t* rows = tile.rows;
-  Sums<kRows, 2> sums;
-  sums.clear();
-  for (const int8_t* weights = start; weights < end; advance(weights, int64_t{2} * kStepBytes)) {
-    __builtin_prefetch(upcoming);
-    RLX_UNROLLED for (int step = 0; step < 2; step += kSteps) {
-      addNarrowSteps<kSteps, false>(sums, rows + step * kStepDepth, rowStride,
-                                    weights + step * kStepBytes);
-    }
-    advance(rows, int64_t{2} * kStepDepth);
-    upcoming += upcomingRate;
-  }
-  for (int64_t word = 0; word < words; ++word) {
-    uint64_t doubtful =
-        doubtfulSteps<kSteps>(tile.rowRisks[word], tile.panelRisks[panel * words + word]);
-    for (; doubtful != 0; doubtful &= doubtful - 1) {
-      const int64_t first = word * kStepsPerWord + std::countr_zero(doubtful);
-      addNarrowSteps<kSteps, true>(sums, tile.rows + first * kStepDepth, rowStride,
-                                   start + first * kStepBytes);
-      for (int64_t step = first; step < first + kSteps; ++step) {
-        addWidenedStep(sums, tile.rows + step * kStepDepth, rowStride, start + step * kStepBytes);
+  const int8_t* upcoming = tile.upcoming;
+  const int8_t* weights = tile.panels;
+  for (int64_t panel = 0; panel < tile.panelCount; ++panel) {
+    const int8_t* start = weights;
+    const int8_t* end = start + tile.steps * kStepBytes;
+    Sums<kRows, 2> sums;
+    sums.clear();
+    for (const uint8_t* rows = tile.rows; weights < end; upcoming += upcomingRate) {
+      __builtin_prefetch(upcoming);
+      RLX_UNROLLED for (int step = 0; step < 2; step += kSteps) {
+        addNarrowSteps<kSteps, false>(sums, rows, rowStride, weights);
+        advance(rows, int64_t{kSteps} * kStepDepth);
+        advance(weights, int64_t{kSteps} * kStepBytes);
       }
     }
+    for (int64_t word = 0; word < words; ++word) {
+      uint64_t doubtful =
+          doubtfulSteps<kSteps>(tile.rowRisks[word], tile.panelRisks[panel * words + word]);
+      for (; doubtful != 0; doubtful &= doubtful - 1) {
+        const int64_t first = word * kStepsPerWord + std::countr_zero(doubtful);
+        addNarrowSteps<kSteps, true>(sums, tile.rows + first * kStepDepth, rowStride,
+                                     start + first * kStepBytes);
+        for (int64_t step = first; step < first + kSteps; ++step) {
+          addWidenedStep(sums, tile.rows + step * kStepDepth, rowStride, start + step * kStepBytes);
+        }
+      }
+    }
+    sums.store(target + panel * kPanelColumns);
   }
-  sums.store(target);
 }
 
 template <int kRows>
@@ -200,23 +211,24 @@ void multiplyRows(const Tile& tile, int32_t* sums) {
   constexpr int64_t kWidenedCost = 46;
   constexpr int64_t kPairedRepairCost = 160;
   constexpr int64_t kSingleRepairCost = 90;
-  const int64_t words = divideRoundingUp(tile.steps, kStepsPerWord);
-  for (int panel = 0; panel < tile.panelCount; ++panel) {
-    int64_t paired = kPairedCost * tile.steps;
-    int64_t single = kSingleCost * tile.steps;
-    for (int64_t word = 0; word < words; ++word) {
-      const Risks& risks = tile.panelRisks[panel * words + word];
-      paired += kPairedRepairCost * std::popcount(doubtfulSteps<2>(tile.rowRisks[word], risks));
-      single += kSingleRepairCost * std::popcount(doubtfulSteps<1>(tile.rowRisks[word], risks));
+  const int64_t steps = tile.steps * tile.panelCount;
+  int64_t paired = kPairedCost * steps;
+  int64_t single = kSingleCost * steps;
+  for (int64_t word = 0; word < tile.riskWords; ++word) {
+    const Risks rows = tile.rowRisks[word];
+    if (rows.paired == 0) continue;
+    for (int64_t panel = 0; panel < tile.panelCount; ++panel) {
+      const Risks& risks = tile.panelRisks[panel * tile.riskWords + word];
+      paired += kPairedRepairCost * std::popcount(doubtfulSteps<2>(rows, risks));
+      single += kSingleRepairCost * std::popcount(doubtfulSteps<1>(rows, risks));
     }
-    int32_t* target = sums + panel * integer::kPanelColumns;
-    if (std::min(paired, single) > kWidenedCost * tile.steps) {
-      multiplyWidened<kRows>(tile, tile.panels + panel * tile.steps * kStepBytes, target);
-    } else if (paired < single) {
-      multiplyNarrow<kRows, 2>(tile, panel, target);
-    } else {
-      multiplyNarrow<kRows, 1>(tile, panel, target);
-    }
+  }
+  if (std::min(paired, single) > kWidenedCost * steps) {
+    multiplyWidened<kRows>(tile, sums);
+  } else if (paired < single) {
+    multiplyNarrow<kRows, 2>(tile, sums);
+  } else {
+    multiplyNarrow<kRows, 1>(tile, sums);
   }
 }
 
@@ -293,13 +305,7 @@ void multiplyRows(const Tile& tile, int32_t* sums) {
 
 template <int kRows>
 void multiplyRows(const Tile& tile, int32_t* sums) {
-  for (int panel = 0; panel < tile.panelCount; ++panel) {
-    for (int column = 0; column < integer::kPanelColumns; column += 2 * kLanes) {
-      multiplyWidened<kRows>(tile,
-                             tile.panels + panel * tile.steps * kStepBytes + column * kStepDepth,
-                             sums + panel * integer::kPanelColumns + column);
-    }
-  }
+  multiplyWidened<kRows>(tile, sums);
 }
 
 #endif

@@ -21,6 +21,7 @@ struct Tile {
   const int8_t* panels = nullptr;
   int panelCount = 0;
   int64_t steps = 0;
+  int64_t riskWords = 0;
   const Risks* rowRisks = nullptr;  ///< Of all the rows together.
   const Risks* panelRisks = nullptr;
   /// Memory to prefetch, and how many bytes of it for every two steps of a panel.
