@@ -23,6 +23,12 @@ CommandLine::CommandLine(const std::string& program, const std::string& descript
 
 CommandLine::~CommandLine() = default;
 
+void CommandLine::addReport(const std::string& names, const std::string& help,
+                            std::function<std::string()> report) {
+  const auto stop = [report = std::move(report)] { throw CLI::CallForVersion(report(), 0); };
+  parser_->app.add_flag_callback(names, stop, help)->trigger_on_parse();
+}
+
 void CommandLine::addFlag(const std::string& names, const std::string& help, bool& target) {
   parser_->app.add_flag_callback(names, [&target] { target = true; }, help);
 }

@@ -24,6 +24,9 @@ class CommandLine {
   ~CommandLine();
 
   void addFlag(const std::string& names, const std::string& help, bool& target);
+  /// A flag that, like --version, only prints something and needs no other argument.
+  void addReport(const std::string& names, const std::string& help,
+                 std::function<std::string()> report);
   /// Calls `take` for each value. It throws a UsageError for a bad one.
   void add(const Option& option, std::function<void(const std::string&)> take);
   void add(const Option& option, std::string& target);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/onnx/registry.h"
 #include "tools/common/command_line.h"
 #include "tools/common/error.h"
 #include "tools/common/option_values.h"
@@ -182,6 +183,15 @@ void requireCompanions(const compiler::CompileOptions& options) {
     throw UsageError("--checkpoints needs --grad");
 }
 
+std::string operatorList() {
+  std::string list;
+  for (const compiler::OperatorEntry& entry : compiler::allOperators()) {
+    if (!list.empty()) list += '\n';
+    list += fmt::format("{} {}", entry.domain.empty() ? "ai.onnx" : entry.domain, entry.name);
+  }
+  return list;
+}
+
 }  // namespace
 
 std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
@@ -229,6 +239,8 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
   commandLine.addFlag("--print-ir", "Print the final IR on standard output", request.printIr);
   commandLine.addFlag("--verify-ir", "Verify the IR after every pass", options.verifyEachPass);
   commandLine.addFlag("--timings", "Show the time that each step took", request.timings);
+  commandLine.addReport("--list-operators", "List the operators that have an importer",
+                        operatorList);
   if (!commandLine.parse(argumentCount, arguments)) return std::nullopt;
   requireCompanions(options);
   options.winograd = !noWinograd;

@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <functional>
 
 #include "compiler/error.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/dense.h"
-#include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/registry.h"
 #include "compiler/onnx/term.h"
@@ -199,7 +197,7 @@ RecurrentLayer::RecurrentLayer(const OnnxNode& node, Builder& b, CellKind kind)
       directions_(direction_ == 2 ? 2 : 1),
       isBatchFirst_(node.flag("layout")),
       activations_(activationsOf(node, kind_.activations, directions_)),
-      x_(widened(b, node.input(X))),
+      x_(asReal(b, node.input(X))),
       hidden_(node.has("hidden_size") ? node.integer("hidden_size") : node.input(R).dim(-1)) {
   if (x_.rank() != 3) fail("the input is {}, but must have rank 3", x_.type().text());
   if (isBatchFirst_) x_ = moveAxis(b, x_, 1, 0);
@@ -207,16 +205,7 @@ RecurrentLayer::RecurrentLayer(const OnnxNode& node, Builder& b, CellKind kind)
 
 Value RecurrentLayer::checkedInput(size_t index, std::string_view name, const Shape& shape) const {
   if (!node_.hasInput(index)) return {};
-  const Value given = node_.input(index);
-  if (given.rank() != std::ssize(shape)) {
-    fail("{} is {}, but must have shape {}", name, given.type().text(), shapeText(shape));
-  }
-  for (int axis = 0; axis < given.rank(); ++axis) {
-    b_.require(isEqual(given.dim(axis), shape[axis]),
-               text("axis {} of {} has extent {{}}, but must have {{}}", axis, name),
-               {given.dim(axis), shape[axis]});
-  }
-  return reshape(b_, widened(b_, given), shape);
+  return asReal(b_, withShape(b_, node_.input(index), name, shape));
 }
 
 Value RecurrentLayer::firstStates(int index) const {
@@ -229,10 +218,8 @@ Value RecurrentLayer::firstStates(int index) const {
 
 Value RecurrentLayer::stepMask() const {
   const Dim steps = x_.dim(0);
-  const Term lengths(b_, checkedInput(Lengths, "sequence_lens", {x_.dim(1)}));
-  // Looking each length up fails the run for one that is negative or too long.
-  const Term index = choose(lengths >= 0, lengths, lengths.likeDim(steps + 1));
-  const Term checked(b_, gather(b_, iota(b_, steps + 1), index, 0));
+  const Term lengths(b_, withShape(b_, node_.input(Lengths), "sequence_lens", {x_.dim(1)}));
+  const Term checked = checkedIndices(lengths, steps + 1);
   return positions(b_, steps, ElementType::Int64).reshaped({steps, 1, 1}) <
          checked.reshaped({x_.dim(1), 1});
 }

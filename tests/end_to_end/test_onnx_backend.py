@@ -1,0 +1,94 @@
+"""ONNX's own node tests, from the `onnx` package, wherever inputs and outputs are numeric tensors.
+
+A test that onnx_backend_refusals.txt lists must be refused with that message. All others must pass.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from harness import Plan, assert_outputs
+
+FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+LIST = Path(__file__).with_name("onnx_backend_refusals.txt")
+REFUSALS = dict(
+    line.split(maxsplit=1) for line in LIST.read_text().splitlines() if line and line[0] != "#"
+)
+# Their expected values are draws from NumPy's generator, so only types and shapes can agree.
+RANDOM = re.compile("test_bernoulli|test_training_dropout(?!_zero_ratio)")
+# Their expected values have a rounding error of 1.9e-7 where the exact answer is 0.
+NOISY = {"test_dft_inverse", "test_dft_inverse_opset19"}
+
+
+def is_numeric(folder):
+    graph = onnx.load(folder / "model.onnx").graph
+    others = (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING)
+    values = [*graph.input, *graph.output]
+    return all(value.type.tensor_type.elem_type not in others for value in values)
+
+
+NAMES = sorted(folder.name for folder in FOLDER.iterdir() if is_numeric(folder))
+
+
+def read_arrays(data_set, kind, values):
+    arrays = {}
+    for index, value in enumerate(values):
+        array = onnx.numpy_helper.to_array(onnx.load_tensor(data_set / f"{kind}_{index}.pb"))
+        arrays[value.name] = array
+    return arrays
+
+
+def storable(array):
+    """A type that NumPy lacks travels as void."""
+    return array if array.dtype.isbuiltin == 1 else array.view(f"V{array.dtype.itemsize}")
+
+
+def compile_freezing_ranks(rlx, model, inputs):
+    """Takes the compiler's advice to freeze inputs that decide a rank, and removes those inputs."""
+    plan = Plan(rlx, rlx.new_path(".plan"))
+    flags = []
+    while (result := rlx.call("rlxc", model, "-o", plan.path, *flags, status=None)).returncode:
+        assert result.returncode == 1
+        names = re.findall(r"--const (\S+)=", result.stderr) if "rank" in result.stderr else []
+        if not names:
+            return None, result.stderr
+        for name in names:
+            path = rlx.new_path(".npy")
+            np.save(path, inputs.pop(name))
+            flags += ["--const", f"{name}={path}"]
+    return plan, None
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_node(rlx, name):
+    folder = FOLDER / name
+    graph = onnx.load(folder / "model.onnx").graph
+    settings = json.loads(path.read_text()) if (path := folder / "data.json").exists() else {}
+    for data_set in sorted(folder.glob("test_data_set_*")):
+        given = read_arrays(data_set, "input", graph.input)
+        inputs = {key: storable(array) for key, array in given.items()}
+        plan, refusal = compile_freezing_ranks(rlx, folder / "model.onnx", inputs)
+        if name in REFUSALS:
+            assert REFUSALS[name] in (refusal or plan.run_error(inputs))
+            continue
+        assert plan, refusal
+        actual = plan.run(inputs, "--threads", 1)
+        expected = read_arrays(data_set, "output", graph.output)
+        if RANDOM.match(name):
+            actual, expected = (
+                {key: np.zeros_like(array) for key, array in arrays.items()}
+                for arrays in (actual, expected)
+            )
+        rtol, atol = settings.get("rtol", 1e-3), settings.get("atol", 1e-7)
+        if any(array.dtype.name == "bfloat16" for array in expected.values()):
+            rtol = max(rtol, 2**-6)  # As in ONNX's runner.
+        assert_outputs(actual, expected, rtol, 1e-6 if name in NOISY else atol)
+
+
+def test_refusals_are_few_and_current():
+    assert set(REFUSALS) <= set(NAMES)
+    assert len(REFUSALS) <= 0.02 * len(NAMES)

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from harness import normal, parse
+
+
+def as_complex(parts):
+    return parts.astype(np.float64) @ np.array([1, 1j])[: parts.shape[-1]]
+
+
+def as_parts(numbers):
+    return {"y": np.stack([numbers.real, numbers.imag], -1).astype(np.float32)}
+
+
+# One product, several stages, and a prime length.
+@pytest.mark.parametrize("length", [1, 30, 400, 4096, 1031])
+@pytest.mark.parametrize("parts", [1, 2])
+def test_fixed_lengths(rlx, length, parts):
+    x = normal(2, length, parts)
+    text = f"g (float[N, {length}, {parts}] x) => (float[] y) {{ y = DFT(x) }}"
+    rlx.check(text, {"x": x}, expected=as_parts(np.fft.fft(as_complex(x))), atol=2e-4)
+
+
+def test_any_length_in_linear_memory(rlx):
+    long = {"x": normal(1, 20011, 2)}
+    plan = rlx.check(
+        "g (float[N, L, 2] x) => (float[] y) { y = DFT<inverse = 1>(x) }",
+        {"x": normal(3, 5, 2)},
+        long,
+        expected=lambda inputs: as_parts(np.fft.ifft(as_complex(inputs["x"]))),
+    )
+    assert plan.bench(long)["arena_bytes"] < 100 * long["x"].nbytes
+
+
+@pytest.mark.parametrize("length", [5, 8, 21])
+def test_one_sided_with_a_length(rlx, length):
+    text = """g (float[2, 9, 3, 1] x) => (float[] y, float[] back) {
+        y = DFT<onesided = 1>(x, length, axis)
+        back = DFT<onesided = 1, inverse = 1>(y, length, axis)
+    }"""
+    x = normal(2, 9, 3, 1)
+    spectrum = np.fft.rfft(x[..., 0], length, 1)
+    expected = {**as_parts(spectrum), "back": np.fft.irfft(spectrum, length, 1)[..., None]}
+    rlx.check(parse(text, length=np.int64(length), axis=np.int64(1)), {"x": x}, expected=expected)
+
+
+def test_short_time_transform(rlx):
+    text = "g (float[N, L, 1] x) => (float[] y) { y = STFT(x, step, window) }"
+    model = parse(text, step=np.int64(160), window=np.hanning(400).astype(np.float32))
+    x = normal(2, 1000, 1)
+    frames = np.lib.stride_tricks.sliding_window_view(x[..., 0], 400, 1)[:, ::160]
+    expected = as_parts(np.fft.rfft(frames * np.hanning(400)))
+    plan = rlx.check(model, {"x": x}, expected=expected, atol=1e-4)
+    assert "longer than the signal" in plan.run_error({"x": x[:, :399]})
