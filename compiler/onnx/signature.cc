@@ -154,7 +154,7 @@ class InputDeclarer {
     Shape shape;
     for (const ShapeEntry& entry : *entries) {
       if (const auto* name = std::get_if<std::string>(&entry)) {
-        shape.push_back(dimNamed(name->empty() ? newName(input.name, shape.size()) : *name));
+        shape.push_back(dimNamed(dimensionName(input.name, shape.size(), *name)));
         continue;
       }
       const int64_t extent = std::get<int64_t>(entry);
@@ -162,6 +162,16 @@ class InputDeclarer {
       shape.emplace_back(extent);
     }
     return shape;
+  }
+
+  std::string dimensionName(const std::string& input, size_t axis, const std::string& declared) {
+    if (declared.empty()) return newName(input, axis);
+    // Optimum's merged decoders name their cache's length after the encoder's, but the first step
+    // doesn't read that cache, and callers pass an empty one.
+    const bool isMislabelled =
+        declared == "encoder_sequence_length" && input.starts_with("past_key_values.") &&
+        std::ranges::count(graph_.inputs, "use_cache_branch", &DeclaredValue::name) > 0;
+    return isMislabelled ? *names_.insert("past_" + declared).first : declared;
   }
 
   /// For a dimension that has none, so that options and errors can refer to it.
