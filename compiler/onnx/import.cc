@@ -54,9 +54,11 @@ Graph importSpec(ModelSpec model, const std::filesystem::path& folder, runtime::
 }  // namespace
 
 Graph importModel(const std::filesystem::path& path, const ImportOptions& options,
-                  const Reporter& reporter) {
+                  const GradientOptions& gradient, const Reporter& reporter) {
   runtime::Checksum checksum;
-  return importSpec(readModelFile(path, checksum), path.parent_path(), checksum, options, reporter);
+  ModelSpec model = readModelFile(path, checksum);
+  const ImportOptions exposing = exposeToGradient(*model.graph, options, gradient);
+  return importSpec(std::move(model), path.parent_path(), checksum, exposing, reporter);
 }
 
 Graph importText(std::string_view onnxText, const ImportOptions& options) {

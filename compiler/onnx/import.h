@@ -12,7 +12,7 @@ namespace rlx::compiler {
 /// Reads a binary model, with its external data, or one in ONNX's text syntax. Throws CompileError,
 /// whose message doesn't repeat the path. The graph may hold nodes that no output needs.
 Graph importModel(const std::filesystem::path& path, const ImportOptions& options,
-                  const Reporter& reporter);
+                  const GradientOptions& gradient, const Reporter& reporter);
 
 /// A model in ONNX's text syntax. One without a `<...>` header gets the newest opset of each
 /// domain.

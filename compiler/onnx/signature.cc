@@ -54,7 +54,9 @@ class InputDeclarer {
       : importer_(importer), b_(b), graph_(graph), options_(options) {
     for (const auto& [name, shape] : options.shapes) requireInput("--shape", name);
     for (const auto& [name, tensor] : options.constants) requireInput("--const", name);
-    for (const std::string& name : options.keptInputs) requireInput("--keep-input", name);
+    for (const std::string& name : options.keptInputs) {
+      if (!graph.initializers.contains(name)) requireInput("--keep-input", name);
+    }
     for (const StatePair& pair : options.state) requireInput("--state", pair.input);
     for (const DeclaredValue& input : graph.inputs) {
       if (input.shape) noteNames(*input.shape);
@@ -236,14 +238,37 @@ bool defines(const GraphSpec& graph, const std::string& name) {
                            std::ranges::any_of(graph.nodes, produces));
 }
 
+void requireDefined(const GraphSpec& graph, std::string_view flag, const std::string& name) {
+  if (defines(graph, name)) return;
+  fail("{} {}: the model's main graph has no tensor of that name\n  its outputs: {}", flag, name,
+       listText(graph.outputs));
+}
+
 }  // namespace
 
-std::vector<std::string> chooseOutputs(const GraphSpec& graph, const ImportOptions& options) {
-  for (const std::string& name : options.outputs) {
-    if (defines(graph, name)) continue;
-    fail("--output {}: the model's main graph has no tensor of that name\n  its outputs: {}", name,
-         listText(graph.outputs));
+ImportOptions exposeToGradient(const GraphSpec& graph, ImportOptions options,
+                               const GradientOptions& gradient) {
+  if (gradient.loss.empty()) return options;
+  requireDefined(graph, "--grad", gradient.loss);
+  if (options.outputs.empty()) options.outputs = graph.outputs;
+  options.outputs.push_back(gradient.loss);
+
+  std::set<std::string> known;
+  for (const DeclaredValue& input : graph.inputs) known.insert(input.name);
+  for (const auto& [name, tensor] : graph.initializers) known.insert(name);
+  for (const std::string& name : gradient.wrt) {
+    if (!known.contains(name)) {
+      fail("--wrt {}: the model has no input or initializer of that name\n  it has: {}", name,
+           listText({known.begin(), known.end()}));
+    }
+    if (options.constants.contains(name)) fail("--const and --wrt can't both name \"{}\"", name);
+    options.keptInputs.push_back(name);
   }
+  return options;
+}
+
+std::vector<std::string> chooseOutputs(const GraphSpec& graph, const ImportOptions& options) {
+  for (const std::string& name : options.outputs) requireDefined(graph, "--output", name);
   std::vector<std::string> outputs;
   std::unordered_set<std::string_view> seen;
   for (const std::string& name : options.outputs.empty() ? graph.outputs : options.outputs) {
@@ -263,13 +288,20 @@ std::vector<std::string> chooseOutputs(const GraphSpec& graph, const ImportOptio
 void declareInputs(GraphImporter& importer, Builder& b, Scope& scope, const Schedule& schedule,
                    const ImportOptions& options) {
   InputDeclarer declarer(importer, b, *scope.graph, options);
-  for (const DeclaredValue& input : scope.graph->inputs) {
+  // The scope only views its names, so each must be one that the graph holds.
+  const auto declare = [&](const std::string& name, const DeclaredValue& input) {
     try {
       const Item item = declarer.declare(input, schedule.lastUse.contains(input.name));
-      if (!item.isAbsent()) scope.items[input.name] = item;
+      if (!item.isAbsent()) scope.items[name] = item;
     } catch (const CompileError& error) {
       fail("input \"{}\": {}", input.name, error.what());
     }
+  };
+  for (const DeclaredValue& input : scope.graph->inputs) declare(input.name, input);
+  for (const std::string& name : options.keptInputs) {
+    const auto stored = scope.graph->initializers.find(name);
+    if (stored == scope.graph->initializers.end() || scope.items.contains(name)) continue;
+    declare(stored->first, {name, Kind::Tensor, stored->second->typeNumber});
   }
   declarer.requireDimsKnown();
 }

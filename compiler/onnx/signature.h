@@ -8,6 +8,11 @@
 
 namespace rlx::compiler {
 
+/// `options`, with the loss among the outputs and what it is differentiated by among the inputs.
+/// Throws CompileError for a name that the graph lacks.
+ImportOptions exposeToGradient(const GraphSpec& graph, ImportOptions options,
+                               const GradientOptions& gradient);
+
 /// The tensors to return, each once. Throws CompileError for a name that the graph lacks.
 std::vector<std::string> chooseOutputs(const GraphSpec& graph, const ImportOptions& options);
 

@@ -4,13 +4,13 @@
 #include <bit>
 #include <unordered_map>
 
-#include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/passes/batching.h"
 #include "compiler/passes/loop_analysis.h"
+#include "compiler/passes/loop_segments.h"
 #include "compiler/passes/rewriter.h"
 
 namespace rlx::compiler {
@@ -75,12 +75,9 @@ class StepBatcher {
   /// The values of the body that are rows of an outer tensor.
   void findSources() {
     for (size_t index = 0; index < op_.reversedInputs.size(); ++index) {
-      Value whole = rewriter_.mapped(node_.operands[op_.carryCount + index]);
-      const bool isReversed = op_.reversedInputs[index];
-      whole = sliceAxis(b_, whole, 0, isReversed ? op_.maxTrips - 1 : 0, op_.maxTrips,
-                        isReversed ? -1 : 1);
+      const Value whole = rewriter_.mapped(node_.operands[op_.carryCount + index]);
       sources_.push_back(body_.parameters[1 + op_.carryCount + index]);
-      wholes_.push_back(whole);
+      wholes_.push_back(inTripOrder(b_, op_, index, whole));
     }
     for (const auto& node : body_.nodes) {
       if (const Value whole = gatheredRows(*node)) {
@@ -229,34 +226,9 @@ class StepBatcher {
 
   /// A loop over whole chunks, and then one over the trips that are left.
   Values emitChunks(const Values& carries, int64_t chunk) {
-    const Dim chunks = floorDivide(op_.maxTrips, chunk);
-    const Dim covered = chunks * chunk;
-    LoopInputs inputs{.maxTrips = chunks, .carries = carries, .reversedStacks = op_.reversedStacks};
-    Values rests;
-    for (const Value whole : wholes_) {
-      Shape shape = whole.shape();
-      shape.front() = chunk;
-      shape.insert(shape.begin(), chunks);
-      inputs.scanned.push_back(reshape(b_, sliceAxis(b_, whole, 0, 0, covered), shape));
-      rests.push_back(sliceAxis(b_, whole, 0, covered, op_.maxTrips - covered));
-    }
-    Values results =
-        buildLoop(b_, inputs, [&](Value trip, const Values& current, const Values& rows) {
-          return emitLoop(current, rows, multiply(b_, trip, dimScalar(b_, chunk)));
-        });
-    if (covered == op_.maxTrips) return results;
-
-    const Values heads = results;
-    results =
-        emitLoop({heads.begin(), heads.begin() + op_.carryCount}, rests, dimScalar(b_, covered));
-    for (size_t index = op_.carryCount; index < results.size(); ++index) {
-      Shape shape = results[index].shape();
-      shape.front() = covered;
-      Values parts = {reshape(b_, heads[index], shape), results[index]};
-      if (op_.reversedStacks[index - op_.carryCount]) std::ranges::reverse(parts);
-      results[index] = concat(b_, parts, 0);
-    }
-    return results;
+    return buildInSegments(b_, op_, carries, wholes_, chunk, [&](const Segment& segment) {
+      return emitLoop(segment.carries, segment.wholes, segment.firstTrip);
+    });
   }
 
   Rewriter& rewriter_;

@@ -91,6 +91,14 @@ def check_models(arguments: list[str]) -> None:
     _run(environment.ensure_peers_environment(), "-m", "tools.compare.check", *arguments)
 
 
+def check_gradients(arguments: list[str]) -> None:
+    """check gradients against PyTorch, and train the digit classifier"""
+    _build_programs()
+    python = environment.ensure_peers_environment()
+    _run(python, "-m", "tools.compare.gradients", *arguments)
+    _run(python, "-m", "examples.train_digits")
+
+
 def shell(arguments: list[str]) -> None:
     """[COMMAND...]: run a command, or a shell, in the build environment"""
     subprocess.run(arguments or [os.environ.get("SHELL", "sh")], check=True)
@@ -98,7 +106,7 @@ def shell(arguments: list[str]) -> None:
 
 _COMMANDS = {
     command.__name__.replace("_", "-"): command
-    for command in (demo, test, build, sanitize, lint, tidy, models, compare, check_models, shell)
+    for command in (demo, test, build, sanitize, lint, tidy, models, compare, check_models, check_gradients, shell)
 }
 
 
@@ -106,7 +114,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="tools/dev",
         description="Every command first sets up the pinned environment in .env/, or in $RLX_ENV.",
-        epilog="\n".join(f"  {name:14}{command.__doc__}" for name, command in _COMMANDS.items()),
+        epilog="\n".join(f"  {name:17}{command.__doc__}" for name, command in _COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help="one of those below")

@@ -1,0 +1,70 @@
+// The rules that pass a gradient back through one node, a family to a file.
+#pragma once
+
+#include "compiler/gradients/sums.h"
+#include "compiler/passes/rewriter.h"
+
+namespace rlx::compiler::gradients {
+
+/// One node of the old graph as a rule sees it. Values are those of the new graph, with floats in
+/// their compute type.
+class Step {
+ public:
+  Step(Rewriter& rewriter, const Activity& activity, Sums& sums, const Node& node)
+      : rewriter_(rewriter), activity_(activity), sums_(sums), node_(node) {}
+
+  Builder& builder() const { return rewriter_.builder(); }
+  const Node& node() const { return node_; }
+
+  /// Null where it is absent.
+  Value operand(size_t index) const { return widenedValue(node_.operand(index)); }
+  Value result(size_t index = 0) const { return widenedValue(node_.results[index]); }
+  /// Of the loss, by the first result.
+  Value gradient() const { return sums_.of(node_.result()); }
+
+  /// Whether that operand wants a gradient.
+  bool needs(size_t index) const { return activity_.has(node_.operand(index)); }
+  /// Adds to an operand's gradient.
+  void pass(size_t index, Value gradient) { sums_.add(node_.operand(index), gradient); }
+  /// As `pass`, for an operand that the node broadcasts.
+  void passSummed(size_t index, Value gradient);
+
+  /// A rule that touches few elements updates the operand's sum itself. That is done in place, so
+  /// a loop which reads one row a trip doesn't add a whole tensor a trip.
+  Value sum(size_t index) const { return sums_.of(node_.operand(index)); }
+  void setSum(size_t index, Value sum) { sums_.set(node_.operand(index), sum); }
+
+ private:
+  Value widenedValue(Value old) const;
+
+  Rewriter& rewriter_;
+  const Activity& activity_;
+  Sums& sums_;
+  const Node& node_;
+};
+
+/// Applies the rule for the step's primitive. False if it has none.
+bool reverseStep(Step& step);
+
+// Each is false for a primitive of another family.
+bool reverseElementwise(Step& step);
+bool reverseView(Step& step);
+bool reverseDense(Step& step);
+bool reverseReduction(Step& step);
+bool reverseIndexing(Step& step);
+
+/// `base` with `updates` added at the places that `gather(base, indices, axis)` reads.
+Value addAtIndices(Builder& b, Value base, Value indices, Value updates, int axis);
+
+/// x where the condition holds, and 0 elsewhere.
+Value onlyWhere(Builder& b, Value condition, Value x);
+/// x, but 0 wherever `guard` is 0, even if x is infinite or NaN there.
+Value unlessZero(Builder& b, Value guard, Value x);
+Value isZero(Builder& b, Value x);
+/// x with 1 in the place of each 0.
+Value withoutZeros(Builder& b, Value x);
+/// For each factor x of a product, the product of the others. `nonZeroProduct` leaves out the
+/// factors that are 0, and `zeros` counts those.
+Value productOfOthers(Builder& b, Value x, Value nonZeroProduct, Value zeros);
+
+}  // namespace rlx::compiler::gradients
