@@ -24,6 +24,8 @@ if(NOT RLX_SANITIZE)
   target_link_options(rlx PRIVATE -static-libstdc++ -static-libgcc -Wl,--no-undefined)
 endif()
 
+add_subdirectory(onednn)
+
 # The runtime with its inner headers, for the compiler and the tests.
 add_library(rlx_runtime_internal INTERFACE)
 target_link_libraries(rlx_runtime_internal INTERFACE rlx_static rlx_schema)

@@ -1,42 +1,18 @@
 #include "runtime/device.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <climits>
-#include <cstdio>
-#include <cstdlib>
 #include <string>
 
 #include "runtime/executor.h"
+#include "runtime/module.h"
 #include "runtime/thunk.h"
 
 namespace rlx::runtime {
 namespace {
 
 constexpr const char* kModuleName = "librlx_cuda.so";
-
-/// Of librlx.so, or of the program that the runtime was linked into; with its final slash.
-std::string ownFolder() {
-  Dl_info library = {};
-  const bool isLibrary = dladdr(reinterpret_cast<void*>(&ownFolder), &library) != 0 &&
-                         std::string_view(library.dli_fname).find(".so") != std::string_view::npos;
-  std::array<char, PATH_MAX> path{};
-  if (realpath(isLibrary ? library.dli_fname : "/proc/self/exe", path.data()) == nullptr) return {};
-  const std::string file = path.data();
-  return file.substr(0, file.rfind('/') + 1);
-}
-
-std::string findModule() {
-  const std::string folder = ownFolder();
-  for (const char* relative : {"", "../lib/"}) {
-    std::string path = folder + relative + kModuleName;
-    if (!folder.empty() && access(path.c_str(), F_OK) == 0) return path;
-  }
-  return kModuleName;
-}
 
 }  // namespace
 
@@ -65,9 +41,7 @@ void prepareUnwinder() {
 }
 
 std::unique_ptr<Device> openCudaDevice(const Plan& plan, const DeviceOptions& options) {
-  // It stays loaded: CUDA's libraries don't survive being unloaded.
-  void* module = dlopen(findModule().c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = module != nullptr ? dlsym(module, "rlx_open_cuda_device") : nullptr;
+  void* entry = loadModuleEntry(kModuleName, "rlx_open_cuda_device");
   if (entry == nullptr) {
     fail(RLX_UNAVAILABLE,
          "the plan is for CUDA, but the CUDA module can't be loaded: %s\n"

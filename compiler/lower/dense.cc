@@ -9,6 +9,7 @@
 #include "compiler/lower/families.h"
 #include "kernels/cpu/dense/convolution.h"
 #include "kernels/cpu/dense/winograd.h"
+#include "kernels/cpu/elementwise/convert.h"
 
 namespace rlx::compiler {
 namespace {
@@ -35,9 +36,31 @@ View packed(Lowering& lowering, const Tensor& tensor, const std::string& name, i
       [=](std::span<std::byte> bytes) { pack(tensor, reinterpret_cast<float*>(bytes.data())); });
 }
 
+/// Whether the product is left to oneDNN. It gains nothing on a tiny matrix or a depthwise filter.
+bool isProvided(const Node& node, const Lowering& lowering) {
+  const Tensor* tensor = packableWeights(node);
+  if (lowering.options().kernels != KernelProvider::OneDnn || tensor == nullptr) return false;
+  const auto matrix = std::span(tensor->shape()).last(2);
+  if (const auto* conv = node.as<Conv>()) return conv->groups == 1 || matrix[0] > 1;
+  constexpr int64_t kFewestWeights = 1024;
+  return tensor->count() == matrix[0] * matrix[1] && tensor->count() >= kFewestWeights;
+}
+
+/// Flat, in row-major order: oneDNN's own orders differ from one CPU to the next.
+Weights providedWeights(const Tensor& tensor, Lowering& lowering) {
+  const bool rounds = lowering.options().cuda.precision == Precision::Bfloat16;
+  const ElementType type = rounds ? ElementType::Bfloat16 : ElementType::Float32;
+  const auto write = [=](std::span<std::byte> bytes) {
+    cpu::convert(cpu::Isa::Baseline, ElementType::Float32, tensor.dense().data<float>(), type,
+                 bytes.data(), tensor.count());
+  };
+  return {lowering.weights({type, {tensor.count()}}, "provided " + tensor.identity(), write)};
+}
+
 Weights matrixWeights(const Node& node, Lowering& lowering) {
   const Tensor* tensor = packableWeights(node);
   if (tensor == nullptr) return {lowering.input(node.operand(1))};
+  if (isProvided(node, lowering)) return providedWeights(*tensor, lowering);
   const auto extents = std::span(tensor->shape()).last(2);
   const auto strides = std::span(tensor->strides()).last(2);
   if (tensor->count() != extents[0] * extents[1]) return {lowering.input(node.operand(1))};
@@ -75,6 +98,7 @@ cpu::ConvolutionShape typicalShape(const Node& node, const Conv& conv, const Ten
 Weights filterWeights(const Node& node, const Conv& conv, Lowering& lowering) {
   const Tensor* tensor = packableWeights(node);
   if (tensor == nullptr) return {lowering.input(node.operand(1), Layout::Dense)};
+  if (isProvided(node, lowering)) return providedWeights(*tensor, lowering);
   const cpu::ConvolutionShape shape = typicalShape(node, conv, *tensor);
   const cpu::FilterShape filter = shape.filter;
   const CompileOptions& options = lowering.options();
@@ -98,11 +122,13 @@ Weights filterWeights(const Node& node, const Conv& conv, Lowering& lowering) {
 }
 
 void lowerMatMul(const Node& node, Lowering& lowering) {
-  const View a = lowering.input(node.operand(0), Layout::UnitColumns);
+  const bool isDense = isProvided(node, lowering);
+  const View a = lowering.input(node.operand(0), isDense ? Layout::Dense : Layout::UnitColumns);
   const Weights b = matrixWeights(node, lowering);
   const auto epilogue = epilogueTable(node, lowering);
   const Layout layout = epilogue.IsNull() ? Layout::UnitColumns : Layout::Rows;
-  const View y = lowering.output(node.result(), layout, {Epilogue::kResidual});
+  const View y =
+      lowering.output(node.result(), isDense ? Layout::Dense : layout, {Epilogue::kResidual});
   const OperandOffset left = lowering.read(a);
   const OperandOffset right = lowering.read(b.view);
   lowering.emit(
@@ -114,11 +140,13 @@ void lowerConv(const Node& node, const Conv& conv, Lowering& lowering) {
   // The kernel gathers a few planes while it pads them, but a copy transposes many faster.
   constexpr int64_t kFewChannels = 4;
   Layout layout = image.dim(-1).range().upper <= kFewChannels ? Layout::Any : Layout::UnitColumns;
-  if (image.element() != ElementType::Float32) layout = Layout::Dense;
+  const bool isDense = isProvided(node, lowering);
+  if (isDense || image.element() != ElementType::Float32) layout = Layout::Dense;
   const View x = lowering.input(image, layout);
   const Weights weights = filterWeights(node, conv, lowering);
   const auto epilogue = epilogueTable(node, lowering);
-  const View y = lowering.output(node.result(), Layout::Rows, {Epilogue::kResidual});
+  const View y =
+      lowering.output(node.result(), isDense ? Layout::Dense : Layout::Rows, {Epilogue::kResidual});
   const auto window = windowTables(node.operand(1).shape(), conv.sliding, lowering);
   const OperandOffset left = lowering.read(x);
   const OperandOffset right = lowering.read(weights.view);

@@ -10,6 +10,7 @@
 #include "kernels/quantization.h"
 #include "runtime/thunks/epilogue.h"
 #include "runtime/thunks/families.h"
+#include "runtime/thunks/provided.h"
 #include "runtime/thunks/window.h"
 
 namespace rlx::runtime {
@@ -239,6 +240,7 @@ class PoolThunk final : public Thunk {
 }  // namespace
 
 std::unique_ptr<Thunk> makeDenseThunk(const fb::Thunk& thunk, Loader& loader) {
+  if (std::unique_ptr<Thunk> provided = makeProvidedThunk(thunk, loader)) return provided;
   if (const auto* fields = thunk.kind_as_MatMul()) {
     return std::make_unique<MatMulThunk>(*fields, loader);
   }

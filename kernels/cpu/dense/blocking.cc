@@ -13,7 +13,7 @@ constexpr int64_t kMaxBlockColumns = 512;
 // A shallow product does little for each line that it stores, so its blocks are kept small enough
 // for the first-level cache.
 constexpr int64_t kShallowDepth = 64;
-constexpr int64_t kShallowRows = 48;
+constexpr int64_t kShallowRows = 96;
 
 constexpr double kWorkPerTask = 200'000;  // About five microseconds.
 constexpr int64_t kTasksPerWorker = 4;

@@ -19,6 +19,8 @@ namespace {
 constexpr int kRunPixels = 7;
 
 constexpr int kLineFloats = 16;
+/// Images up to this size are still in the second-level cache, where prefetching only costs time.
+constexpr int64_t kCachedElements = int64_t{128} * 1024;
 
 /// Neighbours in one line of the output.
 struct PixelLine {
@@ -153,7 +155,7 @@ HWY_NOINLINE void convolveRun(const PixelLine& line, int64_t done, Run run, Inde
           sizeof(float);
 
   for (int64_t channel = channels.begin; channel < channels.end; channel += kLanes) {
-    if constexpr (kIsRegular && kForm.width == 3 && kForm.group == 1) {
+    if (kIsRegular && shape.x.image > kCachedElements) {
       prefetchShare<kStep>(nextInputs, channel);
       if (kForm.stride == 2) prefetchShare<kStep>(nextInputs - lineStep * sizeof(float), channel);
     }
