@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compiler/generation/generation.h"
 #include "compiler/gradients/differentiate.h"
 #include "compiler/lower/lower.h"
 #include "compiler/onnx/import.h"
@@ -12,7 +13,8 @@ namespace rlx::compiler {
 PlanImage compile(const std::filesystem::path& model, const CompileOptions& options) {
   const Reporter& reporter = options.reporter;
   if (reporter.step) reporter.step("import");
-  Graph graph = importModel(model, options.import, options.gradient, reporter);
+  Graph graph = options.generate ? buildGeneration(model, options)
+                                 : importModel(model, options.import, options.gradient, reporter);
   if (!options.gradient.loss.empty()) {
     if (reporter.step) reporter.step("differentiate");
     graph = differentiate(std::move(graph), options);

@@ -3,6 +3,7 @@
 
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/storage.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/lower/families.h"
 
@@ -100,6 +101,8 @@ bool lowerBasic(const Node& node, Lowering& lowering) {
     lowerReadDims(node, *reading, lowering);
   } else if (const auto* check = node.as<Check>()) {
     lowering.check(check->requirement);
+  } else if (node.as<Unfilled>() != nullptr) {
+    lowering.output(node.result(), Layout::Dense);
   } else if (node.as<Iota>() != nullptr) {
     const View target = lowering.output(node.result(), Layout::Dense);
     lowering.emit(fb::CreateIota(lowering.flatBuffer(), lowering.write(target)));

@@ -197,9 +197,9 @@ void Lowering::lowerNode(const Node& node) {
     for (const Value result : node.results) output(result, Layout::Any);
     return;
   }
-  for (const auto lower : {lowerBasic, lowerElementwise, lowerDense, lowerReduction, lowerIndexing,
-                           lowerAttention, lowerControl, lowerOrdering, lowerRandom, lowerQuantized,
-                           lowerTrees, lowerBlocked, lowerAlgebra, lowerHost}) {
+  for (const auto lower : {lowerBasic, lowerElementwise, lowerBlocked, lowerDense, lowerReduction,
+                           lowerIndexing, lowerAttention, lowerControl, lowerOrdering, lowerRandom,
+                           lowerQuantized, lowerTrees, lowerAlgebra, lowerHost}) {
     if (lower(node, *this)) return;
   }
   fail("{} has no form that a plan can hold", node.op.name());

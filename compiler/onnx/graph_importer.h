@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -10,6 +11,12 @@
 #include "compiler/onnx/node_call.h"
 
 namespace rlx::compiler {
+
+/// What --generate knows of the tokens that a decoder is being imported for.
+struct GenerationStep {
+  Value mask;       ///< int64 [batch, past + count]
+  Value positions;  ///< int64 [batch, count]
+};
 
 class GraphImporter {
  public:
@@ -35,6 +42,7 @@ class GraphImporter {
   std::unordered_set<const NodeSpec*> conditionalLoops;
   /// Nodes that threw RankChoice in vain.
   std::unordered_set<const NodeSpec*> assumedRanks;
+  std::optional<GenerationStep> generation;
 
  private:
   using Finish = std::function<Items(const Scope&)>;

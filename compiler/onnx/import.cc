@@ -27,8 +27,21 @@ void noticeFailingBranches(const Graph& graph, GraphImporter& importer) {
   });
 }
 
+/// Gives the graph the model's own inputs and outputs.
+void callOnce(const OpenModel& model, const ImportOptions& options) {
+  const Frame frame{model.spec.opsets};
+  Scope scope{model.spec.graph.get(), &frame};
+  declareInputs(model.importer, model.b, scope, model.schedule, options);
+  const Items results = model.importer.importGraph(scope, model.schedule, nullptr);
+  for (size_t index = 0; index < results.size(); ++index) {
+    const std::string name(model.schedule.outputs[index]);
+    model.b.addOutput(name, outputTensor(name, results[index]));
+  }
+}
+
 Graph importSpec(ModelSpec model, const std::filesystem::path& folder, runtime::Checksum& checksum,
-                 const ImportOptions& options, const Reporter& reporter) {
+                 const ImportOptions& options, const Reporter& reporter,
+                 const ModelCaller& caller) {
   prepareHostCalls(model, options.customCalls);
   const std::vector<std::string> outputs = chooseOutputs(*model.graph, options);
   const Schedule schedule = scheduleOf(*model.graph, outputs);
@@ -38,13 +51,8 @@ Graph importSpec(ModelSpec model, const std::filesystem::path& folder, runtime::
   Builder b(graph);
   ExternalData files(folder, checksum);
   GraphImporter importer(model, files, b, reporter, nodeCount);
-  const Frame frame{model.opsets};
-  Scope scope{model.graph.get(), &frame};
-  declareInputs(importer, b, scope, schedule, options);
-  const Items results = importer.importGraph(scope, schedule, nullptr);
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    b.addOutput(outputs[index], outputTensor(outputs[index], results[index]));
-  }
+  const OpenModel open{model, schedule, importer, b};
+  caller ? caller(open) : callOnce(open, options);
   noticeFailingBranches(graph, importer);
   graph.info.metadata = model.metadata;
   graph.info.hash = checksum.value();
@@ -54,17 +62,18 @@ Graph importSpec(ModelSpec model, const std::filesystem::path& folder, runtime::
 }  // namespace
 
 Graph importModel(const std::filesystem::path& path, const ImportOptions& options,
-                  const GradientOptions& gradient, const Reporter& reporter) {
+                  const GradientOptions& gradient, const Reporter& reporter,
+                  const ModelCaller& caller) {
   runtime::Checksum checksum;
   ModelSpec model = readModelFile(path, checksum);
   const ImportOptions exposing = exposeToGradient(*model.graph, options, gradient);
-  return importSpec(std::move(model), path.parent_path(), checksum, exposing, reporter);
+  return importSpec(std::move(model), path.parent_path(), checksum, exposing, reporter, caller);
 }
 
 Graph importText(std::string_view onnxText, const ImportOptions& options) {
   runtime::Checksum checksum;
   checksum.update(std::as_bytes(std::span(onnxText)));
-  return importSpec(readModelText(onnxText), {}, checksum, options, {});
+  return importSpec(readModelText(onnxText), {}, checksum, options, {}, {});
 }
 
 }  // namespace rlx::compiler

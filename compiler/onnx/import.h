@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string_view>
 
 #include "compiler/compile.h"
@@ -9,10 +10,27 @@
 
 namespace rlx::compiler {
 
+class Builder;
+class GraphImporter;
+struct ModelSpec;
+struct Schedule;
+
+/// A model that has been read, with the builder of a graph that is still empty.
+struct OpenModel {
+  const ModelSpec& spec;
+  const Schedule& schedule;
+  GraphImporter& importer;
+  Builder& b;
+};
+
+/// Makes a graph with a signature of its own, and imports the model into it as often as it likes.
+using ModelCaller = std::function<void(const OpenModel& model)>;
+
 /// Reads a binary model, with its external data, or one in ONNX's text syntax. Throws CompileError,
 /// whose message doesn't repeat the path. The graph may hold nodes that no output needs.
 Graph importModel(const std::filesystem::path& path, const ImportOptions& options,
-                  const GradientOptions& gradient, const Reporter& reporter);
+                  const GradientOptions& gradient, const Reporter& reporter,
+                  const ModelCaller& caller = {});
 
 /// A model in ONNX's text syntax. One without a `<...>` header gets the newest opset of each
 /// domain.

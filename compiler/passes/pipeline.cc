@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/passes/append_in_place.h"
 #include "compiler/passes/batch_loop_steps.h"
 #include "compiler/passes/cancel_transposes.h"
 #include "compiler/passes/delay_dequantization.h"
@@ -21,6 +22,7 @@
 #include "compiler/passes/rewriter.h"
 #include "compiler/passes/sink_transposes.h"
 #include "compiler/passes/split_reductions.h"
+#include "compiler/passes/store_weights.h"
 #include "compiler/passes/unroll_loops.h"
 
 namespace rlx::compiler {
@@ -40,6 +42,7 @@ constexpr std::array kPasses = {
     Pass{"hoist invariants", hoistInvariants},
     Pass{"unroll loops", unrollLoops},
     Pass{"batch loop steps", batchLoopSteps},
+    Pass{"append in place", appendInPlace},
     Pass{"sink transposes", sinkTransposes},
     Pass{"delay dequantization", delayDequantization},
     Pass{"recognize quantized", recognizeQuantized},
@@ -50,6 +53,7 @@ constexpr std::array kPasses = {
     Pass{"expand quantization", expandQuantization, true},
     Pass{"fuse elementwise", fuseElementwise},
     Pass{"fuse epilogue programs", fuseEpiloguePrograms},
+    Pass{"store weights", storeWeights, true},
 };
 
 void verifyAfter(std::string_view step, const Graph& graph) {

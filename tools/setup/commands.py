@@ -30,7 +30,7 @@ def _build(preset: str, folder: str, targets: list[str]) -> None:
 
 
 def _build_programs() -> None:
-    _build("release", "build", ["rlxc", "rlx-run", "rlx-bench", "rlx-inspect"])
+    _build("release", "build", ["rlxc", "rlx-run", "rlx-bench", "rlx-inspect", "rlx"])
 
 
 def _test(preset: str, folder: str, pytest_arguments: list[str]) -> None:
@@ -99,6 +99,12 @@ def check_gradients(arguments: list[str]) -> None:
     _run(python, "-m", "examples.train_digits")
 
 
+def check_generation(arguments: list[str]) -> None:
+    """check and time --generate and --weights on real language models"""
+    _build_programs()
+    _run(environment.ensure_peers_environment(), "-m", "tools.compare.generation", *arguments)
+
+
 def shell(arguments: list[str]) -> None:
     """[COMMAND...]: run a command, or a shell, in the build environment"""
     subprocess.run(arguments or [os.environ.get("SHELL", "sh")], check=True)
@@ -106,7 +112,20 @@ def shell(arguments: list[str]) -> None:
 
 _COMMANDS = {
     command.__name__.replace("_", "-"): command
-    for command in (demo, test, build, sanitize, lint, tidy, models, compare, check_models, check_gradients, shell)
+    for command in (
+        demo,
+        test,
+        build,
+        sanitize,
+        lint,
+        tidy,
+        models,
+        compare,
+        check_models,
+        check_gradients,
+        check_generation,
+        shell,
+    )
 }
 
 
@@ -114,7 +133,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="tools/dev",
         description="Every command first sets up the pinned environment in .env/, or in $RLX_ENV.",
-        epilog="\n".join(f"  {name:17}{command.__doc__}" for name, command in _COMMANDS.items()),
+        epilog="\n".join(f"  {name:18}{command.__doc__}" for name, command in _COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help="one of those below")

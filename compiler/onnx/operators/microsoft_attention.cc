@@ -9,6 +9,7 @@
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/dim_lists.h"
+#include "compiler/onnx/graph_importer.h"
 #include "compiler/onnx/operators/heads.h"
 #include "compiler/onnx/operators/microsoft.h"
 
@@ -140,8 +141,7 @@ Heads groupedHeads(const OnnxNode& node, Builder& b) {
   return splitPacked(b, q, {depth * heads, depth * keyHeads, depth * keyHeads}, heads, keyHeads);
 }
 
-ScoreRecipe groupedRecipe(const OnnxNode& node, Builder& b, Value queries, Value lengths,
-                          Dim keys) {
+ScoreRecipe groupedRecipe(const OnnxNode& node, Builder& b, Value queries, Value isKey, Dim keys) {
   Value bias = node.optionalInput(10);
   if (bias) {
     // It covers the positions so far, and not the rest of the cache.
@@ -152,7 +152,7 @@ ScoreRecipe groupedRecipe(const OnnxNode& node, Builder& b, Value queries, Value
   ScoreRecipe recipe = recipeOf(node, bias);
   recipe.cap = node.real("softcap", 0);
   const Value positions = keyPositions(b, keys);
-  recipe.conditions = {atMost(b, positions, queries), less(b, positions, lengths)};
+  recipe.conditions = {atMost(b, positions, queries), isKey};
   if (const int64_t window = node.integer("local_window_size", -1); window >= 0) {
     recipe.conditions.push_back(less(b, subtract(b, queries, dimScalar(b, window)), positions));
     recipe.zeroesEmptyRows = true;
@@ -162,6 +162,33 @@ ScoreRecipe groupedRecipe(const OnnxNode& node, Builder& b, Value queries, Value
     recipe.sinks = scalar(b, 0, ElementType::Float32);
   }
   return recipe;
+}
+
+/// `positions` is [batch, queries], and serves where the node is given none.
+void rotateIfAsked(const OnnxNode& node, Builder& b, Heads& heads, Value positions) {
+  if (!node.flag("do_rotary")) return;
+  if (node.hasInput(9)) positions = givenPositions(b, node.input(9), heads.q.dim(2));
+  for (Value* x : {&heads.q, &heads.k}) {
+    *x = rotateAt(b, *x, positions, node.input(7), node.input(8), node.input(7).dim(-1),
+                  node.flag("rotary_interleaved"));
+  }
+}
+
+/// The node's lengths can describe only padding on the right, so the step's mask stands in for
+/// them. Every row then appends at the same place.
+Values attendWhileGenerating(const OnnxNode& node, Builder& b, Heads heads,
+                             const GenerationStep& step) {
+  rotateIfAsked(node, b, heads, step.positions);
+  const Value k = appendToPast(b, node.optionalInput(3), heads.k);
+  const Value v = appendToPast(b, node.optionalInput(4), heads.v);
+  const Dim count = heads.q.dim(2);
+  const Dim keys = k.dim(2);
+  const Value queries = queryPositions(b, count, dimScalar(b, keys - count));
+  const Value isKey =
+      reshape(b, cast(b, step.mask, ElementType::Bool), {step.mask.dim(0), 1, 1, keys});
+  ScoreRecipe recipe = groupedRecipe(node, b, queries, isKey, keys);
+  recipe.zeroesEmptyRows = true;
+  return {mergeHeads(b, spellAttention(b, heads.q, k, v, recipe).result), k, v};
 }
 
 }  // namespace
@@ -224,6 +251,9 @@ Values importGroupQueryAttention(const OnnxNode& node, Builder& b) {
   refuseOption(node, "causal", 1);
   if (node.usesOutput(3)) fail("the output output_qk is not supported");
   Heads heads = groupedHeads(node, b);
+  if (const auto& step = node.call().importer.generation) {
+    return attendWhileGenerating(node, b, heads, *step);
+  }
   const Dim count = heads.q.dim(2);
   const Dim total = asExtent(b, inputDim(node, b, 6));
   const Value lengths = add(b, perBatch(b, node.input(5)), dimScalar(b, 1));
@@ -231,19 +261,12 @@ Values importGroupQueryAttention(const OnnxNode& node, Builder& b) {
   const Value first = multiply(b, subtract(b, lengths, dimScalar(b, count)),
                                dimScalar(b, negation(isEqual(total, count))));
   const Value queries = queryPositions(b, count, first);
-
-  if (node.flag("do_rotary")) {
-    const Value positions = node.hasInput(9) ? givenPositions(b, node.input(9), count)
-                                             : reshape(b, queries, {queries.dim(0), count});
-    for (Value* x : {&heads.q, &heads.k}) {
-      *x = rotateAt(b, *x, positions, node.input(7), node.input(8), node.input(7).dim(-1),
-                    node.flag("rotary_interleaved"));
-    }
-  }
+  rotateIfAsked(node, b, heads, reshape(b, queries, {queries.dim(0), count}));
   const Dim keys = node.hasInput(3) ? maxOf(total, node.input(3).dim(2)) : total;
   const Value k = updatedCache(b, node.optionalInput(3), heads.k, first, queries, keys);
   const Value v = updatedCache(b, node.optionalInput(4), heads.v, first, queries, keys);
-  const ScoreRecipe recipe = groupedRecipe(node, b, queries, lengths, keys);
+  const ScoreRecipe recipe =
+      groupedRecipe(node, b, queries, less(b, keyPositions(b, keys), lengths), keys);
   return {mergeHeads(b, spellAttention(b, heads.q, k, v, recipe).result), k, v};
 }
 

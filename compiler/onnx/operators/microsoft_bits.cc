@@ -1,12 +1,15 @@
-// MatMulNBits, whose weights are expanded to floats at compile time.
+// MatMulNBits. Its weights stay in blocks, unless g_idx scatters those.
+#include <bit>
 #include <vector>
 
 #include "compiler/error.h"
+#include "compiler/ir/ops/blocked.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/dense.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/operators/microsoft.h"
+#include "compiler/weights/block_packing.h"
 #include "kernels/shape.h"
 
 namespace rlx::compiler {
@@ -47,7 +50,7 @@ Tensor tableOf(const OnnxNode& node, size_t index, int64_t rows, int64_t length)
     fail("input {} has {} elements, where {} rows of {} are needed", index, tensor.count(), rows,
          length);
   }
-  return tensor.dense();
+  return tensor.dense().reshaped({rows, length});
 }
 
 std::vector<double> zerosOf(const OnnxNode& node, const Blocks& blocks) {
@@ -100,12 +103,40 @@ Tensor expandedWeights(const OnnxNode& node, const Blocks& blocks) {
   return weights;
 }
 
+bool staysInBlocks(const OnnxNode& node, const Blocks& blocks) {
+  return !node.hasInput(4) && computeTypeOf(node.input(0).element()) == ElementType::Float32 &&
+         blocks.size >= cpu::kMinCodeBlockDepth &&
+         std::has_single_bit(static_cast<uint64_t>(blocks.size));
+}
+
+BlockedConstant blockedWeights(const OnnxNode& node, const Blocks& blocks, int rank) {
+  TypeRule::requireElement(node.input(1), ElementType::Uint8);
+  const int64_t count = blocks.count();
+  StoredCodes stored{.codes = tableOf(node, 1, blocks.columns, count * blocks.bytesOf(blocks.size)),
+                     .scales = tableOf(node, 2, blocks.columns, count),
+                     .bits = static_cast<int>(blocks.bits),
+                     .blockDepth = blocks.size};
+  if (node.hasInput(3)) {
+    const bool isPacked = node.input(3).element() == ElementType::Uint8;
+    stored.zeros = tableOf(node, 3, blocks.columns, isPacked ? blocks.bytesOf(count) : count);
+  }
+  // Levels above 1 allow inputs of 16 bits or fewer.
+  return {.layout = layoutFor(stored, blocks.depth),
+          .stored = stored,
+          .roundsInputs = node.integer("accuracy_level", 0) > 1,
+          .rank = rank};
+}
+
 }  // namespace
 
 Value importMatMulNBits(const OnnxNode& node, Builder& b) {
   refuseOption(node, "weight_prepacked");
-  const Value weights = transpose(b, constant(b, expandedWeights(node, blocksOf(node))), {1, 0});
-  Value y = matMul(b, widened(b, node.input(0)), weights);
+  const Blocks blocks = blocksOf(node);
+  const Value x = widened(b, node.input(0));
+  const Value weights = staysInBlocks(node, blocks)
+                            ? b.add(blockedWeights(node, blocks, std::max(x.rank(), 2)), {})
+                            : transpose(b, constant(b, expandedWeights(node, blocks)), {1, 0});
+  Value y = matMul(b, x, weights);
   if (node.hasInput(5)) y = add(b, y, widened(b, node.input(5)));
   return cast(b, y, node.input(0).element());
 }

@@ -1,0 +1,86 @@
+#include "compiler/weights/block_rounding.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace rlx::compiler {
+namespace {
+
+constexpr uint32_t kDroppedBits = 0xFFFF;
+
+float nearestBfloat16(float value) {
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(value) + kDroppedBits / 2) & ~kDroppedBits);
+}
+
+/// A normal bfloat16 of at least this magnitude, so that its inverse is finite.
+float scaleOf(float magnitude) {
+  const auto bits = std::bit_cast<uint32_t>(std::max(magnitude, std::numeric_limits<float>::min()));
+  return std::bit_cast<float>((bits + kDroppedBits) & ~kDroppedBits);
+}
+
+void assignCodes(std::span<const float> values, float largestCode, CodeBlock& block) {
+  const float inverse = 1 / block.scale;
+  const float offset = block.zero + 0.5F;
+  const float* source = values.data();
+  for (size_t index = 0; index < values.size(); ++index) {
+    const float code = source[index] * inverse + offset;
+    block.codes[index] = static_cast<uint8_t>(std::min(std::max(code, 0.0F), largestCode));
+  }
+}
+
+/// Sets the scale and zero of the line that passes closest to the values, given their codes.
+void fitLine(std::span<const float> values, CodeBlock& block) {
+  double codes = 0;
+  double squares = 0;
+  double total = 0;
+  double products = 0;
+  for (size_t index = 0; index < values.size(); ++index) {
+    const double code = block.codes[index];
+    codes += code;
+    squares += code * code;
+    total += values[index];
+    products += code * values[index];
+  }
+  const auto count = static_cast<double>(values.size());
+  const double spread = count * squares - codes * codes;
+  if (spread <= 0) return;
+  block.scale = scaleOf(static_cast<float>((count * products - codes * total) / spread));
+  block.zero = nearestBfloat16(static_cast<float>((codes - total / block.scale) / count));
+}
+
+}  // namespace
+
+CodeBlock roundToInt8(std::span<const float> values) {
+  float largest = 0;
+  for (const float value : values) largest = std::max(largest, std::abs(value));
+  CodeBlock block{.scale = scaleOf(largest / 127), .zero = 128};
+  assignCodes(values, 255, block);
+  return block;
+}
+
+CodeBlock roundToInt4(std::span<const float> values) {
+  constexpr float kLargestCode = 15;
+  constexpr int kFits = 2;
+  // The range includes 0, which keeps the zero small enough for the 8 bits that it is given.
+  float lowest = 0;
+  float highest = 0;
+  for (const float value : values) {
+    lowest = std::min(lowest, value);
+    highest = std::max(highest, value);
+  }
+  CodeBlock block{.scale = scaleOf(highest / kLargestCode - lowest / kLargestCode)};
+  block.zero = nearestBfloat16(-lowest / block.scale);
+  assignCodes(values, kLargestCode, block);
+  for (int fit = 0; fit < kFits; ++fit) {
+    CodeBlock fitted = block;
+    fitLine(values, fitted);
+    if (std::abs(fitted.zero) > 2 * kLargestCode) break;
+    block = fitted;
+    assignCodes(values, kLargestCode, block);
+  }
+  return block;
+}
+
+}  // namespace rlx::compiler

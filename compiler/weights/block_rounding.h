@@ -1,0 +1,26 @@
+// Chooses the codes for the weights of one column in one block.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "kernels/cpu/blocked/layout.h"
+
+namespace rlx::compiler {
+
+/// Stands for the weights (code - zero) * scale.
+struct CodeBlock {
+  float scale = 0;
+  float zero = 0;
+  std::array<uint8_t, cpu::kMaxCodeBlockDepth> codes{};
+};
+
+// The values are finite. Scales and zeros are exact in bfloat16.
+
+/// With 128 as the zero.
+CodeBlock roundToInt8(std::span<const float> values);
+/// With the scale and zero fitted by least squares.
+CodeBlock roundToInt4(std::span<const float> values);
+
+}  // namespace rlx::compiler

@@ -1,0 +1,184 @@
+"""--generate on tiny decoders, and the rewrite that lets their caches grow in place."""
+
+import numpy as np
+import pytest
+from native import configured
+from tiny_decoders import CACHES, DEPTH, HEADS, POSITIONS, decoder, greedy
+
+from examples.token_stream import Generator
+from harness import normal
+
+PROMPTS = [[5, 17, 3, 60, 21, 8, 44], [70, 2, 9], [11]]
+
+
+def request(prompts, count, **options):
+    width = max(map(len, prompts))
+    inputs = {"input_ids": np.array([[-7] * (width - len(row)) + row for row in prompts])}
+    if len(prompts) > 1:
+        inputs["attention_mask"] = (inputs["input_ids"] >= 0).astype(np.int64)
+    for name, value in options.items():
+        inputs[name] = np.array(value, np.float32 if isinstance(value, float) else np.int64)
+    return inputs | {"max_new_tokens": np.array(count)}
+
+
+def tokens(plan, prompts, count, *flags, **options):
+    return plan.run(request(prompts, count, **options), *flags)["tokens"].tolist()
+
+
+@pytest.fixture
+def plan(rlx):
+    return rlx.compile(decoder(), "--generate")
+
+
+@pytest.mark.parametrize("flags", [(), ("-O0",)])
+@pytest.mark.parametrize("form", ["plain", "merged", "grouped", "no_positions"])
+def test_greedy_tokens(rlx, form, flags):
+    model = decoder(form)
+    plan = rlx.compile(model, "--generate", *flags)
+    expected = [greedy(model, prompt, 20) for prompt in PROMPTS]
+    assert len(set(expected[0])) > 4
+    for prompt, continuation in zip(PROMPTS, expected, strict=True):
+        assert tokens(plan, [prompt], 20) == [continuation]
+    if form != "no_positions":
+        assert tokens(plan, PROMPTS, 20) == expected
+
+
+@pytest.mark.parametrize("form", ["plain", "merged", "grouped"])
+def test_caches_grow_in_place_and_weights_are_stored_once(rlx, form):
+    model = decoder(form)
+    ir = rlx.print_ir(model, "--generate")
+    assert ir.count("unfilled") == len(CACHES) + 1  # And the history of tokens.
+    assert ir.count("= attention") == 4
+    assert "sequence_length, 83]" not in ir and "prompt, 83]" not in ir
+    alone = rlx.compile(model).inspect()["weight_bytes"]
+    assert rlx.compile(model, "--generate").inspect()["weight_bytes"] < 1.15 * alone
+
+
+def test_arena_grows_by_the_cache_alone(plan):
+    short, long = (plan.bench(request(PROMPTS[:1], count)) for count in (8, 40))
+    assert short["allocations_per_run"] == long["allocations_per_run"] == 0
+    bytes_per_token = len(CACHES) * HEADS * DEPTH * 4
+    assert long["arena_bytes"] - short["arena_bytes"] < 1.2 * 32 * bytes_per_token
+
+
+def test_lengths(rlx):
+    plan = rlx.compile(decoder(), "--generate", "--max-length", "12")
+    expected = greedy(decoder(), PROMPTS[0], 5)
+    for count in (0, 1, 2, 5, 1000):
+        assert tokens(plan, PROMPTS[:1], count) == [expected[:count]]
+    assert tokens(plan, [[1] * 11], 3) == [greedy(decoder(), [1] * 11, 1)]
+    assert "too long: it has 12 tokens" in plan.run_error(request([[1] * 12], 1))
+
+
+def test_the_position_table_is_the_default_limit(plan):
+    assert tokens(plan, PROMPTS[:1], 1000) == [greedy(decoder(), PROMPTS[0], POSITIONS - 7)]
+
+
+def test_rows_end_at_their_end_tokens(plan):
+    rows = tokens(plan, PROMPTS[:2], 20)
+    ends = [rows[0][2], rows[1][6]]
+    stops = [next(at for at, token in enumerate(row) if token in ends) for row in rows]
+    expected = [
+        [row[min(at, stop)] for at in range(max(stops) + 1)]
+        for row, stop in zip(rows, stops, strict=True)
+    ]
+    assert tokens(plan, PROMPTS[:2], 20, eos_token_ids=ends) == expected
+    assert tokens(plan, PROMPTS[:1], 20, eos_token_ids=rows[0][:1]) == [rows[0][:1]]
+
+
+def test_repetition_penalty(plan):
+    expected = [greedy(decoder(), prompt, 25, penalty=1.7) for prompt in PROMPTS]
+    assert expected != tokens(plan, PROMPTS, 25)
+    assert tokens(plan, PROMPTS, 25, repetition_penalty=1.7) == expected
+
+
+def test_sampling(plan):
+    def draw(seed, **options):
+        return tokens(plan, PROMPTS, 20, "--seed", seed, **options)
+
+    assert draw(1, temperature=3.0) == draw(1, temperature=3.0) != draw(2, temperature=3.0)
+    assert draw(1, temperature=3.0, top_k=1) == draw(2, temperature=3.0, top_p=1e-6) == draw(3)
+    assert draw(1, top_k=9) == draw(1, top_k=9, temperature=1.0) != draw(1)
+
+
+def test_tokens_stream_and_the_callback_stops_them(plan):
+    if configured("RLX_SANITIZE") == "ON":
+        pytest.skip("Python can't load a sanitized library")
+    expected = greedy(decoder(), PROMPTS[0], 9)
+    with Generator(plan.path, threads=1) as generator:
+        for count, limit in [(9, 99), (9, 4), (9, 1), (0, 99)]:
+            seen = []
+
+            def on_token(token, seen=seen, limit=limit):
+                seen.append(token)
+                return len(seen) < limit
+
+            drawn = generator.run(PROMPTS[0], on_token, max_new_tokens=count)
+            assert drawn == seen == expected[: min(count, limit)]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"max_new_tokens": np.array(-1)}, "max_new_tokens is -1"),
+        ({"attention_mask": np.array([[1, 1, 0]])}, "pad the prompts on the left"),
+        ({"attention_mask": np.array([[1, 1]])}, "[1, 2], but input_ids is [1, 3]"),
+        ({"repetition_penalty": np.float32(0)}, "must be above 0"),
+        ({"input_ids": np.array([[1, 500]])}, "index 500 is out of range"),
+        ({"input_ids": np.zeros((1, 0), np.int64)}, "input_ids"),
+    ],
+)
+def test_bad_requests(plan, change, message):
+    assert message in plan.run_error(request(PROMPTS[1:2], 3) | change)
+
+
+def test_models_that_do_not_fit(rlx):
+    def refusal(model, *flags):
+        return rlx.compile_error(model, "--generate", *flags)
+
+    for form in ("plain", "no_positions", "grouped"):
+        assert "has 48 positions" in refusal(decoder(form), "--max-length", "49")
+    encoded = decoder(extra_inputs=", float[batch_size, 4] encoder_hidden_states")
+    assert "encoder-decoder" in refusal(encoded)
+    assert '"input_ids"' in refusal("g (float[2] x) => (float[2] y) { y = Relu(x) }")
+    cacheless = (
+        "g (int64[B, S] input_ids) => (float[B, S] logits) { logits = Cast<to=1>(input_ids) }"
+    )
+    assert "text-generation-with-past" in refusal(cacheless)
+    forgetful = decoder()
+    forgetful.graph.output.pop()
+    assert "past_key_values.1.value" in refusal(forgetful)
+    assert "--output" in refusal(decoder(), "--output", "logits")
+    assert "--dim rows" in refusal(decoder(), "--dim", "rows=2")
+
+
+def test_a_fixed_batch(rlx):
+    plan = rlx.compile(decoder(), "--generate", "--dim", "batch=1")
+    assert tokens(plan, PROMPTS[:1], 9) == [greedy(decoder(), PROMPTS[0], 9)]
+
+
+@pytest.mark.parametrize(
+    ("condition", "is_in_place"), [("Identity(go)", True), ("Less(i, stop)", False)]
+)
+def test_any_carry_that_only_grows(rlx, condition, is_in_place):
+    model = f"""g (float[2, N] x, int64 trips, int64 stop)
+        => (float[2, M] y, float[T, 2, 1] sums) {{
+        yes = Constant<value = bool {{1}}>()
+        y, sums = Loop(trips, yes, x) <body = step (int64 i, bool go, float[2, K] all)
+            => (bool again, float[2, L] more, float[2, 1] mean) {{
+            again = {condition}
+            axis = Constant<value = int64[1] {{1}}>()
+            top = ReduceMax(all, axis)
+            low = Sin(top)
+            more = Concat<axis=1>(all, low, top)
+            before = ReduceSum(all, axis)
+            after = ReduceSum(more, axis)
+            mean = Mul(before, after)
+        }}>
+    }}"""
+    inputs = [
+        {"x": normal(2, width), "trips": np.array(trips), "stop": np.array(3)}
+        for width, trips in [(3, 7), (1, 1)]
+    ]
+    rlx.check(model, *inputs)
+    assert ("unfilled" in rlx.print_ir(model)) == is_in_place

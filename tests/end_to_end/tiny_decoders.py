@@ -1,0 +1,121 @@
+"""Seeded two-layer decoders in the forms that Optimum exports, and generation in NumPy."""
+
+import numpy as np
+import onnxruntime
+
+from harness import normal, parse
+
+VOCABULARY = 83
+POSITIONS = 48
+HEADS = 2
+DEPTH = 16
+WIDTH = HEADS * DEPTH
+CACHES = [f"{layer}.{part}" for layer in range(2) for part in ("key", "value")]
+
+
+def _weights():
+    weights = {"table": normal(VOCABULARY, WIDTH) / 2, "places": normal(POSITIONS, WIDTH)}
+    # Exporters write a tied matrix again, transposed.
+    weights["head"] = weights["table"].T.copy()
+    for seed, name in enumerate(f"{part}{layer}" for layer in range(2) for part in "qkvo"):
+        weights[name] = normal(WIDTH, WIDTH, seed=seed) * np.float32(0.5)
+    angles = np.arange(POSITIONS)[:, None] * 0.5 ** np.arange(DEPTH // 2)
+    weights |= {"cosines": np.cos(angles, dtype="f"), "sines": np.sin(angles, dtype="f")}
+    integers = {"zero": 0, "one": 1, "first": [0], "second": [1], "third": [2], "middle": [1, 2]}
+    integers |= {"split": [0, 0, HEADS, DEPTH], "joined": [0, 0, WIDTH]}
+    floats = {"scale": DEPTH**-0.5, "lowest": np.finfo("f").min, "none": 0, "gain": np.ones(WIDTH)}
+    weights |= {name: np.array(value, np.int64) for name, value in integers.items()}
+    return weights | {name: np.array(value, np.float32) for name, value in floats.items()}
+
+
+def _spelled_attention(n, pasts, presents):
+    appended = [
+        f"{present} = Concat<axis=2>({past}, {new})" if past else f"{present} = Identity({new})"
+        for past, present, new in zip(pasts, presents, (f"kh{n}", f"vh{n}"), strict=True)
+    ]
+    heads = [
+        f"{p}s{n} = Reshape({p}p{n}, split) {p}h{n} = Transpose<perm=[0,2,1,3]>({p}s{n})"
+        for p in "qkv"
+    ]
+    return f"""{" ".join(heads + appended)}
+        kt{n} = Transpose<perm=[0,1,3,2]>({presents[0]}) dots{n} = MatMul(qh{n}, kt{n})
+        scaled{n} = Mul(dots{n}, scale) masked{n} = Add(scaled{n}, bias)
+        shares{n} = Softmax(masked{n}) mixed{n} = MatMul(shares{n}, {presents[1]})
+        turned{n} = Transpose<perm=[0,2,1,3]>(mixed{n}) a{n} = Reshape(turned{n}, joined)"""
+
+
+def _grouped_attention(n, pasts, presents):
+    return f"""a{n}, {", ".join(presents)} = com.microsoft.GroupQueryAttention
+        <num_heads={HEADS}, kv_num_heads={HEADS}, do_rotary=1>
+        (qp{n}, kp{n}, vp{n}, {", ".join(pasts)}, lasts, total32, cosines, sines)"""
+
+
+def _body(form, outputs, uses_past=True):
+    """The nodes that give `outputs`: the logits, then the caches."""
+    nodes = """
+        ids_shape = Shape(input_ids) count = Gather(ids_shape, one)
+        mask_shape = Shape(attention_mask) total = Gather(mask_shape, one)
+        start = Sub(total, count) queries = Range(start, total, one) keys = Range(zero, total, one)
+        column = Unsqueeze(queries, second) causal = LessOrEqual(keys, column)
+        flags = Cast<to=9>(attention_mask) real = Unsqueeze(flags, middle) seen = And(causal, real)
+        bias = Where(seen, none, lowest) words = Gather(table, input_ids)"""
+    if form == "grouped":
+        nodes += """ x0 = Identity(words) total32 = Cast<to=6>(total)
+            lengths = ReduceSum<keepdims=0>(attention_mask, second) ends = Sub(lengths, one)
+            lasts = Cast<to=6>(ends)"""
+    else:
+        indices = "queries" if form == "no_positions" else "position_ids"
+        nodes += f" placed = Gather(places, {indices}) x0 = Add(words, placed)"
+    attention = _grouped_attention if form == "grouped" else _spelled_attention
+    for n in range(2):
+        pasts = [f'"past_key_values.{name}"' * uses_past for name in CACHES[2 * n : 2 * n + 2]]
+        nodes += f" n{n} = LayerNormalization(x{n}, gain) "
+        nodes += " ".join(f"{p}p{n} = MatMul(n{n}, {p}{n})" for p in "qkv")
+        nodes += f""" {attention(n, pasts, outputs[1 + 2 * n : 3 + 2 * n])}
+            out{n} = MatMul(a{n}, o{n}) x{n + 1} = Add(x{n}, out{n})"""
+    return f"{nodes} last = LayerNormalization(x2, gain) {outputs[0]} = MatMul(last, head)"
+
+
+def decoder(form="plain", extra_inputs=""):
+    """`form` is plain, no_positions, merged (with use_cache_branch) or grouped."""
+    inputs = ["int64[batch_size, sequence_length] input_ids"]
+    inputs.append("int64[batch_size, total_length] attention_mask")
+    if form in ("plain", "merged"):
+        inputs.append("int64[batch_size, sequence_length] position_ids")
+    cache = f"float[batch_size, {HEADS}, past_length, {DEPTH}]"
+    inputs += [f'{cache} "past_key_values.{name}"' for name in CACHES]
+    outputs = ["logits", *(f'"present.{name}"' for name in CACHES)]
+    nodes = _body(form, outputs)
+    if form == "merged":
+        inputs.append("bool[1] use_cache_branch")
+        inner = [f"result{index}" for index in range(len(outputs))]
+        declared = ", ".join(f"float[] {name}" for name in inner)
+        nodes = f"""{", ".join(outputs)} = If(use_cache_branch) <
+            then_branch = cached () => ({declared}) {{ {_body(form, inner)} }},
+            else_branch = fresh () => ({declared}) {{ {_body(form, inner, uses_past=False)} }}>"""
+    results = ", ".join(f"float[] {name}" for name in outputs)
+    text = f"decoder ({', '.join(inputs)}{extra_inputs}) => ({results}) {{ {nodes} }}"
+    return parse(text, **_weights())
+
+
+def greedy(model, prompt, count, penalty=1.0):
+    """What follows one prompt, from ONNX Runtime reading the whole text again for each token."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    empty = np.zeros((1, HEADS, 0, DEPTH), np.float32)
+    tokens = list(prompt)
+    for _ in range(count):
+        offered = {
+            "input_ids": np.array([tokens]),
+            "attention_mask": np.ones((1, len(tokens)), np.int64),
+            "position_ids": np.arange(len(tokens))[None],
+            "use_cache_branch": np.array([False]),
+        }
+        inputs = {entry.name: offered.get(entry.name, empty) for entry in session.get_inputs()}
+        logits = session.run(["logits"], inputs)[0][0, -1]
+        seen = logits[tokens]
+        logits[tokens] = np.where(seen < 0, seen * penalty, seen / penalty)
+        tokens.append(int(logits.argmax()))
+    return tokens[len(prompt) :]
