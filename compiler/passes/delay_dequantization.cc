@@ -84,14 +84,24 @@ Value quantizeParts(Builder& b, const Node& node, Value whole) {
   return b.add(whole.producer()->op, parts);
 }
 
-Value delay(Builder& b, const Node& node, Values operands) {
+Value delay(Rewriter& rewriter, const Node& node) {
+  if (!node.operand(0)) return {};
+  Builder& b = rewriter.builder();
+  Values operands = rewriter.mapped(node.operands);
   const Value x = operands[0];
   if (const auto* table = producedBy<QuantizedConstant>(x)) {
     return delayConstant(b, node, *table, operands);
   }
-  const bool selects =
-      node.as<Slice>() != nullptr || node.as<Gather>() != nullptr || selectsMaxima(node);
-  const bool commutes = producedBy<Dequantize>(x) != nullptr
+  const auto* step = producedBy<Dequantize>(x);
+  const bool padsWithZeros =
+      step != nullptr && node.as<Pad>() != nullptr && splatOf(operands[1]) == 0;
+  if (padsWithZeros) {
+    const Value zero = scalar(b, step->quantization.zero, step->quantization.type);
+    operands[1] = withRank(b, zero, x.rank());
+  }
+  const bool selects = padsWithZeros || node.as<Slice>() != nullptr ||
+                       node.as<Gather>() != nullptr || selectsMaxima(node);
+  const bool commutes = step != nullptr
                             ? selects || onlyRearranges(node)
                             : producedBy<DynamicSteps>(x) != nullptr && onlyRearranges(node);
   if (!commutes) return quantizeParts(b, node, x);
@@ -101,14 +111,9 @@ Value delay(Builder& b, const Node& node, Values operands) {
 
 }  // namespace
 
-Graph delayDequantization(Graph graph, const CompileOptions& /*options*/) {
-  if (!hasQuantizationSteps(graph)) return graph;
-  return Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
-    if (node.operands.empty()) return false;
-    const Value result = delay(rewriter.builder(), node, rewriter.mapped(node.operands));
-    if (result) rewriter.replace(node.result(), result);
-    return static_cast<bool>(result);
-  });
+Graph delayDequantization(Graph graph, const CompileOptions& options) {
+  if (!mayUseIntegerKernels(graph, options)) return graph;
+  return replaceResults(graph, delay);
 }
 
 }  // namespace rlx::compiler

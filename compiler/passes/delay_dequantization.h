@@ -5,9 +5,9 @@
 
 namespace rlx::compiler {
 
-/// Moves views, gathers, concatenations and max pooling from dequantized numbers to the integers
-/// behind them. So tables stay small, activations stay 8 bits wide between layers, and each product
-/// finds its operands' integers right before it.
+/// Moves views, gathers, pads, concatenations and max pooling from dequantized numbers to the
+/// integers behind them. So tables stay small, activations stay 8 bits wide between layers, and
+/// each product finds its operands' integers right before it.
 Graph delayDequantization(Graph graph, const CompileOptions& options);
 
 }  // namespace rlx::compiler

@@ -82,13 +82,9 @@ bool readResidualIntegers(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph fuseQuantization(Graph graph, const CompileOptions& /*options*/) {
-  if (!hasQuantizationSteps(graph)) return graph;
-  graph = Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
-    const Value result = absorb(rewriter, node);
-    if (result) rewriter.replace(node.result(), result);
-    return static_cast<bool>(result);
-  });
+Graph fuseQuantization(Graph graph, const CompileOptions& options) {
+  if (!mayUseIntegerKernels(graph, options)) return graph;
+  graph = replaceResults(graph, absorb);
   return Rewriter::rewrite(graph, readResidualIntegers);
 }
 

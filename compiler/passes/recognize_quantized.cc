@@ -158,13 +158,9 @@ Value recognize(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph recognizeQuantized(Graph graph, const CompileOptions& /*options*/) {
-  if (!hasQuantizationSteps(graph)) return graph;
-  graph = Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
-    const Value result = recognize(rewriter, node);
-    if (result) rewriter.replace(node.result(), result);
-    return static_cast<bool>(result);
-  });
+Graph recognizeQuantized(Graph graph, const CompileOptions& options) {
+  if (!mayUseIntegerKernels(graph, options)) return graph;
+  graph = replaceResults(graph, recognize);
   return Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
     return node.as<QuantizedConstant>() != nullptr && expandStep(rewriter, node);
   });

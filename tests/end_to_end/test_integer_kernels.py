@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from harness import normal, onnx_runtime, parse
 from onnx.reference import ReferenceEvaluator
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
 from test_quantization import BYTES, integers, middle, scales
+
+from harness import normal, onnx_runtime, parse
 
 
 def kinds(plan):
@@ -44,8 +45,8 @@ def test_matmul_integer_of_two_inputs(rlx):
     ("attributes", "shape"),
     [
         ("pads = [1, 0, 2, 1], strides = [2, 1]", (10, 6, 3, 3)),
-        ("group = 2, dilations = [2, 2], auto_pad = \"VALID\"", (10, 3, 2, 2)),
-        ("group = 6, auto_pad = \"SAME_UPPER\"", (6, 1, 3, 3)),
+        ('group = 2, dilations = [2, 2], auto_pad = "VALID"', (10, 3, 2, 2)),
+        ('group = 6, auto_pad = "SAME_UPPER"', (6, 1, 3, 3)),
         ("strides = [1, 1]", (20, 6, 1, 1)),
     ],
 )
@@ -82,6 +83,23 @@ def test_a_table_stays_8_bit(rlx, shape):
     )
     plan = rlx.check(model, {"ids": np.array([[0, 2999, -7], [5, 5, 1]])})
     assert plan.inspect()["weight_bytes"] < 2 * 3000 * 16
+
+
+def test_moves_between_equal_steps_work_on_the_integers(rlx):
+    model = parse(
+        """g (int8[N, 5, 6, 7] x) => (int8[N, 10, 4, 4] y) {
+            real = DequantizeLinear(x, scale, zero)
+            padded = Pad(real, pads)
+            pooled = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(padded)
+            turned = Transpose<perm = [0, 1, 3, 2]>(pooled)
+            both = Concat<axis = 1>(pooled, turned)
+            y = QuantizeLinear(both, scale, zero)
+        }""",
+        scale=np.float32(0.3),
+        zero=np.int8(-7),
+        pads=np.array([0, 0, 1, 1, 0, 0, 1, 0]),
+    )
+    assert "Elementwise" not in kinds(rlx.check(model, {"x": integers(np.int8, 2, 5, 6, 7)}))
 
 
 def network():

@@ -1,7 +1,9 @@
 """Quantized operators. ONNX Runtime is the reference only where it can't saturate."""
 
 import numpy as np
+import onnx
 import pytest
+
 from harness import normal, onnx_runtime, parse
 
 BYTES = [np.uint8, np.int8]
@@ -46,6 +48,20 @@ def test_round_trip(rlx, dtype, attributes, shape):
         zero=integers(dtype, *shape, bits=6),
     )
     rlx.check(model, {"x": normal(2, 7, 5)})
+
+
+@pytest.mark.parametrize(("name", "lowest", "highest"), [("int4", -8, 7), ("uint4", 0, 15)])
+def test_narrow_integers_saturate(rlx, name, lowest, highest):
+    code = getattr(onnx.TensorProto, name.upper())
+    model = parse(
+        f"""g (float[50] x) => (float[50] y) {{
+            q = QuantizeLinear<output_dtype = {code}>(x, scale)
+            y = DequantizeLinear(q, scale)
+        }}""",
+        scale=np.float32(0.125),
+    )
+    x = 2 * normal(50)
+    rlx.check(model, {"x": x}, expected={"y": np.clip(np.rint(8 * x), lowest, highest) / 8})
 
 
 def test_scales_that_do_not_suit_the_axis_are_refused(rlx):

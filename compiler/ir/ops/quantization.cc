@@ -162,7 +162,7 @@ Values expandQuantizationStep(Builder& b, const Node& node, const Values& operan
     return {dequantizeByArithmetic(b, constant(b, op->values), constant(b, op->scales),
                                    constant(b, op->zeros))};
   }
-  const Values dynamic = quantizeDynamically(b, operands[0]);
+  Values dynamic = quantizeDynamically(b, operands[0]);
   if (node.as<DynamicQuantize>() != nullptr) return dynamic;
   return {dequantizeByArithmetic(b, dynamic[0], scalar(b, 1, Float64), dynamic[2])};
 }

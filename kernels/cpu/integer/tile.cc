@@ -22,9 +22,7 @@ using dense::advance;
 using integer::kPanelColumns;
 using integer::kStepBytes;
 using integer::kStepDepth;
-using integer::kStepsPerWord;
 using integer::kTileColumns;
-using integer::Risks;
 using integer::Tile;
 using integer::TileKernel;
 
@@ -121,6 +119,9 @@ HWY_NOINLINE void multiplyWidened(const Tile& tile, int32_t* target) {
 constexpr int kNarrowRows = 4;
 
 #if RLX_DENSE_X86 && HWY_TARGET == HWY_AVX2
+
+using integer::kStepsPerWord;
+using integer::Risks;
 
 alignas(32) constexpr std::array<int16_t, 16> kOnes = {1, 1, 1, 1, 1, 1, 1, 1,
                                                        1, 1, 1, 1, 1, 1, 1, 1};
