@@ -105,6 +105,12 @@ def check_generation(arguments: list[str]) -> None:
     _run(environment.ensure_peers_environment(), "-m", "tools.compare.generation", *arguments)
 
 
+def check_jax(arguments: list[str]) -> None:
+    """[--untimed]: check jax2onnx's exports and the ai.rlx operators against JAX"""
+    _build_programs()
+    _run(environment.ensure_jax_environment(), "-m", "tools.check_jax", *arguments)
+
+
 def shell(arguments: list[str]) -> None:
     """[COMMAND...]: run a command, or a shell, in the build environment"""
     subprocess.run(arguments or [os.environ.get("SHELL", "sh")], check=True)
@@ -124,6 +130,7 @@ _COMMANDS = {
         check_models,
         check_gradients,
         check_generation,
+        check_jax,
         shell,
     )
 }

@@ -102,13 +102,22 @@ def ensure_build_environment() -> None:
     _install_requirements(PREFIX, ROOT / "requirements.txt")
 
 
-def ensure_peers_environment() -> Path:
-    """The Python that has the exporters and the peers. It is large, so clones share it."""
-    prefix = CACHE / "peers"
+def _ensure_shared_environment(name: str, pins: Path) -> Path:
+    prefix = CACHE / name
     if not (prefix / "bin" / "python").exists():
         _run(PYTHON, "-m", "venv", "--clear", prefix)
-    _install_requirements(prefix, ROOT / "models" / "requirements.txt")
+    _install_requirements(prefix, pins)
     return prefix / "bin" / "python"
+
+
+def ensure_peers_environment() -> Path:
+    """The Python that has the exporters and the peers. It is large, so clones share it."""
+    return _ensure_shared_environment("peers", ROOT / "models" / "requirements.txt")
+
+
+def ensure_jax_environment() -> Path:
+    """The Python that has jax2onnx, which brings Flax and much else that the peers don't need."""
+    return _ensure_shared_environment("jax", ROOT / "tools" / "check_jax" / "requirements.txt")
 
 
 def activate() -> None:

@@ -1,0 +1,1 @@
+"""Checks against JAX itself, which the test suite does without."""
