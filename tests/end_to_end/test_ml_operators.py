@@ -25,7 +25,7 @@ def model_of(operator, outputs=None, element=onnx.TensorProto.FLOAT, **attribute
     return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
-def forest(voter, targets, lowest=-1, trees=11, tests=15):
+def forest(voter, targets, lowest=-1, trees=43, tests=15):
     """Complete trees with every kind of test, on thresholds that `coarse_rows` often equal."""
     random = np.random.default_rng(0)
     size = 2 * tests + 1
@@ -149,7 +149,11 @@ def test_missing_values(rlx):
     imputer = model_of("Imputer", imputed_value_floats=numbers(4), replaced_value_float=np.nan)
     rlx.check(imputer, coarse_rows())
     table = {"keys_floats": [0.5, np.nan, -1.0], "values_int64s": [2**60 + 1, 5, 6]}
-    rlx.check(model_of("LabelEncoder", {"y": onnx.TensorProto.INT64}, **table), coarse_rows())
+    rlx.check(
+        model_of("LabelEncoder", {"y": onnx.TensorProto.INT64}, **table),
+        {"x": np.float32([[-1, np.nan, 0.5, 2]])},
+        expected={"y": np.int64([[6, 5, 2**60 + 1, -1]])},
+    )
 
 
 def test_one_hot_encoder(rlx):
