@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from harness import assert_outputs, normal, onnx_runtime, parse
 
 LOWEST = np.finfo(np.float32).min

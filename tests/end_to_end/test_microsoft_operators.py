@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+
 from harness import normal
 
 
@@ -37,6 +38,7 @@ X = normal(2, 6, 32)
 OTHER = normal(2, 6, 32, seed=1)
 ROW = normal(32)
 SHIFT = normal(32, seed=1)
+PADDING = np.int32([[1, 1, 1, 0, 0], [1] * 5])
 ANGLES = [np.cos(normal(20, 8)), np.sin(normal(20, 8))]
 
 
@@ -60,8 +62,7 @@ ANGLES = [np.cos(normal(20, 8)), np.sin(normal(20, 8))]
         ),
         (
             "EmbedLayerNormalization",
-            [integers(6, 2, 5), integers(2, 2, 5), X[0], X[1], OTHER[0], ROW, SHIFT]
-            + [np.int32([[1, 1, 1, 0, 0], [1] * 5])],
+            [integers(6, 2, 5), integers(2, 2, 5), X[0], X[1], OTHER[0], ROW, SHIFT, PADDING],
             {"outputs": "y lengths sum"},
         ),
         ("RotaryEmbedding", [X, np.int64([3]), *ANGLES], {}),
@@ -137,7 +138,9 @@ def test_matmul_of_few_bits(rlx, bits, zeros):
     inputs = [normal(2, 3, 40), integers(256, 5, 3, 2 * bits, dtype=np.uint8), normal(5, 3) / 16]
     stored = [1, 2] if zeros is None else [1, 2, 3]
     sizes = {"K": 40, "N": 5, "bits": bits, "block_size": 16}
-    rlx.check(*one_node("MatMulNBits", [*inputs, zeros, None, normal(5)], "y", stored, **sizes), atol=1e-4)
+    rlx.check(
+        *one_node("MatMulNBits", [*inputs, zeros, None, normal(5)], "y", stored, **sizes), atol=1e-4
+    )
 
 
 def test_unsupported_option_is_named(rlx):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from harness import normal, parse
 
 NUMBERS = {
@@ -47,11 +48,12 @@ def operations(rlx, model):
         (f"{LAYER_NORM} w = Mul(row, n)  y = Add(w, row)", "subtracts_mean=1"),
         (f"d = Identity(x) {SPREAD} r = Pow(e, power)  y = Mul(r, x)", "subtracts_mean=0"),
         (
-            f"d = Identity(x) {SPREAD} r = Sqrt(e)  i = Reciprocal(r)  n = Mul(x, i)  y = Mul(n, row)",
+            f"""d = Identity(x) {SPREAD} r = Sqrt(e)  i = Reciprocal(r)
+                n = Mul(x, i)  y = Mul(n, row)""",
             "subtracts_mean=0",
         ),
         (ERF, "gelu"),
-        ("a = Mul(inverse, x)  e = Erf(a)  g = Add(one, e)  h = Mul(half, g)  y = Mul(x, h)", "gelu"),
+        ("a = Mul(inverse, x) e = Erf(a) g = Add(one, e) h = Mul(half, g) y = Mul(x, h)", "gelu"),
         (CUBIC, "gelu_tanh"),
         (
             f"""b = Mul(x, bend)  c = Mul(b, x)  s = Add(c, one)  l = Mul(x, slope)
@@ -105,3 +107,21 @@ def test_rotation_copies_nothing(rlx):
     arrays = {"x": normal(2, 3, 5, 8), "cos": normal(5, 8), "sin": normal(5, 8, seed=1)}
     schedule = rlx.check(model, arrays).inspect()["schedule"]
     assert [thunk["kind"] for thunk in schedule] == ["Elementwise"] * 2
+
+
+@pytest.mark.parametrize(("order", "scatters"), [("down, across", False), ("across, down", True)])
+def test_scatter_over_every_position(rlx, order, scatters):
+    model = parse(
+        f"""g (float[N, N] x, float[N, N] u) => (float[N, N] y) {{
+          shape = Shape(x)  n = Gather(shape, zero)  row = Range(zero, n, one)
+          column = Unsqueeze(row, last)
+          rows = Expand(column, shape)  down = Unsqueeze(rows, last)
+          columns = Expand(row, shape)  across = Unsqueeze(columns, last)
+          indices = Concat<axis = -1>({order})  y = ScatterND(x, indices, u)
+        }}""",
+        zero=np.int64(0),
+        one=np.int64(1),
+        last=np.array([-1]),
+    )
+    assert ("scatter_tuples" in rlx.print_ir(model)) == scatters
+    rlx.check(model, {"x": normal(5, 5), "u": normal(5, 5, seed=1)})
