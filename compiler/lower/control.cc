@@ -13,7 +13,10 @@ View placeResult(Value result, const Case& op, Lowering& lowering) {
   if (std::ranges::find_first_of(result.shape(), op.symbols) == result.shape().end()) {
     return lowering.output(result, Layout::Dense);
   }
-  const std::optional<int64_t> bound = boundOf(bytesOf(result.type()));
+  // A large bound may be far above any real size.
+  constexpr int64_t kMaxReservedBytes = int64_t{16} << 20;
+  std::optional<int64_t> bound = boundOf(bytesOf(result.type()));
+  if (bound > kMaxReservedBytes) bound.reset();
   const View view = denseView(bound ? lowering.newBuffer(fb::BufferKind::Arena, *bound)
                                     : lowering.newBuffer(fb::BufferKind::Growable),
                               result.type());

@@ -58,6 +58,12 @@ def sanitize(arguments: list[str]) -> None:
     _test("sanitize", "build-sanitize", arguments)
 
 
+def fuzz(arguments: list[str]) -> None:
+    """plan|array|model [--seconds S]: run a libFuzzer target, in build-fuzz/"""
+    _build_programs()
+    _run(PYTHON, "-m", "tools.fuzz", *arguments)
+
+
 def demo(arguments: list[str]) -> None:
     """compile, run and time the bundled models"""
     _build_programs()
@@ -123,6 +129,7 @@ _COMMANDS = {
         test,
         build,
         sanitize,
+        fuzz,
         lint,
         tidy,
         models,

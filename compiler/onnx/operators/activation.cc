@@ -4,7 +4,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/dim_lists.h"
 #include "compiler/onnx/registry.h"
-#include "compiler/onnx/widened.h"
+#include "compiler/onnx/widened_float.h"
 
 namespace rlx::compiler {
 namespace {
@@ -13,7 +13,7 @@ using Formula = Value (*)(const OnnxNode& node, Builder& b, Value x);
 
 template <Formula F>
 Value importFormula(const OnnxNode& node, Builder& b) {
-  return cast(b, F(node, b, widened(b, node.input(0))), node.input(0).element());
+  return cast(b, F(node, b, widenedFloat(b, node.input(0))), node.input(0).element());
 }
 
 Value scaled(Builder& b, Value x, double factor) {

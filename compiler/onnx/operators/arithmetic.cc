@@ -6,7 +6,7 @@
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/registry.h"
-#include "compiler/onnx/widened.h"
+#include "compiler/onnx/widened_float.h"
 
 namespace rlx::compiler {
 namespace {
@@ -44,7 +44,7 @@ Value importVariadic(const OnnxNode& node, Builder& b) {
 
 Value importMean(const OnnxNode& node, Builder& b) {
   Values operands = node.inputs();
-  for (Value& operand : operands) operand = widened(b, operand);
+  for (Value& operand : operands) operand = widenedFloat(b, operand);
   const Value sum = combine(b, Function::Add, operands);
   const Value mean = divide(b, sum, scalarLike(b, static_cast<double>(operands.size()), sum));
   return cast(b, mean, node.input(0).element());
@@ -64,7 +64,7 @@ Value powerByConstant(Builder& b, Value x, double exponent) {
   if (exponent == 2) return multiply(b, x, x);
   if (exponent == 0.5 && isFloat(x.element())) return applyFunction(b, Function::Sqrt, {x});
   if (exponent != 3) return {};
-  const Value wide = widened(b, x);
+  const Value wide = widenedFloat(b, x);
   return cast(b, multiply(b, multiply(b, wide, wide), wide), x.element());
 }
 
@@ -107,7 +107,7 @@ Value importBitShift(const OnnxNode& node, Builder& b) {
 Value importIsInf(const OnnxNode& node, Builder& b) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   // Widened, because some float8 types can't hold the infinity to compare with.
-  const Value x = widened(b, node.input(0));
+  const Value x = widenedFloat(b, node.input(0));
   if (!isFloat(x.element())) fail("it takes floats, not {}", nameOf(x.element()));
   const bool positive = node.flag("detect_positive", true);
   const bool negative = node.flag("detect_negative", true);

@@ -6,7 +6,7 @@
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/registry.h"
-#include "compiler/onnx/widened.h"
+#include "compiler/onnx/widened_float.h"
 
 namespace rlx::compiler {
 namespace {
@@ -26,7 +26,7 @@ Value roundToPowerOfTwo(Builder& b, Value x, Rounding rounding) {
 
 Value infinitiesToNan(Builder& b, Value x) {
   using Limits = std::numeric_limits<double>;
-  const Value wide = widened(b, x);
+  const Value wide = widenedFloat(b, x);
   const Value size = applyFunction(b, Function::Abs, {wide});
   return where(b, equal(b, size, scalarLike(b, Limits::infinity(), wide)),
                scalarLike(b, Limits::quiet_NaN(), wide), wide);

@@ -5,7 +5,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/dim_lists.h"
 #include "compiler/onnx/registry.h"
-#include "compiler/onnx/widened.h"
+#include "compiler/onnx/widened_float.h"
 
 namespace rlx::compiler {
 namespace {
@@ -29,7 +29,7 @@ Values importDropout(const OnnxNode& node, Builder& b) {
   const RandomStream stream{node.randomStream(), static_cast<uint64_t>(node.integer("seed", 0))};
   const Value draws = b.add(Random{stream, false, {ElementType::Float32, x.shape()}}, {});
   const Value mask = applyFunction(b, Function::LessOrEqual, {ratio, draws});
-  const Value wide = widened(b, x);
+  const Value wide = widenedFloat(b, x);
   const Value keptShare = subtract(b, scalarLike(b, 1, wide), cast(b, ratio, wide.element()));
   const Value kept = multiply(b, wide, cast(b, mask, wide.element()));
   return {cast(b, divide(b, kept, keptShare), x.element()), mask};

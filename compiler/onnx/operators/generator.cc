@@ -7,7 +7,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/dim_lists.h"
 #include "compiler/onnx/registry.h"
-#include "compiler/onnx/widened.h"
+#include "compiler/onnx/widened_float.h"
 
 namespace rlx::compiler {
 namespace {
@@ -68,7 +68,7 @@ Dim floatRangeLength(Builder& b, Value start, Value limit, Value delta) {
     return stepsBetween(b, *first, *last, *step);
   }
   const Value span =
-      cast(b, subtract(b, widened(b, limit), widened(b, start)), ElementType::Float64);
+      cast(b, subtract(b, widenedFloat(b, limit), widenedFloat(b, start)), ElementType::Float64);
   const Value quotient = divide(b, span, cast(b, delta, ElementType::Float64));
   const Value steps = cast(b, applyFunction(b, Function::Ceil, {quotient}), ElementType::Int64);
   return asExtent(b, maxOf(readDims(b, steps).front(), 0));
@@ -84,8 +84,8 @@ Value importRange(const OnnxNode& node, Builder& b) {
                          ? floatRangeLength(b, start, limit, delta)
                          : stepsBetween(b, readDims(b, start).front(), readDims(b, limit).front(),
                                         readDims(b, delta).front());
-  const Value first = widened(b, start);
-  const Value offsets = multiply(b, cast(b, iota(b, length), first.element()), widened(b, delta));
+  const Value first = widenedFloat(b, start);
+  const Value offsets = multiply(b, cast(b, iota(b, length), first.element()), widenedFloat(b, delta));
   return cast(b, add(b, offsets, first), start.element());
 }
 

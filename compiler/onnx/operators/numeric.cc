@@ -5,7 +5,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/complex_axis.h"
 #include "compiler/onnx/registry.h"
-#include "compiler/onnx/widened.h"
+#include "compiler/onnx/widened_float.h"
 
 namespace rlx::compiler {
 namespace {
@@ -20,7 +20,7 @@ Value importFunction(const OnnxNode& node, Builder& b) {
 }
 
 Value importRsqrt(const OnnxNode& node, Builder& b) {
-  const Value root = applyFunction(b, Function::Sqrt, {widened(b, node.input(0))});
+  const Value root = applyFunction(b, Function::Sqrt, {widenedFloat(b, node.input(0))});
   return cast(b, divide(b, scalarLike(b, 1, root), root), node.input(0).element());
 }
 
@@ -31,7 +31,7 @@ struct ComplexParts {
 };
 
 ComplexParts partsOf(Builder& b, Value z) {
-  z = widened(b, asComplex(b, z));
+  z = widenedFloat(b, asComplex(b, z));
   return {sliceAxis(b, z, -1, 0, 1), sliceAxis(b, z, -1, 1, 1)};
 }
 
