@@ -73,7 +73,10 @@ class Generator {
     first.continues = announceIf(isLess(0, wanted), first);
     const Progress last = loop(first, maxOf(wanted - 1, 0), maxLength);
     const Value all = concat(b_, {last.history, last.token}, 1);
-    const Dim generated = clamp(all.dim(1) - prompt, 0, wanted);
+    // A symbol, so that the plan's signature shows a name and not a formula.
+    const Dim generated = b_.graph().dims()->symbol("generated", {0, maxLength - 1});
+    b_.addNodeWithoutResults(ReadDims{{generated}},
+                             {dimVector(b_, {clamp(all.dim(1) - prompt, 0, wanted)})});
     b_.addOutput("tokens", sliceAxis(b_, all, 1, prompt, generated));
   }
 

@@ -72,6 +72,8 @@ def test_lengths(rlx):
 
 def test_the_position_table_is_the_default_limit(plan):
     assert tokens(plan, PROMPTS[:1], 1000) == [greedy(decoder(), PROMPTS[0], POSITIONS - 7)]
+    assert "too long" in plan.run_error(request([[1] * (POSITIONS + 9)], 1))
+    assert "generated" in str(plan.inspect()["outputs"])
 
 
 def test_rows_end_at_their_end_tokens(plan):
