@@ -28,6 +28,13 @@ class Recording {
   virtual void replay() = 0;
 };
 
+/// A loop that the device itself decides to go on with. Its addresses are the device's.
+struct DeviceLoop {
+  const std::byte* condition;  ///< One bool, or null.
+  std::byte* trip;             ///< Receives the int64 number of each trip.
+  int64_t maxTrips;
+};
+
 /// One session's queue of work on a device, and its memory there. The host never dereferences a
 /// device address. Every function may throw Error.
 class Device : public AddressSpace {
@@ -58,6 +65,8 @@ class Device : public AddressSpace {
 
   /// Collects what `enqueue` enqueues, and runs none of it.
   virtual std::unique_ptr<Recording> record(const std::function<void()>& enqueue) = 0;
+  /// Inside `record`: collects a loop, every trip of which does what `enqueueTrip` enqueues.
+  virtual void recordLoop(const DeviceLoop& loop, const std::function<void()>& enqueueTrip) = 0;
 };
 
 /// Memory that is replaced, without its content, when more is needed.

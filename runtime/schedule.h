@@ -34,8 +34,8 @@ class Stage {
     runSteps(steps_, executor);
   }
 
-  /// Whether a run of it only enqueues work on a device, and depends on no symbol that a thunk of
-  /// the stage around it defines.
+  /// Whether a run of it only enqueues work on a device, checks no size, and depends on no symbol
+  /// that a thunk of the stage around it defines.
   bool isRecordable() const;
   size_t thunkCount() const { return steps_.size(); }
 

@@ -20,7 +20,7 @@ void Stage::listDeviceSteps(Executor& executor) {
 }
 
 bool Stage::isRecordable() const {
-  return isOnDevice_ && watched_.empty() &&
+  return isOnDevice_ && watched_.empty() && source_->checks()->empty() &&
          std::ranges::all_of(steps_, [](const Step& step) { return step.thunk->isRecordable(); });
 }
 

@@ -5,8 +5,10 @@
 
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
+#include "compiler/lower/cuda/weights.h"
 #include "compiler/lower/elementwise.h"
 #include "compiler/lower/families.h"
+#include "compiler/passes/adapt_to_device.h"
 #include "kernels/cpu/dense/convolution.h"
 #include "kernels/cpu/dense/winograd.h"
 #include "kernels/cpu/elementwise/convert.h"
@@ -58,6 +60,7 @@ Weights providedWeights(const Tensor& tensor, Lowering& lowering) {
 }
 
 Weights matrixWeights(const Node& node, Lowering& lowering) {
+  if (isForDevice(node, lowering.options())) return {deviceWeights(node, lowering)};
   const Tensor* tensor = packableWeights(node);
   if (tensor == nullptr) return {lowering.input(node.operand(1))};
   if (isProvided(node, lowering)) return providedWeights(*tensor, lowering);
@@ -96,6 +99,7 @@ cpu::ConvolutionShape typicalShape(const Node& node, const Conv& conv, const Ten
 }
 
 Weights filterWeights(const Node& node, const Conv& conv, Lowering& lowering) {
+  if (isForDevice(node, lowering.options())) return {deviceWeights(node, lowering)};
   const Tensor* tensor = packableWeights(node);
   if (tensor == nullptr) return {lowering.input(node.operand(1), Layout::Dense)};
   if (isProvided(node, lowering)) return providedWeights(*tensor, lowering);
@@ -140,7 +144,7 @@ void lowerConv(const Node& node, const Conv& conv, Lowering& lowering) {
   // The kernel gathers a few planes while it pads them, but a copy transposes many faster.
   constexpr int64_t kFewChannels = 4;
   Layout layout = image.dim(-1).range().upper <= kFewChannels ? Layout::Any : Layout::UnitColumns;
-  const bool isDense = isProvided(node, lowering);
+  const bool isDense = isProvided(node, lowering) || isForDevice(node, lowering.options());
   if (isDense || image.element() != ElementType::Float32) layout = Layout::Dense;
   const View x = lowering.input(image, layout);
   const Weights weights = filterWeights(node, conv, lowering);

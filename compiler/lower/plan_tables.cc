@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/compile.h"
+#include "compiler/lower/cuda/placement.h"
 #include "compiler/lower/plan_builder.h"
 #include "kernels/shape.h"
 #include "rlx/rlx.h"
@@ -116,7 +117,13 @@ void PlanBuilder::estimateSizes(std::span<const View> inputs) {
 
 flatbuffers::Offset<fb::DeviceCode> PlanBuilder::placeThunks(const CompileOptions& options) {
   if (options.target == Target::Cpu) return {};
-  return fb::CreateDeviceCode(flatBuffer_, flatBuffer_.CreateVector(Offsets<fb::KernelImage>()));
+  DraftReader draft{flatBuffer_, table_.expressions()};
+  for (const BufferDraft& buffer : buffers_) {
+    DraftReader::Buffer& entry = draft.buffers.emplace_back(buffer.schedule);
+    if (buffer.kind == fb::BufferKind::Arena && buffer.bytes.isConstant())
+      entry.bytes = buffer.bytes.constant();
+  }
+  return placeOnCuda(schedules_, draft, options.cuda);
 }
 
 flatbuffers::Offset<fb::Thunk> PlanBuilder::thunkTable(const ThunkDraft& thunk) {

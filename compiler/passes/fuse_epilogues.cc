@@ -67,7 +67,9 @@ Graph fuseEpilogues(Graph graph, const CompileOptions& /*options*/) {
   return Rewriter::rewrite(graph, fuseFunction);
 }
 
-Graph fuseEpiloguePrograms(Graph graph, const CompileOptions& /*options*/) {
+Graph fuseEpiloguePrograms(Graph graph, const CompileOptions& options) {
+  // A device's libraries can't run a program inside a product.
+  if (options.target != Target::Cpu) return graph;
   return Rewriter::rewrite(graph, fuseProgram);
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/passes/adapt_to_device.h"
 #include "compiler/passes/append_in_place.h"
 #include "compiler/passes/batch_loop_steps.h"
 #include "compiler/passes/cancel_transposes.h"
@@ -54,6 +55,7 @@ constexpr std::array kPasses = {
     Pass{"fuse elementwise", fuseElementwise},
     Pass{"fuse epilogue programs", fuseEpiloguePrograms},
     Pass{"store weights", storeWeights, true},
+    Pass{"adapt to the device", adaptToDevice, true},
 };
 
 void verifyAfter(std::string_view step, const Graph& graph) {

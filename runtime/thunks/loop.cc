@@ -24,8 +24,8 @@ LoopThunk::LoopThunk(const fb::Loop& fields, Loader& loader)
   trip.address = reinterpret_cast<std::byte*>(&trip_);
   trip.high = sizeof trip_;
   const Executor& executor = loader.executor;
-  if (executor.buffers.device() != nullptr &&
-      readsBuffer(*executor.plan.root().schedules()->Get(fields.body()), fields.trip())) {
+  if (executor.buffers.device() != nullptr) {
+    readsTrip_ = readsBuffer(*executor.plan.root().schedules()->Get(fields.body()), fields.trip());
     trip.address = deviceTrip_ = executor.buffers.arena().takeFromBack(kBufferAlignment);
   }
   if (fields.tripsSymbol() >= 0) loader.symbol(fields.tripsSymbol());
@@ -150,14 +150,30 @@ void LoopThunk::storeCarries(const Buffers& buffers) const {
   }
 }
 
+bool LoopThunk::unrolls() const {
+  // Beyond this, making the graph takes longer than most sessions would gain from it. Where no
+  // window moves, the device can count the trips itself.
+  const int64_t mostThunks = rows_.empty() ? 1024 : 16384;
+  return condition_ == nullptr &&
+         maxTrips_ <= mostThunks / (1 + static_cast<int64_t>(body_.lastStage().thunkCount()));
+}
+
 bool LoopThunk::isRecordable() const {
-  // Beyond this, making the graph takes longer than most sessions would gain from it.
-  constexpr int64_t kMaxRecordedThunks = 16384;
-  const Stage& stage = body_.lastStage();
   const bool nests = body_.scope().end - body_.scope().begin > 1;
-  return !nests && condition_ == nullptr && swapped_.empty() && fields_.tripsSymbol() < 0 &&
-         maxTrips_ <= kMaxRecordedThunks / (1 + static_cast<int64_t>(stage.thunkCount())) &&
-         stage.isRecordable();
+  return !nests && swapped_.empty() && fields_.tripsSymbol() < 0 && (unrolls() || rows_.empty()) &&
+         body_.lastStage().isRecordable();
+}
+
+void LoopThunk::recordOnDevice(Schedule::Visit& visit, Executor& executor) {
+  const std::byte* condition = condition_ != nullptr ? condition_->address : nullptr;
+  executor.buffers.device()->recordLoop({condition, deviceTrip_, maxTrips_}, [&] {
+    visit.runAll();
+    // A recording has fixed addresses, so carries are copied where they would take turns.
+    for (const Carry& carry : carries_) {
+      if (carry.next == carry.current) continue;
+      executor.buffers.copy(carry.current->address, carry.next->address, carry.bytes);
+    }
+  });
 }
 
 void LoopThunk::runTrip(Schedule::Visit& visit, Executor& executor) {
@@ -168,9 +184,10 @@ void LoopThunk::runTrip(Schedule::Visit& visit, Executor& executor) {
 }
 
 void LoopThunk::runOnDevice(Schedule::Visit& visit, Executor& executor) {
+  if (executor.isRecording && !unrolls()) return recordOnDevice(visit, executor);
   while (trip_ < maxTrips_) {
     if (condition_ != nullptr && executor.fetch<uint8_t>(condition_->address) == 0) return;
-    if (deviceTrip_ != nullptr) executor.buffers.device()->store(deviceTrip_, &trip_, sizeof trip_);
+    if (readsTrip_) executor.buffers.device()->store(deviceTrip_, &trip_, sizeof trip_);
     runTrip(visit, executor);
   }
 }

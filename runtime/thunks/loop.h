@@ -47,6 +47,8 @@ class LoopThunk final : public Thunk {
   bool continues() const;
   void advance();
   void runOnDevice(Schedule::Visit& visit, Executor& executor);
+  bool unrolls() const;
+  void recordOnDevice(Schedule::Visit& visit, Executor& executor);
   void runTrip(Schedule::Visit& visit, Executor& executor);
   void storeCarries(const Buffers& buffers) const;
 
@@ -57,8 +59,9 @@ class LoopThunk final : public Thunk {
   std::vector<Rotation> rotations_;
   std::vector<const Carry*> swapped_;
   const Buffer* condition_ = nullptr;
-  /// On a device, where the body reads the trip's number, if it does.
+  /// On a device: where the trip's number lies, and whether the body reads it.
   std::byte* deviceTrip_ = nullptr;
+  bool readsTrip_ = false;
   int64_t maxTrips_ = 0;
   int64_t trip_ = 0;
 };

@@ -7,6 +7,7 @@ def test_relu(rlx):
 
 import json
 import os
+import shlex
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ import onnxruntime
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("RLX_BIN", ROOT / "build" / "bin")).resolve()
 TIMEOUT_SECONDS = 300
+# Given to every compilation that must succeed: "--target cuda" runs the whole suite on a GPU.
+COMPILE_FLAGS = shlex.split(os.environ.get("RLX_COMPILE_FLAGS", ""))
 
 
 def normal(*shape, seed=0, dtype=np.float32):
@@ -158,7 +161,8 @@ class Programs:
 
     def compile(self, model, *flags):
         plan = Plan(self, self.new_path(".plan"))
-        self.call("rlxc", self.save(model), "-o", plan.path, *flags)
+        defaults = [] if "--target" in flags else COMPILE_FLAGS
+        self.call("rlxc", self.save(model), "-o", plan.path, *defaults, *flags)
         return plan
 
     def compile_error(self, model, *flags):

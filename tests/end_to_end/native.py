@@ -3,6 +3,8 @@
 import re
 import subprocess
 
+import pytest
+
 from harness import BIN, ROOT
 
 LANGUAGES = {"c": ("CMAKE_C_COMPILER", "c99"), "cpp": ("CMAKE_CXX_COMPILER", "c++17")}
@@ -10,6 +12,8 @@ LANGUAGES = {"c": ("CMAKE_C_COMPILER", "c99"), "cpp": ("CMAKE_CXX_COMPILER", "c+
 
 def configured(variable):
     """A setting of the build that made the programs."""
+    if not (BIN.parent / "CMakeCache.txt").exists():
+        pytest.skip("a bundle has no compilers")
     cache = (BIN.parent / "CMakeCache.txt").read_text()
     return re.search(rf"^{variable}:\w+=(.*)$", cache, re.MULTILINE).group(1)
 

@@ -7,6 +7,7 @@
 #include "tools/common/program.h"
 #include "tools/common/signature.h"
 #include "tools/common/text.h"
+#include "tools/rlxc/host_notice.h"
 #include "tools/rlxc/large_stack.h"
 #include "tools/rlxc/options.h"
 #include "tools/rlxc/progress.h"
@@ -55,13 +56,11 @@ std::string describeDraft(const OutputFile& file) {
   if (file.draftPath().empty()) return "";
   const Plan plan = at("the runtime refuses the new plan, which is a fault of rlxc",
                        [&] { return Plan::load(file.draftPath()); });
+  noticeHostThunks(plan);
   return fmt::format("{}  {}\n", signatureText(plan), sizesText(plan.info()));
 }
 
 void compileModel(const CompilerRequest& request) {
-  if (request.target != "cpu") {
-    fail("this rlxc has no {} target\n  compile with --target cpu", request.target);
-  }
   requireDistinct(request.plan, request.model);
   OutputFile file(request.plan);
   // Standard output is kept clean where it carries the IR or the plan itself.
@@ -72,6 +71,7 @@ void compileModel(const CompilerRequest& request) {
   const compiler::PlanImage image =
       at(request.model, [&] { return compiler::compile(request.model, options); });
   writePlan(image, file, progress);
+  progress.erase();
   const std::string description = describeDraft(file);
   file.commit();
   progress.finish();

@@ -138,6 +138,41 @@ void addChoice(CommandLine& commandLine, const Option& option, Enum& target) {
   });
 }
 
+std::vector<int> parseArchitectures(std::string_view text) {
+  // The kernels use instructions that came with Ampere.
+  constexpr int kOldest = 80;
+  constexpr int kNewestThinkable = 999;
+  std::vector<int> architectures;
+  for (size_t start = 0; start <= text.size();) {
+    std::string_view entry = text.substr(start, text.find(',', start) - start);
+    start += entry.size() + 1;
+    if (entry.starts_with("sm_")) entry.remove_prefix(3);
+    const auto number = static_cast<int>(parseInteger(entry, kOldest, kNewestThinkable));
+    if (std::ranges::count(architectures, number) == 0) architectures.push_back(number);
+  }
+  return architectures;
+}
+
+void addCudaOptions(CommandLine& commandLine, compiler::CudaOptions& options) {
+  commandLine.add(
+      {.names = "--cuda-arch",
+       .value = "sm_80,sm_90",
+       .help = "CUDA: the GPUs to compile kernels for. Later ones use the oldest's PTX"},
+      [&](const std::string& text) { options.architectures = parseArchitectures(text); });
+  addChoice(
+      commandLine,
+      {.names = "--precision",
+       .value = "fp32|tf32|fp16|bf16",
+       .help =
+           "What float32 products are computed from (default fp32). The CPU has bf16, on oneDNN"},
+      options.precision);
+  addChoice(commandLine,
+            {.names = "--scan-on",
+             .value = "auto|host|device",
+             .help = "CUDA: where loops run (default auto)"},
+            options.scanPlacement);
+}
+
 void addGenerationOptions(CommandLine& commandLine, compiler::CompileOptions& options) {
   commandLine.addFlag("--generate",
                       "Build a whole generation loop around a language model's decoder",
@@ -211,8 +246,10 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
                     if (target != "cpu" && target != "cuda") {
                       throw UsageError(fmt::format("\"{}\" is neither cpu nor cuda", target));
                     }
-                    request.target = target;
+                    options.target =
+                        target == "cuda" ? compiler::Target::Cuda : compiler::Target::Cpu;
                   });
+  addCudaOptions(commandLine, options.cuda);
   addSignatureOptions(commandLine, request);
   addGenerationOptions(commandLine, options);
   addGradientOptions(commandLine, options.gradient);
@@ -243,6 +280,13 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
                         operatorList);
   if (!commandLine.parse(argumentCount, arguments)) return std::nullopt;
   requireCompanions(options);
+  if (options.target == compiler::Target::Cpu &&
+      options.cuda.precision != compiler::Precision::Float32) {
+    if (options.cuda.precision != compiler::Precision::Bfloat16) {
+      throw UsageError("--precision tf32 and fp16 need --target cuda; the CPU has bf16");
+    }
+    options.kernels = compiler::KernelProvider::OneDnn;
+  }
   options.winograd = !noWinograd;
   return request;
 }

@@ -12,7 +12,6 @@ namespace rlx::tools {
 struct CompilerRequest {
   std::string model;
   std::string plan;
-  std::string target = "cpu";
   std::map<std::string, std::string> constantFiles;
   bool printIr = false;
   bool timings = false;

@@ -117,6 +117,12 @@ def check_jax(arguments: list[str]) -> None:
     _run(environment.ensure_jax_environment(), "-m", "tools.check_jax", *arguments)
 
 
+def bundle(arguments: list[str]) -> None:
+    """[FOLDER]: pack the programs and tests for a machine with a GPU (default: build/bundle)"""
+    _build("release", "build", [])
+    _run(PYTHON, "-m", "tools.cuda.bundle", *arguments)
+
+
 def shell(arguments: list[str]) -> None:
     """[COMMAND...]: run a command, or a shell, in the build environment"""
     subprocess.run(arguments or [os.environ.get("SHELL", "sh")], check=True)
@@ -138,6 +144,7 @@ _COMMANDS = {
         check_gradients,
         check_generation,
         check_jax,
+        bundle,
         shell,
     )
 }

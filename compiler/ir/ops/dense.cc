@@ -15,7 +15,7 @@ namespace rlx::compiler {
 namespace {
 
 void requireFloat(Value x) {
-  if (x.element() != ElementType::Float32 && x.element() != ElementType::Float64) {
+  if (!isFloat(x.element()) || elementSize(x.element()) < 2) {
     fail("a window can't slide over {}", x.type().text());
   }
 }
@@ -76,7 +76,7 @@ void Epilogue::check(TypeRule& rule, const Type& result) const {
   const size_t inputs = program ? program->inputs.size() - 1 : 0;
   const Value bias = rule.optionalOperand(kBias);
   const Value residual = rule.optionalOperand(kResidual);
-  const bool isSound = result.element == ElementType::Float32 &&
+  const bool isSound = computeTypeOf(result.element) == ElementType::Float32 &&
                        std::max(operands, kProgramInputs) == kProgramInputs + inputs &&
                        (!bias || bias.type() == Type{result.element, {result.shape.back()}}) &&
                        (!residual || residual.type() == result) &&
@@ -87,7 +87,9 @@ void Epilogue::check(TypeRule& rule, const Type& result) const {
 Types MatMul::infer(TypeRule& rule) const {
   const Value a = rule.operand(0);
   const Value b = rule.operand(1);
-  TypeRule::requireElement(a, computeTypeOf(a.element()));
+  // Only a graph for a device multiplies half types as they are.
+  const bool isHalf = isFloat(a.element()) && elementSize(a.element()) == 2;
+  if (!isHalf) TypeRule::requireElement(a, computeTypeOf(a.element()));
   TypeRule::requireElement(b, a.element());
   if (a.rank() < 2 || a.rank() != b.rank()) {
     fail("{} and {} are not matrices of one rank", a.type().text(), b.type().text());

@@ -180,6 +180,9 @@ struct SessionOptions {
   uint64_t seed = 0;
   void* arena = nullptr;
   size_t arenaSize = 0;
+  int device = 0;
+  void* stream = nullptr;
+  bool outputsOnDevice = false;
   std::vector<rlx_function> functions = {};
   std::vector<const char*> plugins = {};
 };
@@ -194,6 +197,9 @@ class Session {
     fields.seed = options.seed;
     fields.arena = options.arena;
     fields.arena_size = options.arenaSize;
+    fields.device = options.device;
+    fields.stream = options.stream;
+    fields.outputs_on_device = options.outputsOnDevice ? 1 : 0;
     fields.functions = options.functions.data();
     fields.function_count = options.functions.size();
     fields.plugins = options.plugins.data();
@@ -226,6 +232,8 @@ class Session {
 
   void prepare() { detail::check(rlx_session_prepare(get())); }
   void run() { detail::check(rlx_session_run(get())); }
+  void enqueue() { detail::check(rlx_session_enqueue(get())); }
+  void wait() { detail::check(rlx_session_wait(get())); }
 
   Output output(size_t index) const {
     Output result = {};

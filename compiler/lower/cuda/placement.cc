@@ -1,0 +1,217 @@
+#include "compiler/lower/cuda/placement.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "compiler/error.h"
+#include "compiler/lower/cuda/loop_source.h"
+#include "compiler/lower/cuda/nvrtc.h"
+#include "runtime/thunks/program.h"
+
+namespace rlx::compiler {
+namespace {
+
+using Kind = fb::ThunkKind;
+
+std::string lacks(std::string_view what) {
+  return text("no device kernel takes {}", what);
+}
+
+/// The hand-written kernels take floats of 16 bits or more, and these other types.
+std::string reasonUnless(const fb::Operand* operand,
+                         std::initializer_list<ElementType> others = {}) {
+  const auto type = static_cast<ElementType>(operand->elementType());
+  const bool isTaken =
+      (isFloat(type) && elementSize(type) >= 2) || std::ranges::count(others, type) > 0;
+  return isTaken ? "" : lacks(nameOf(type));
+}
+
+template <typename Product>
+std::string reasonOfProduct(const Product& fields) {
+  if (fields.layout() != fb::WeightLayout::Plain)
+    return lacks("weights that are packed for the CPU");
+  return fields.epilogue() != nullptr && fields.epilogue()->program() != nullptr
+             ? lacks("an epilogue's program")
+             : "";
+}
+
+class Placement {
+ public:
+  Placement(std::vector<ScheduleDraft>& schedules, const DraftReader& draft,
+            const CudaOptions& options)
+      : schedules_(schedules), draft_(draft), options_(options) {}
+
+  void placeAll() {
+    for (StageDraft& stage : schedules_.front()) {
+      for (ThunkDraft& thunk : stage.thunks) place(thunk);
+    }
+    for (StageDraft& stage : schedules_.front()) {
+      for (ThunkDraft& thunk : stage.thunks) generate(thunk);
+    }
+  }
+
+  /// Empty where no thunk needs a generated kernel.
+  std::string source() const {
+    if (names_.empty()) return {};
+    std::string all = "#include \"kernels/cuda/small_loop.cuh\"\nusing namespace rlx::cuda;\n";
+    for (const auto& [kernel, name] : names_) {
+      all += text(
+          "extern \"C\" __global__ __launch_bounds__({}) void {}(const __grid_constant__ {} "
+          "arguments) {{\n{}}}\n",
+          kernel.threads, name, kernel.parameter, kernel.body);
+    }
+    return all;
+  }
+
+ private:
+  using Visit = std::function<void(ThunkDraft&)>;
+
+  void forEachChild(const ThunkDraft& thunk, const Visit& visit) {
+    std::vector<uint32_t> nested;
+    if (const auto* loop = draft_.fieldsOf<fb::Loop>(thunk)) nested.push_back(loop->body());
+    if (const auto* choice = draft_.fieldsOf<fb::Case>(thunk))
+      nested.assign(choice->branches()->begin(), choice->branches()->end());
+    for (const uint32_t schedule : nested) {
+      for (StageDraft& stage : schedules_[schedule]) std::ranges::for_each(stage.thunks, visit);
+    }
+  }
+
+  void forEachNested(const ThunkDraft& thunk, const Visit& visit) {
+    forEachChild(thunk, [&](ThunkDraft& child) {
+      visit(child);
+      forEachNested(child, visit);
+    });
+  }
+
+  void place(ThunkDraft& thunk) {
+    forEachChild(thunk, [&](ThunkDraft& child) { place(child); });
+    thunk.hostReason = hostReason(thunk);
+    if (thunk.hostReason.empty()) return;
+    forEachNested(thunk, [](ThunkDraft& nested) {
+      if (nested.hostReason.empty()) nested.hostReason = "its loop runs there";
+    });
+  }
+
+  /// Staging on every trip costs more than the device can gain, unless the body has heavy work.
+  /// Such work was also lowered for the device alone.
+  std::string reasonOfLoop(const ThunkDraft& thunk) {
+    const ThunkDraft* hosted = nullptr;
+    bool isHeavy = false;
+    forEachNested(thunk, [&](const ThunkDraft& nested) {
+      if (hosted == nullptr && !nested.hostReason.empty()) hosted = &nested;
+      isHeavy = isHeavy || nested.kind == Kind::MatMul || nested.kind == Kind::Convolution ||
+                nested.kind == Kind::Pool || nested.kind == Kind::Attention;
+    });
+    if (hosted == nullptr || isHeavy || options_.scanPlacement == ScanPlacement::Device) return {};
+    return text("each trip needs the host for its {}", fb::EnumNameThunkKind(hosted->kind));
+  }
+
+  std::string reasonOfAttention(const fb::Attention& fields) const {
+    constexpr int64_t kMostDepth = 256;
+    for (const fb::Operand* operand : {fields.k(), fields.v()}) {
+      if (draft_.constant(operand->shape()->Get(3)).value_or(kMostDepth + 1) <= kMostDepth)
+        continue;
+      return lacks(text("heads that may be more than {} deep", kMostDepth));
+    }
+    return fields.maskProgram() != nullptr ? lacks("a mask's program") : "";
+  }
+
+  std::optional<Program> programOf(const ThunkDraft& thunk) const {
+    if (const auto* fields = draft_.fieldsOf<fb::Elementwise>(thunk))
+      return runtime::readProgram(*fields->program());
+    if (const auto* fields = draft_.fieldsOf<fb::Recurrence>(thunk))
+      return runtime::readProgram(*fields->program());
+    return {};
+  }
+
+  /// Empty for a thunk that runs on the device.
+  std::string hostReason(const ThunkDraft& thunk) {
+    using enum ElementType;
+    const bool isScan = thunk.kind == Kind::Loop || thunk.kind == Kind::Recurrence;
+    if (isScan && options_.scanPlacement == ScanPlacement::Host) return "--scan-on host was given";
+    if (const std::optional<Program> program = programOf(thunk)) {
+      const std::optional<std::string> obstacle = obstacleIn(*program);
+      return obstacle ? lacks(*obstacle) : "";
+    }
+    switch (thunk.kind) {
+      case Kind::Copy:
+      case Kind::Iota:
+      case Kind::WriteDims:
+      case Kind::ReadDims:
+      case Kind::DefineSymbols:
+      case Kind::Case:
+      case Kind::Append:
+      case Kind::Pool:
+      case Kind::ArgReduce:
+      case Kind::TopK:
+      case Kind::Random:
+      case Kind::Gather:
+      case Kind::GatherElements:
+      case Kind::Scatter: return {};
+      case Kind::Loop: return reasonOfLoop(thunk);
+      case Kind::MatMul: return reasonOfProduct(*draft_.fieldsOf<fb::MatMul>(thunk));
+      case Kind::Convolution: return reasonOfProduct(*draft_.fieldsOf<fb::Convolution>(thunk));
+      case Kind::Attention: return reasonOfAttention(*draft_.fieldsOf<fb::Attention>(thunk));
+      case Kind::Softmax: return reasonUnless(draft_.fieldsOf<fb::Softmax>(thunk)->x());
+      case Kind::Norm: return reasonUnless(draft_.fieldsOf<fb::Norm>(thunk)->x());
+      case Kind::Sample: return reasonUnless(draft_.fieldsOf<fb::Sample>(thunk)->logits());
+      case Kind::Reduce:
+        return reasonUnless(draft_.fieldsOf<fb::Reduce>(thunk)->x(), {Int32, Int64, Uint8, Bool});
+      case Kind::Cumulative:
+        return reasonUnless(draft_.fieldsOf<fb::Cumulative>(thunk)->x(), {Int32, Int64, Uint8});
+      case Kind::Histogram:
+        return reasonUnless(draft_.fieldsOf<fb::Histogram>(thunk)->x(),
+                            {Int32, Int64, Uint8, Bool});
+      default: return text("{} has no device kernel", fb::EnumNameThunkKind(thunk.kind));
+    }
+  }
+
+  void name(ThunkDraft& thunk, const KernelSource& kernel) {
+    const std::string fresh = text("{}{}", fb::EnumNameThunkKind(thunk.kind), names_.size());
+    thunk.kernelName = names_.try_emplace(kernel, fresh).first->second;
+  }
+
+  void generate(ThunkDraft& thunk) {
+    if (!thunk.hostReason.empty()) return;
+    if (const auto* fields = draft_.fieldsOf<fb::Recurrence>(thunk)) {
+      return name(thunk,
+                  recurrenceKernel(*programOf(thunk), static_cast<int>(fields->initial()->size()),
+                                   static_cast<int>(fields->scanned()->size())));
+    }
+    if (thunk.kind == Kind::Elementwise) return name(thunk, elementwiseKernel(*programOf(thunk)));
+    if (const auto* loop = draft_.fieldsOf<fb::Loop>(thunk)) {
+      if (const std::optional<LoopKernel> kernel =
+              smallLoopKernel(*loop, schedules_[loop->body()], draft_)) {
+        thunk.kernelBuffers = kernel->capturedBuffers;
+        return name(thunk, kernel->source);
+      }
+    }
+    forEachChild(thunk, [&](ThunkDraft& child) { generate(child); });
+  }
+
+  std::vector<ScheduleDraft>& schedules_;
+  const DraftReader& draft_;
+  const CudaOptions& options_;
+  std::map<KernelSource, std::string> names_;
+};
+
+}  // namespace
+
+flatbuffers::Offset<fb::DeviceCode> placeOnCuda(std::vector<ScheduleDraft>& schedules,
+                                                const DraftReader& draft,
+                                                const CudaOptions& options) {
+  Placement placement(schedules, draft, options);
+  placement.placeAll();
+  std::vector<flatbuffers::Offset<fb::KernelImage>> images;
+  if (const std::string source = placement.source(); !source.empty()) {
+    for (const KernelImage& image : compileKernels(source, options.architectures)) {
+      images.push_back(fb::CreateKernelImageDirect(draft.flatBuffer, image.architecture,
+                                                   image.isPtx, &image.bytes));
+    }
+  }
+  return fb::CreateDeviceCodeDirect(draft.flatBuffer, &images,
+                                    options.precision != Precision::Float32);
+}
+
+}  // namespace rlx::compiler

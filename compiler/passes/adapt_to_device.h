@@ -1,0 +1,16 @@
+#pragma once
+
+#include "compiler/compile.h"
+#include "compiler/ir/graph.h"
+
+namespace rlx::compiler {
+
+/// Whether the node is lowered for a device: the target is one, and no loop around the node was
+/// sent to the host.
+bool isForDevice(const Node& node, const CompileOptions& options);
+
+/// Has attention's masks computed ahead of it, and applies --precision. It runs after fusion, so
+/// that conversions join the programs that are there. It leaves a graph for the CPU alone.
+Graph adaptToDevice(Graph graph, const CompileOptions& options);
+
+}  // namespace rlx::compiler

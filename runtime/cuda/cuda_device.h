@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "kernels/cuda/random.h"
+#include "runtime/cuda/address_space.h"
+#include "runtime/cuda/errors.h"
+#include "runtime/cuda/resident_plan.h"
+#include "runtime/device.h"
+
+namespace rlx::runtime {
+
+class Blas;
+class Convolutions;
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(const Plan& plan, const DeviceOptions& options);
+  ~CudaDevice() override;
+
+  std::span<std::byte> reserve() override { return addresses_.emplace(index_).all(); }
+  void commit(std::span<std::byte> range) override { addresses_->commit(range); }
+
+  void activate() override;
+  std::byte* weights() override { return resident_->weights(); }
+  std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader) override;
+  MemoryKind kindOf(const void* address) override;
+  std::shared_ptr<std::byte> allocate(MemoryKind kind, int64_t bytes) override;
+  void copy(void* target, const void* source, int64_t bytes) override;
+  void store(void* target, const void* source, int64_t bytes) override;
+  void fetch(void* target, const void* source, int64_t bytes, Supervisor& supervisor) override;
+  void wait(Supervisor& supervisor) override;
+  void abandon() noexcept override;
+  void setSeed(uint64_t seed) noexcept override { pendingSeed_ = seed; }
+  std::unique_ptr<Recording> record(const std::function<void()>& enqueue) override;
+  void recordLoop(const DeviceLoop& loop, const std::function<void()>& enqueueTrip) override;
+
+  // The rest is for thunks.
+  cuda::Context context(std::byte* scratch = nullptr, uint32_t origin = 0) const {
+    return {stream_, scratch, {&status(), origin}};
+  }
+  const ResidentPlan& resident() const { return *resident_; }
+  cuda::RandomStream randomStream(uint32_t number, uint64_t nodeSeed);
+  /// The libraries start only for a plan that needs them, as that takes a tenth of a second each.
+  Blas& blas();
+  Convolutions& convolutions();
+
+ private:
+  using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
+
+  static Stream newStream(unsigned flags);
+  cuda::Status& status() const { return *reinterpret_cast<cuda::Status*>(status_.get()); }
+  void throwIfFaulted() const;
+  /// Adds what `enqueue` enqueues to the graph.
+  void capture(cudaGraph_t graph, const std::function<void()>& enqueue);
+
+  const Plan& plan_;
+  int index_;
+  std::shared_ptr<const ResidentPlan> resident_;
+  Stream ownStream_;
+  /// Where work goes: the session's stream, or one that is being captured.
+  cudaStream_t stream_ = nullptr;
+  std::optional<DeviceAddresses> addresses_;
+  std::shared_ptr<std::byte> status_;
+  DeviceBytes fetched_;
+
+  /// Device memory that holds the seed, and each random stream's count of executions.
+  std::shared_ptr<std::byte> seed_;
+  std::map<uint32_t, std::shared_ptr<std::byte>> executions_;
+  std::optional<uint64_t> pendingSeed_ = 0;
+
+  std::unique_ptr<Blas> blas_;
+  std::unique_ptr<Convolutions> convolutions_;
+};
+
+}  // namespace rlx::runtime

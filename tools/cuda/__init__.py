@@ -1,0 +1,1 @@
+"""The bundle for a machine with a GPU, and the comparison that runs there."""
