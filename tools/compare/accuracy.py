@@ -7,8 +7,8 @@ from models.registry import FLOAT_ORIGINALS, ensure
 from tools.compare.peers import OnnxRuntime
 
 TOLERANCE = 1e-4
-# These amplify rounding: ONNX Runtime with and without its rewrites differs by 4e-5 to 1.3e-4.
-SENSITIVE_MODELS = {"detr", "piper", "wav2vec2", "whisper_encoder"}
+# It amplifies rounding: ONNX Runtime is itself 6e-5 from the float64 answer.
+SENSITIVE_MODELS = {"whisper_encoder"}
 SENSITIVE_TOLERANCE = 5e-4
 INT8_ERROR_RATIO = 1.25
 
