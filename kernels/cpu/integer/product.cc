@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "kernels/cpu/integer/depthwise.h"
 #include "kernels/cpu/integer/dynamic.h"
@@ -16,6 +17,8 @@ constexpr int64_t kBlockBytes = int64_t{256} * 1024;
 /// Sums are finished this many rows at a time, a multiple of every tile's.
 constexpr int64_t kFinishRows = 24;
 constexpr int64_t kDepthwisePixels = 32;
+/// A task here is cheap to start, and small ones let a worker take over from a slower one.
+constexpr int64_t kFinerTasks = 4;
 constexpr int64_t kCacheLine = 64;
 
 int64_t aligned(int64_t bytes) {
@@ -47,7 +50,8 @@ ProductKernel::ProductKernel(const Window& window, const FilterShape& filter, bo
 
   const double work = static_cast<double>(pixels * filter.outputs()) *
                       static_cast<double>(layout_.depth) * (layout_.isDepthwise ? 4 : 0.5);
-  const int64_t wanted = tasksFor(work, workers);
+  int64_t wanted = tasksFor(work, workers);
+  if (wanted > workers) wanted *= kFinerTasks;
   int64_t parts = 0;
   if (layout_.isDepthwise) {
     rows_ = splitAtMost(pixels, 1, kDepthwisePixels);
@@ -57,19 +61,11 @@ ProductKernel::ProductKernel(const Window& window, const FilterShape& filter, bo
         std::clamp<int64_t>(kBlockBytes / layout_.depth, tile_.rows, kBlockRows);
     rows_ = splitAtMost(pixels, tile_.rows, fitting);
     columns_ = {filter.groupOutputs, kTileColumns};
-    // Each part of the columns gathers the rows again, so there are no more than evens the load.
     const int64_t bands = filter.groups * rows_.parts;
-    const int64_t busy = std::min<int64_t>(wanted, workers);
-    if (bands < 4 * busy && bands % busy != 0) {
-      if (rows_.parts > busy) {
-        rows_.parts = std::min(rows_.units(), roundUp(rows_.parts, busy));
-      } else {
-        columns_.parts = std::min(columns_.units(), busy);
-      }
-    }
-    parts = filter.groups * rows_.parts * columns_.parts;
+    columns_.parts = std::min(columns_.units(), divideRoundingUp(wanted, bands));
+    parts = bands * columns_.parts;
   }
-  tasks_ = {parts, 1, wanted == 1 ? 1 : std::min(parts, roundUp(wanted, workers))};
+  tasks_ = {parts, 1, std::min(parts, wanted)};
   planScratch();
 }
 
@@ -86,7 +82,8 @@ void ProductKernel::planScratch() {
   rowStride_ = (roundUp(layout_.depth, kRowAlignment) + kRowAlignment) | kCacheLine;
   risksOffset_ = rowsOffset_ + rows * rowStride_;
   const int64_t riskWords = divideRoundingUp(rows, tile_.rows) * layout_.riskWords;
-  rowSumsOffset_ = risksOffset_ + riskWords * int64_t{sizeof(Risks)};
+  bandOffset_ = risksOffset_ + riskWords * int64_t{sizeof(Risks)};
+  rowSumsOffset_ = bandOffset_ + int64_t{sizeof(int64_t)};
   workerBytes_ = aligned(rowSumsOffset_ + rows * int64_t{sizeof(int32_t)});
 }
 
@@ -111,12 +108,19 @@ void ProductKernel::run(const Context& context, const Factors& factors,
       {quantization.zero - quantization.lowest(), factors.appliesScale ? quantization.scale : 1,
        reinterpret_cast<const int32_t*>(factors.weights + layout_.sumsOffset),
        layout_.isDepthwise ? nullptr : factors.weightZeros}};
+  for (int worker = 0; worker < workers_ && !layout_.isDepthwise; ++worker) {
+    gatheredBand(context, worker) = -1;
+  }
   parallelFor(context, tasks_.parts, [&](int64_t task, int worker) {
     const IndexRange parts = tasks_[task];
     for (int64_t part = parts.begin; part < parts.end; ++part) {
       layout_.isDepthwise ? runDepthwise(job, rows_[part], worker) : runPanels(job, part, worker);
     }
   });
+}
+
+int64_t& ProductKernel::gatheredBand(const Context& context, int worker) const {
+  return *reinterpret_cast<int64_t*>(context.scratch + worker * workerBytes_ + bandOffset_);
 }
 
 void ProductKernel::runPanels(const Job& job, int64_t part, int worker) const {
@@ -129,8 +133,11 @@ void ProductKernel::runPanels(const Job& job, int64_t part, int worker) const {
   auto* rows = reinterpret_cast<uint8_t*>(scratch + rowsOffset_);
   auto* rowRisks = reinterpret_cast<Risks*>(scratch + risksOffset_);
   auto* rowSums = reinterpret_cast<int32_t*>(scratch + rowSumsOffset_);
-  gatherRows(job.context.isa, window_, filter_, job.images, group, pixels,
-             {rows, rowStride_, job.input.weightZeros != nullptr ? rowSums : nullptr});
+  const bool isNewBand = std::exchange(gatheredBand(job.context, worker), band) != band;
+  if (isNewBand) {
+    gatherRows(job.context.isa, window_, filter_, job.images, group, pixels,
+               {rows, rowStride_, job.input.weightZeros != nullptr ? rowSums : nullptr});
+  }
 
   const int64_t tiles = divideRoundingUp(pixels.size(), tile_.rows);
   const int64_t panelBytes = layout_.steps * kStepBytes;
@@ -158,7 +165,9 @@ void ProductKernel::runPanels(const Job& job, int64_t part, int worker) const {
       tile.rowRisks = risks;
       // Between them, the tiles fetch the next panels.
       tile.upcoming = tile.panels + kTilePanels * panelBytes + index * prefetchedBytes;
-      if (start == columns.begin && tile_.findRisks != nullptr) tile_.findRisks(tile, risks);
+      if (isNewBand && start == columns.begin && tile_.findRisks != nullptr) {
+        tile_.findRisks(tile, risks);
+      }
       tile_.multiply(tile, sums + (row - finished) * kTileColumns);
       const int64_t done = row + tile.rowCount;
       if (done - finished < kFinishRows && done < pixels.size()) continue;

@@ -39,6 +39,8 @@ class ProductKernel {
   struct Job;
 
   void planScratch();
+  /// Which block of rows, of which group, the worker's scratch holds.
+  int64_t& gatheredBand(const Context& context, int worker) const;
   void runPanels(const Job& job, int64_t part, int worker) const;
   void runDepthwise(const Job& job, IndexRange pixels, int worker) const;
 
@@ -58,6 +60,7 @@ class ProductKernel {
   /// Where a worker's scratch has its rows, or a depthwise filter's taps, and what follows them.
   int64_t rowsOffset_ = 0;
   int64_t risksOffset_ = 0;
+  int64_t bandOffset_ = 0;
   int64_t rowSumsOffset_ = 0;
 };
 

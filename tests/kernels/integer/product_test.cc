@@ -130,6 +130,12 @@ TEST_CASE("Integer matmuls are exact at every size") {
   }
 }
 
+TEST_CASE("Workers share the rows and the columns of a large integer matmul") {
+  Case given = matrices(75, 300, 200);
+  given.hasWeightZeros = true;
+  checkSums(given);
+}
+
 TEST_CASE("No spread of values saturates an integer product") {
   for (const Spread activations : {kWhole, kExtreme, kSmall, Spread{20, 150}, Spread{120, 150}}) {
     for (const Spread weights : {kWhole, kExtreme, kSmall, Spread{20, 900}, Spread{64, 300}}) {
