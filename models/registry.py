@@ -44,7 +44,9 @@ OTHER_CLASSIFIERS = [
 _DYNAMO: dict[str, object] = {"dynamo": True}
 _DYNAMO_RECIPES = {
     "resnet50_dynamo": Recipe("vision", "resnet50", _DYNAMO),
-    "mobilenet_v2_dynamo": Recipe("vision", "seeded_classifier", {"name": "mobilenet_v2", **_DYNAMO}),
+    "mobilenet_v2_dynamo": Recipe(
+        "vision", "seeded_classifier", {"name": "mobilenet_v2", **_DYNAMO}
+    ),
     "vit_b_16_dynamo": Recipe("vision", "vit_b_16", _DYNAMO),
     "gpt2_prefill_dynamo": Recipe("text", "gpt2_prefill", _DYNAMO),
 }

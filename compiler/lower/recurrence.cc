@@ -25,7 +25,8 @@ std::optional<BoundProgram> recurrenceOf(const Node& loop) {
   // A row that nothing reads was never required to broadcast, so it must provably do so.
   const auto fitsLanes = [&](Value operand) {
     const auto broadcasts = [](Dim from, Dim to) { return from == 1 || from == to; };
-    return operand != body.parameters.front() && std::ranges::equal(operand.shape(), lanes, broadcasts);
+    return operand != body.parameters.front() &&
+           std::ranges::equal(operand.shape(), lanes, broadcasts);
   };
   if (!isValid(bound.program) || !std::ranges::all_of(bound.operands, fitsLanes) ||
       std::ranges::any_of(body.results, [&](Value result) { return result.shape() != lanes; })) {

@@ -80,7 +80,9 @@ class Scope:
         if self.random.random() < 0.25:
             shape = [d if isinstance(d, int) and self.random.random() < 0.7 else 1 for d in x.shape]
             return self.weights(shape[self.random.randint(0, x.rank) :])
-        return self.random.choice([t for t in [*self.tensors, x] if broadcast(x.shape, t.shape) is not None])
+        return self.random.choice(
+            [t for t in [*self.tensors, x] if broadcast(x.shape, t.shape) is not None]
+        )
 
     def like(self, x):
         """A bounded tensor of the shape of x, made from recent ones if any fits."""
@@ -111,7 +113,10 @@ class Scope:
         x, y = self.random.sample([x, self.partner(x)], 2)
         operator = self.random.choice(["Add", "Sub", "Mul", "Max", "Min"])
         result = self.emit(operator, x, y)
-        yield self.emit("Tanh", result) if operator == "Mul" else result, broadcast(x.shape, y.shape)
+        yield (
+            self.emit("Tanh", result) if operator == "Mul" else result,
+            broadcast(x.shape, y.shape),
+        )
 
     def where(self):
         x = self.pick()
@@ -127,7 +132,11 @@ class Scope:
         x, axis = self.pick_axis()
         before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
         if after and isinstance(extent, int) and isinstance(after[0], int):
-            parts = [self.emit("Shape", x, end=axis), self.integers([-1]), self.emit("Shape", x, start=axis + 2)]
+            parts = [
+                self.emit("Shape", x, end=axis),
+                self.integers([-1]),
+                self.emit("Shape", x, start=axis + 2),
+            ]
             target = self.emit("Concat", *parts, axis=0)
             yield self.emit("Reshape", x, target), (*before, extent * after[0], *after[1:])
         elif extent == 1:
@@ -138,7 +147,9 @@ class Scope:
     def slice(self):
         x, axis = self.pick_axis()
         shape = list(x.shape)
-        start, end, step = self.random.choice([(-1, -(2**63), -1), (0, 2**63 - 1, 2), (-1, 2**31, 1), (0, 2, 1)])
+        start, end, step = self.random.choice(
+            [(-1, -(2**63), -1), (0, 2**63 - 1, 2), (-1, 2**31, 1), (0, 2, 1)]
+        )
         if isinstance(shape[axis], int):
             shape[axis] = len(range(shape[axis])[start:end:step])
         elif step != -1:
@@ -166,21 +177,28 @@ class Scope:
         pads[x.rank + axis] = 1
         shape = list(x.shape)
         shape[axis] += before + 1 if isinstance(shape[axis], int) else f"+{before + 1}"
-        yield self.emit("Pad", x, self.integers(pads), mode=self.random.choice(["constant", "edge"])), shape
+        yield (
+            self.emit("Pad", x, self.integers(pads), mode=self.random.choice(["constant", "edge"])),
+            shape,
+        )
 
     def reduce(self):
         x = self.pick(1)
         axes = self.random.sample(range(x.rank), self.random.randint(1, x.rank))
         keep = self.random.randint(0, 1)
         operator = self.random.choice(["ReduceMean", "ReduceMax", "ReduceMin"])
-        shape = [1 if axis in axes else d for axis, d in enumerate(x.shape) if keep or axis not in axes]
+        shape = [
+            1 if axis in axes else d for axis, d in enumerate(x.shape) if keep or axis not in axes
+        ]
         yield self.emit(operator, x, self.integers(axes), keepdims=keep), shape
 
     def along_axis(self):
         x, axis = self.pick_axis()
         result = self.emit("Softmax", x, axis=axis)
         if self.random.random() < 0.4:
-            result = self.emit("CumSum", result, self.integers(axis), reverse=self.random.randint(0, 1))
+            result = self.emit(
+                "CumSum", result, self.integers(axis), reverse=self.random.randint(0, 1)
+            )
         yield result, x.shape
 
     def matmul(self):
@@ -192,7 +210,10 @@ class Scope:
         if matrices:
             y = self.random.choice(matrices[-2:])
             product = Tensor(self.emit("MatMul", x, y), (*x.shape[:-1], y.shape[1]))
-            yield (product if self.random.random() < 0.3 else self.like_any(product)).name, product.shape
+            yield (
+                (product if self.random.random() < 0.3 else self.like_any(product)).name,
+                product.shape,
+            )
 
     def like_any(self, x):
         self.tensors.append(x)
@@ -235,7 +256,9 @@ class Scope:
             first = scope.like(x)
             if doubles and side == "then_branch":
                 first = scope.emit("Concat", first, x, axis=0)
-            bodies[side] = scope.graph([], [(first, TensorProto.FLOAT), (scope.like(x), TensorProto.FLOAT)])
+            bodies[side] = scope.graph(
+                [], [(first, TensorProto.FLOAT), (scope.like(x), TensorProto.FLOAT)]
+            )
         first, second = self.emit("If", "flag", outputs=2, **bodies)
         yield first, (f"{first}+", *x.shape[1:]) if doubles else x.shape
         yield second, x.shape
@@ -247,7 +270,10 @@ class Scope:
 
     def next_carries(self, current):
         """Carries of one shape: new values, or the old ones, which may have changed places."""
-        return [self.random.choice(current) if self.random.random() < 0.25 else self.like(old) for old in current]
+        return [
+            self.random.choice(current) if self.random.random() < 0.25 else self.like(old)
+            for old in current
+        ]
 
     def scan(self):
         x, axis = self.pick_axis()
@@ -256,10 +282,19 @@ class Scope:
         scope = self.inner([*current, row])
         results = scope.next_carries(current)
         results.append(results[0] if self.random.random() < 0.4 else scope.pick())
-        body = scope.graph([untyped(t.name) for t in [*current, row]], [(t, TensorProto.FLOAT) for t in results])
+        body = scope.graph(
+            [untyped(t.name) for t in [*current, row]], [(t, TensorProto.FLOAT) for t in results]
+        )
         *finals, stack = self.emit(
-            "Scan", *initial, x, outputs=len(results), body=body, num_scan_inputs=1, scan_input_axes=[axis],
-            scan_input_directions=[self.random.randint(0, 1)], scan_output_directions=[self.random.randint(0, 1)],
+            "Scan",
+            *initial,
+            x,
+            outputs=len(results),
+            body=body,
+            num_scan_inputs=1,
+            scan_input_axes=[axis],
+            scan_input_directions=[self.random.randint(0, 1)],
+            scan_output_directions=[self.random.randint(0, 1)],
         )
         yield from ((name, current[0].shape) for name in finals)
         yield stack, (x.shape[axis], *results[-1].shape)
@@ -268,7 +303,9 @@ class Scope:
         trip, going = self.model.new_name(), self.model.new_name()
         initial, current = self.carries()
         scope = Scope(self.model, [*self.tensors, *current], self.depth + 1)
-        trips, count = self.random.choice([("trips", "trips"), (self.integers(3), 3), (self.integers(11), 11)])
+        trips, count = self.random.choice(
+            [("trips", "trips"), (self.integers(3), 3), (self.integers(11), 11)]
+        )
         if self.random.random() < 0.5:
             x = self.pick(1)
             trips, count = self.emit("Gather", self.emit("Shape", x), self.integers(0)), x.shape[0]
@@ -288,9 +325,13 @@ class Scope:
             helper.make_tensor_value_info(going, TensorProto.BOOL, []),
             *(untyped(name) for name in [*(t.name for t in current), grown]),
         ]
-        body = scope.graph(inputs, [(again, TensorProto.BOOL), *((t, TensorProto.FLOAT) for t in results)])
+        body = scope.graph(
+            inputs, [(again, TensorProto.BOOL), *((t, TensorProto.FLOAT) for t in results)]
+        )
         start = self.model.constant(np.array(True))
-        *finals, logs, stack = self.emit("Loop", trips, start, *initial, log, outputs=len(results), body=body)
+        *finals, logs, stack = self.emit(
+            "Loop", trips, start, *initial, log, outputs=len(results), body=body
+        )
         yield from ((name, current[0].shape) for name in finals)
         yield logs, (f"{logs}+" if grows else 1,)
         yield stack, (count, *row.shape)
@@ -310,12 +351,16 @@ class RandomModel:
         scope = Scope(self, self._inputs)
         scope.grow(self.random.randint(4, 24))
         results = [scope.tensors[-1], *self.random.choices(scope.tensors, k=3)]
-        inputs = [helper.make_tensor_value_info(t.name, TensorProto.FLOAT, t.shape) for t in self._inputs]
+        inputs = [
+            helper.make_tensor_value_info(t.name, TensorProto.FLOAT, t.shape) for t in self._inputs
+        ]
         inputs.append(helper.make_tensor_value_info("flag", TensorProto.BOOL, []))
         inputs.append(helper.make_tensor_value_info("trips", TensorProto.INT64, []))
         graph = scope.graph(inputs, [(tensor, TensorProto.FLOAT) for tensor in results])
         graph.initializer.extend(self._initializers)
-        self.proto = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
+        self.proto = helper.make_model(
+            graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)]
+        )
 
     def new_name(self):
         self._name_count += 1

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-
-from harness import normal
 from native import build, example
 
+from harness import normal
+
 PAGE = "host-calls.md"
-CACHE = """g (float[B,P] past, float[B,1] x) => (float[B,?] present, float[B,1] y) <int64[1] ax = {1}> {
+CACHE = """g (float[B,P] past, float[B,1] x) => (float[B,?] present, float[B,1] y)
+    <int64[1] ax = {1}> {
   present = Concat<axis = 1>(past, x)
   y = ReduceSum(present, ax)
 }"""
@@ -36,7 +37,9 @@ def test_unknown_operator_becomes_a_custom_call(rlx, plugin):
 
 
 def test_failing_function_names_its_node(rlx, plugin):
-    plan = rlx.compile('g (float[2] x) => (float[2] y) { y = ai.rlx.CustomCall<name = "scale">(x) }')
+    plan = rlx.compile(
+        'g (float[2] x) => (float[2] y) { y = ai.rlx.CustomCall<name = "scale">(x) }'
+    )
     message = plan.run_error({"x": normal(2)}, "--plugin", plugin)
     assert 'node "y"' in message
     assert "it needs a factor" in message

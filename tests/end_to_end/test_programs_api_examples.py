@@ -4,7 +4,6 @@ import shutil
 import subprocess
 
 import pytest
-
 from native import build, example
 
 

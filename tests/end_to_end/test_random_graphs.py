@@ -1,12 +1,11 @@
 """Optimized plans, -O0 plans and ONNX Runtime agree on random graphs.
 
-For a long run, give the seeds: RLX_RANDOM_SEEDS=0:20000 pytest tests/end_to_end/test_random_graphs.py
+For a long run, give the seeds, as in RLX_RANDOM_SEEDS=0:20000.
 """
 
 import os
 
 import pytest
-
 from random_graphs import RandomModel
 
 FIRST, END = map(int, os.environ.get("RLX_RANDOM_SEEDS", "0:150").split(":"))

@@ -22,7 +22,8 @@ void mendChecksum(std::span<std::byte> plan) {
   if (plan.size() < sizeof header) return;
   std::memcpy(&header, plan.data(), sizeof header);
   if (header.weightsOffset < sizeof header || header.weightsOffset > plan.size()) return;
-  header.checksum = scheduleChecksum(header, plan.first(header.weightsOffset).subspan(sizeof header));
+  header.checksum =
+      scheduleChecksum(header, plan.first(header.weightsOffset).subspan(sizeof header));
   std::memcpy(plan.data(), &header, sizeof header);
 }
 

@@ -85,7 +85,8 @@ Value importRange(const OnnxNode& node, Builder& b) {
                          : stepsBetween(b, readDims(b, start).front(), readDims(b, limit).front(),
                                         readDims(b, delta).front());
   const Value first = widenedFloat(b, start);
-  const Value offsets = multiply(b, cast(b, iota(b, length), first.element()), widenedFloat(b, delta));
+  const Value offsets =
+      multiply(b, cast(b, iota(b, length), first.element()), widenedFloat(b, delta));
   return cast(b, add(b, offsets, first), start.element());
 }
 
