@@ -40,6 +40,12 @@ class Tensor(ctypes.Structure):
     ]
 
 
+class SessionOptions(ctypes.Structure):
+    """The first fields of rlx_session_options. The others keep their defaults."""
+
+    _fields_: ClassVar[Any] = [("struct_size", ctypes.c_size_t), ("threads", ctypes.c_int)]
+
+
 class Session:
     """As much of the C API as training needs. Its outputs are float32."""
 
@@ -49,7 +55,9 @@ class Session:
         self._plan = ctypes.c_void_p()
         self._session = ctypes.c_void_p()
         self._call("rlx_plan_load", bytes(plan), ctypes.byref(self._plan))
-        self._call("rlx_session_create", self._plan, None, ctypes.byref(self._session))
+        # A batch of such small images is too little work to share between threads.
+        options = ctypes.byref(SessionOptions(ctypes.sizeof(SessionOptions), threads=1))
+        self._call("rlx_session_create", self._plan, options, ctypes.byref(self._session))
 
     def close(self) -> None:
         self._library.rlx_session_destroy(self._session)

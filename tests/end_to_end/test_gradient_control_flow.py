@@ -143,10 +143,10 @@ def test_backward_pass_sees_the_same_draws(rlx, body):
 
 
 def test_case(rlx):
-    body = """y = ai.rlx.Case(i) <branches = [
-        first () => (p) { p = Mul(a, b) },
-        second () => (q) { q = Cos(a) },
-        third () => (r) { r = Identity(b) }]>"""
+    body = """y = ai.rlx.Case(i) <
+        branch_0 = first () => (p) { p = Mul(a, b) },
+        branch_1 = second () => (q) { q = Cos(a) },
+        branch_2 = third () => (r) { r = Identity(b) }>"""
     sets = [{"i": np.array(i), "a": doubles(3), "b": doubles(3, seed=1)} for i in (0, 1, 2, 9)]
     check_model(rlx, model_of(body, sets[0]), *sets)
 
