@@ -34,6 +34,7 @@ ThreadPool::ThreadPool(int threads, std::chrono::microseconds spin) : spin_(spin
     fail(RLX_INVALID_ARGUMENT, "%d threads were asked for; the limit is %d", threads, kMaxThreads);
   }
   shares_ = std::vector<Share>(threads);
+  placement_ = Placement(threads);
   threads_.reserve(threads - 1);
   try {
     for (int worker = 1; worker < threads; ++worker) {
@@ -70,6 +71,7 @@ void ThreadPool::run(int64_t tasks, Task task, const void* closure) {
     shares_[worker].next.store((tasks * worker + threads - 1) / threads, std::memory_order_relaxed);
     shares_[worker].end = (tasks * (worker + 1) + threads - 1) / threads;
   }
+  placement_.settle(0);
   task_ = task;
   closure_ = closure;
   const uint32_t job = job_.load(std::memory_order_relaxed) + 1;
@@ -121,6 +123,7 @@ void ThreadPool::serve(int worker) {
   while (true) {
     job = awaitJob(job);
     if (stopping_) return;
+    placement_.settle(worker);
     // Announce, then look again: either the caller sees this thread, or it sees the job closed.
     ++helpers_;
     if (job_ == job) drain(worker);

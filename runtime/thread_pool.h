@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/cpu/context.h"
+#include "runtime/placement.h"
 
 namespace rlx::runtime {
 
@@ -43,6 +44,7 @@ class ThreadPool final : public cpu::Workers {
 
   std::chrono::microseconds spin_;
   std::vector<Share> shares_;
+  Placement placement_{0};
   std::vector<std::thread> threads_;
 
   /// Odd while a job is open. Sleepers wait on it as a futex.

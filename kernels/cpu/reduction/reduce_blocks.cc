@@ -129,6 +129,17 @@ HWY_NOINLINE void reduceShortRows(const void* source, void* target, const Reduce
   }
 }
 
+/// For one short row of whole vectors, as in a loop's test for convergence.
+template <typename Operation, Term kTerm>
+void reduceOneRow(const void* source, void* target, const ReduceBlock& block) {
+  const auto* x = static_cast<const float*>(source);
+  auto total = loadTerm<kTerm>(x, AllLanes{});
+  for (int64_t index = kLanesOf<float>; index < block.length; index += kLanesOf<float>) {
+    total = Operation::combine(total, loadTerm<kTerm>(x + index, AllLanes{}));
+  }
+  *static_cast<float*>(target) = foldLanes<Operation>(total);
+}
+
 /// For many rows of two to four elements, such as coordinates. Each lane takes one row.
 template <typename Operation, Term kTerm>
 void reduceTuples(const void* source, void* target, const ReduceBlock& block) {
@@ -192,7 +203,10 @@ ReduceBlockFunction forShape(const ReduceBlock& block) {
   if constexpr (std::is_same_v<T, float>) {
     const bool isTuple = block.length >= 2 && block.length <= 4;
     if (isTuple && block.outer >= kLanesOf<T>) return reduceTuples<Operation, kTerm>;
-    if (block.length <= 4 * kLanesOf<T>) return reduceShortRows<Operation, kTerm, T>;
+    if (block.length <= 4 * kLanesOf<T>) {
+      const bool isOneRow = block.outer == 1 && block.length % kLanesOf<T> == 0;
+      return isOneRow ? reduceOneRow<Operation, kTerm> : reduceShortRows<Operation, kTerm, T>;
+    }
     if (block.outer * block.length > kTaskElements / 4) return reduceStreamedRows<Operation, kTerm>;
   }
   return reduceRows<Operation, kTerm, T>;

@@ -19,7 +19,8 @@ struct ReduceBlock {
 
 using ReduceBlockFunction = void (*)(const void* x, void* y, const ReduceBlock& block);
 
-/// The function for blocks of this length and stride. For a Mean, it only sums.
+/// The function for this block, and for those at the edge of a tensor that is cut into such.
+/// For a Mean, it only sums.
 ReduceBlockFunction reduceBlockFunction(Isa isa, Reduction reduction, ElementType computeType,
                                         const ReduceBlock& block);
 

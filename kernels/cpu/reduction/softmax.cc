@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <numbers>
 #include <span>
 
 #include "kernels/cpu/dispatch.h"
@@ -14,7 +13,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "kernels/cpu/elementwise/vector_math-inl.h"
+#include "kernels/cpu/elementwise/exponentials-inl.h"
 #include "kernels/cpu/reduction/fold-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -39,34 +38,11 @@ HWY_INLINE void forEachWay(const Body& body) {
   for (size_t way = 0; way < kCount; ++way) body(static_cast<int64_t>(way));
 }
 
-/// For arguments that are not positive. In float32 the relative error is 2e-7 plus 2e-8 times the
-/// argument, which is less than the rounding of the argument itself causes.
+/// For arguments that are not positive.
 template <typename T, size_t kCount>
 HWY_INLINE void exponentiate(std::array<VectorOf<T>, kCount>& values) {
   if constexpr (std::is_same_v<T, float>) {
-    const TagOf<float> d;
-    const auto log2OfE = splat(std::numbers::log2e_v<float>);
-    const auto rounder = splat(math::detail::kRounder + 127);
-    std::array<VectorOf<T>, kCount> rounded;
-    std::array<VectorOf<T>, kCount> fractions;
-    forEachWay<kCount>([&](int64_t way) HWY_ATTR {
-      // This bound has the biased exponent 0, which makes the result exactly 0.
-      const auto bounded = math::detail::atLeast(d, values[way], -88.0F);
-      rounded[way] = hn::MulAdd(bounded, log2OfE, rounder);
-      fractions[way] = hn::MulSub(bounded, log2OfE, hn::Sub(rounded[way], rounder));
-      values[way] = splat(0.00132708973F);
-    });
-    // A minimax fit of 2^f on [-1/2, 1/2].
-#pragma GCC unroll 5
-    for (const float coefficient :
-         {0.00967136119F, 0.0555070788F, 0.240222454F, 0.693147004F, 1.0F}) {
-      forEachWay<kCount>([&](int64_t way) HWY_ATTR {
-        values[way] = hn::MulAdd(values[way], fractions[way], splat(coefficient));
-      });
-    }
-    forEachWay<kCount>([&](int64_t way) HWY_ATTR {
-      values[way] = hn::Mul(values[way], math::detail::powerOfTwo(d, rounded[way]));
-    });
+    math::exponentiateTogether(TagOf<float>(), values);
   } else {
     for (auto& value : values) value = mapLanes(value, [](double lane) { return std::exp(lane); });
   }
