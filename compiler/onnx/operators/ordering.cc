@@ -31,10 +31,6 @@ Values importTopK(const OnnxNode& node, Builder& b) {
   return b.addNode(TopK{axis, k, node.flag("largest", true)}, {x});
 }
 
-Values importSort(const OnnxNode& node, Builder& b) {
-  return sort(b, node.input(0), node.axis("axis", -1), node.flag("descending"));
-}
-
 Value importHistogram(const OnnxNode& node, Builder& b) {
   return b.add(Histogram{node.integer("bins"), node.real("min"), node.real("max")},
                {node.input(0)});
@@ -48,7 +44,6 @@ OperatorTable orderingOperators() {
       {kOnnxDomain, "ArgMin", importArgReduce<false>},
       {kOnnxDomain, "TopK", importTopK},
       {kRlxDomain, "Histogram", importHistogram},
-      {kRlxDomain, "Sort", importSort},
   };
 }
 

@@ -1,10 +1,10 @@
 // Spectra. The window functions are expanded from ONNX's own definitions.
 #include "compiler/error.h"
+#include "compiler/ir/ops/algebra.h"
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/dim_lists.h"
-#include "compiler/onnx/operators/fourier.h"
 #include "compiler/onnx/registry.h"
 #include "compiler/onnx/term.h"
 
@@ -33,7 +33,7 @@ Value invertOneSided(Builder& b, Value spectra, Dim length) {
   const Term bin = positions(b, bins, ElementType::Int64).reshaped({bins, 1});
   const Term half(b, withExtent(b, spectra, 1, bins));
   const Term weighted = choose((bin > 0) & (bin * 2 < bin.likeDim(length)), half * 2, half);
-  return sliceAxis(b, fourierTransform(b, withExtent(b, weighted, 1, length), length, 1), 2, 0, 1);
+  return sliceAxis(b, fourier(b, withExtent(b, weighted, 1, length), {length, true}), 2, 0, 1);
 }
 
 Value transformAxis(const OnnxNode& node, Builder& b, int axis) {
@@ -47,8 +47,8 @@ Value transformAxis(const OnnxNode& node, Builder& b, int axis) {
   const Value signals = reshape(b, x, {product(shape), x.dim(-2), x.dim(-1)});
   Term y(b, isInverse && isOneSided
                 ? invertOneSided(b, signals, length)
-                : fourierTransform(b, withExtent(b, signals, 1, length),
-                                   isOneSided ? oneSidedBins(length) : length, isInverse ? 1 : -1));
+                : fourier(b, withExtent(b, signals, 1, length),
+                          {isOneSided ? oneSidedBins(length) : length, isInverse}));
   if (isInverse) y = y / y.likeDim(length);
   shape.insert(shape.end(), {y.value().dim(1), y.value().dim(2)});
   return moveAxis(b, y.as(node.input(0).element()).reshaped(shape), -2, axis);
@@ -99,8 +99,8 @@ Value importStft(const OnnxNode& node, Builder& b) {
              asReal(b, withShape(b, node.input(2), "the window", {length})).reshaped({length, 1});
   }
   const Dim bins = node.flag("onesided", true) ? oneSidedBins(length) : length;
-  const Value spectra = fourierTransform(
-      b, frames.reshaped({signal.dim(0) * count, length, signal.dim(2)}), bins, -1);
+  const Value spectra =
+      fourier(b, frames.reshaped({signal.dim(0) * count, length, signal.dim(2)}), {bins});
   return cast(b, reshape(b, spectra, {signal.dim(0), count, bins, 2}), given.element());
 }
 

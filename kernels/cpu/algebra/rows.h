@@ -1,0 +1,77 @@
+// The few operations on rows of numbers that the factorizations spend their time in. Only these are
+// built for each instruction set.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/context.h"
+
+namespace rlx::cpu {
+
+/// The sum over j below `count` of weights[j * weightStride] times the row at rows + j * rowStride.
+template <typename T>
+struct Combination {
+  const T* weights = nullptr;
+  int64_t weightStride = 0;
+  const T* rows = nullptr;
+  int64_t rowStride = 0;
+  int64_t count = 1;
+};
+
+/// A plane rotation: (x, y) becomes (cosine * x + sine * y, cosine * y - sine * x).
+template <typename T>
+struct Rotation {
+  T cosine;
+  T sine;
+};
+
+template <typename T>
+struct RowKernels {
+  T (*dot)(const T* x, const T* y, int64_t length);
+  void (*subtract)(T* y, int64_t length, const Combination<T>& combination);
+  void (*divide)(T* y, int64_t length, T divisor);
+  void (*rotate)(T* x, T* y, int64_t length, Rotation<T> rotation);
+};
+
+/// For float and double.
+template <typename T>
+const RowKernels<T>& rowKernels(Isa isa);
+
+/// Short rows are handled in line, because a call would cost more than their arithmetic.
+template <typename T>
+class Rows {
+ public:
+  explicit Rows(Isa isa) : kernels_(&rowKernels<T>(isa)) {}
+
+  T dot(const T* x, const T* y, int64_t length) const {
+    if (length >= kShort) return kernels_->dot(x, y, length);
+    T sum = 0;
+    for (int64_t index = 0; index < length; ++index) sum += x[index] * y[index];
+    return sum;
+  }
+
+  /// y must not overlap the combination's rows or weights.
+  void subtract(T* y, int64_t length, const Combination<T>& combination) const {
+    if (combination.count > 0 && length > 0) kernels_->subtract(y, length, combination);
+  }
+
+  void subtractMultiple(T* y, int64_t length, T weight, const T* row) const {
+    subtract(y, length, {.weights = &weight, .rows = row});
+  }
+
+  void divide(T* y, int64_t length, T divisor) const {
+    if (length >= kShort) return kernels_->divide(y, length, divisor);
+    for (int64_t index = 0; index < length; ++index) y[index] /= divisor;
+  }
+
+  void rotate(T* x, T* y, int64_t length, Rotation<T> rotation) const {
+    kernels_->rotate(x, y, length, rotation);
+  }
+
+ private:
+  static constexpr int64_t kShort = 4;
+
+  const RowKernels<T>* kernels_;
+};
+
+}  // namespace rlx::cpu
