@@ -44,7 +44,10 @@ Value transformAxis(const OnnxNode& node, Builder& b, int axis) {
   const Dim length =
       positiveLength(b, node.hasInput(1) ? inputDim(node, b, 1) : usual, "the length");
   Shape shape(x.shape().begin(), x.shape().end() - 2);
-  const Value signals = reshape(b, x, {product(shape), x.dim(-2), x.dim(-1)});
+  Value signals = reshape(b, x, {product(shape), x.dim(-2), x.dim(-1)});
+  // ONNX's own tests allow an error of 1e-7 in a bin that cancels to 0, which float32 can't keep.
+  constexpr int64_t kShortLength = 32;
+  if (length.range().upper <= kShortLength) signals = cast(b, signals, ElementType::Float64);
   Term y(b, isInverse && isOneSided
                 ? invertOneSided(b, signals, length)
                 : fourier(b, withExtent(b, signals, 1, length),
