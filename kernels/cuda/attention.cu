@@ -66,6 +66,29 @@ __device__ float weightOf(float score, float greatest) {
   return score == lowestOf<float>() ? 0 : __expf(score - greatest);
 }
 
+/// Each warp brings in every fourth row of a tile. All its loads come before its first store.
+template <int kCount, int kColumns, typename T>
+__device__ void loadTile(const T* source, Index sourceStride, Index rows, int length, float* target,
+                         int targetStride) {
+  const int lane = threadIdx.x % kWarpThreads;
+  const int warp = threadIdx.x / kWarpThreads;
+  float held[kCount / kWarps][kColumns];
+#pragma unroll
+  for (int slot = 0; slot < kCount / kWarps * kColumns; ++slot) {
+    const int row = slot / kColumns * kWarps + warp;
+    const int column = slot % kColumns * kWarpThreads + lane;
+    held[slot / kColumns][slot % kColumns] =
+        row < rows && column < length ? widen(source[row * sourceStride + column]) : 0;
+  }
+#pragma unroll
+  for (int slot = 0; slot < kCount / kWarps * kColumns; ++slot) {
+    const int row = slot / kColumns * kWarps + warp;
+    const int column = slot % kColumns * kWarpThreads + lane;
+    if (column < length)
+      target[row * targetStride + column] = held[slot / kColumns][slot % kColumns];
+  }
+}
+
 /// Each warp takes four queries. A lane takes a key for the scores, and then columns of the result.
 template <typename T, int kColumns>
 __global__ __launch_bounds__(kThreads) void attendPlainly(
@@ -81,14 +104,9 @@ __global__ __launch_bounds__(kThreads) void attendPlainly(
   float* values = keys + kKeys * keyStride;
   const int lane = threadIdx.x % kWarpThreads;
   const int warp = threadIdx.x / kWarpThreads;
-  const auto loadRow = [&](const T* source, int length, bool exists, float* target) {
-    for (int index = lane; index < length; index += kWarpThreads) {
-      target[index] = exists ? widen(source[index]) : 0;
-    }
-  };
-  for (int row = warp; row < kQueries; row += kWarps) {
-    loadRow(task.q + task.query(row) * attention.q.position, depth, true, queries + row * depth);
-  }
+  loadTile<kQueries, kColumns>(task.q + task.firstQuery * attention.q.position,
+                               attention.q.position, attention.queries - task.firstQuery, depth,
+                               queries, depth);
   float greatest[kRows];
   float sums[kRows] = {};
   float weighted[kRows][kColumns] = {};
@@ -96,16 +114,14 @@ __global__ __launch_bounds__(kThreads) void attendPlainly(
 
   for (Index first = 0; first < attention.keys; first += kKeys) {
     __syncthreads();
-#pragma unroll
-    for (int step = 0; step < kKeys / kWarps; ++step) {
-      const int key = step * kWarps + warp;
-      const bool exists = first + key < attention.keys;
-      loadRow(task.k + (first + key) * attention.k.position, depth, exists, keys + key * keyStride);
-      loadRow(task.v + (first + key) * attention.v.position, valueDepth, exists,
-              values + key * valueDepth);
-    }
+    const Index left = attention.keys - first;
+    loadTile<kKeys, kColumns>(task.k + first * attention.k.position, attention.k.position, left,
+                              depth, keys, keyStride);
+    loadTile<kKeys, kColumns>(task.v + first * attention.v.position, attention.v.position, left,
+                              valueDepth, values, valueDepth);
     __syncthreads();
     float weights[kRows] = {};
+#pragma unroll 8
     for (int index = 0; index < depth; ++index) {
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
@@ -124,6 +140,7 @@ __global__ __launch_bounds__(kThreads) void attendPlainly(
       sums[row] = sums[row] * decay + weights[row];
       for (float& value : weighted[row]) value *= decay;
     }
+#pragma unroll 4
     for (int key = 0; key < kKeys; ++key) {
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
@@ -363,7 +380,7 @@ void attend(const Context& context, const Attention& attention) {
     if constexpr (!kIsSame<T, double>) {
       auto* kernel = attendPlainly<T, Attention::kMaxDepth / kWarpThreads>;
       if constexpr (kIsSame<T, float>) {
-        if (attention.valueDepth <= 2 * kWarpThreads) kernel = attendPlainly<T, 2>;
+        if (deepest <= 2 * kWarpThreads) kernel = attendPlainly<T, 2>;
       }
       const auto bytesFor = [](int depth) {
         return sizeof(float) * (kQueries + 2 * kKeys) * (depth + 1);

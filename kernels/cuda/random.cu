@@ -114,10 +114,37 @@ struct Cut {
   Mass above;  ///< Of the greater values.
 };
 
+constexpr int kFewValues = 128;
+constexpr int kLanesPerValue = kRowThreads / kFewValues;
+
+/// As findCut, by comparing every value with every other.
+template <typename MassOf>
+__device__ Cut findCutAmongFew(const float* values, int count, Mass target, const MassOf& massOf) {
+  __shared__ Cut cut;
+  const int position = threadIdx.x / kLanesPerValue;
+  const float own = position < count ? values[position] : 0;
+  Mass above = 0;
+  Mass through = 0;
+#pragma unroll 4
+  for (int other = threadIdx.x % kLanesPerValue; other < count; other += kLanesPerValue) {
+    const float value = values[other];
+    if (value > own) above += massOf(value);
+    if (value > own || (value == own && other <= position)) through += massOf(value);
+  }
+  above = combineLanes(above, Sum(), 1, kLanesPerValue);
+  through = combineLanes(through, Sum(), 1, kLanesPerValue);
+  __syncthreads();
+  const bool crosses = through >= target && through - massOf(own) < target;
+  if (position < count && crosses && threadIdx.x % kLanesPerValue == 0) cut = {own, above};
+  __syncthreads();
+  return cut;
+}
+
 /// The greatest value at which the mass of the values from it up reaches `target`, which lies
 /// between 1 and the whole mass. It fixes a byte of that value's key in each pass.
 template <typename MassOf>
 __device__ Cut findCut(const float* values, Index count, Mass target, const MassOf& massOf) {
+  if (count <= kFewValues) return findCutAmongFew(values, static_cast<int>(count), target, massOf);
   constexpr int kDigits = 256;
   constexpr int kDigitsPerLane = kDigits / kWarpThreads;
   constexpr unsigned kSign = 0x80000000;
@@ -275,11 +302,17 @@ __global__ __launch_bounds__(kRowThreads) void sampleRows(RandomStream stream, S
     for (Index segment = threadIdx.x; segment < scratch.segments; segment += kRowThreads) {
       greatest = maximum(greatest, maxima[segment]);
     }
+    __shared__ float groupMaxima[kFewValues];
+    greatest = combineLanes(greatest, Greatest(), 1, kLanesPerValue);
+    if (threadIdx.x % kLanesPerValue == 0) groupMaxima[threadIdx.x / kLanesPerValue] = greatest;
     greatest = combineLanes(spreadOverLanes(combineLanes(greatest, Greatest())), Greatest());
 
     float floor = isGreedy || greatest > FLT_MAX ? fmaxf(greatest, -FLT_MAX) : -FLT_MAX;
     if (floor < greatest && k > 0 && k < scratch.segments) {
-      floor = fmaxf(floor, kthGreatest(maxima, scratch.segments, k));
+      // The k-th greatest of any k or more disjoint groups is a floor, and fewer are quicker.
+      const bool usesGroups = k <= kFewValues / 2 && scratch.segments >= kRowThreads;
+      floor = fmaxf(floor, usesGroups ? kthGreatest(groupMaxima, kFewValues, k)
+                                      : kthGreatest(maxima, scratch.segments, k));
     }
     collect(operands, shape, row, maxima, scratch.segments, floor, list);
     if (list.count == 0 && threadIdx.x == 0) report(reporter, Fault::NoCandidate);

@@ -6,6 +6,28 @@
 
 namespace rlx::cuda {
 
+/// One warp needs no more than its own, much quicker, barrier.
+template <int kThreads>
+__device__ void barrier() {
+  if constexpr (kThreads == kWarpThreads) {
+    __syncwarp();
+  } else {
+    __syncthreads();
+  }
+}
+
+/// As a balanced tree, whose branches don't wait for each other.
+template <int kFirst, int kCount, typename Term, typename Combine>
+__device__ auto foldPairwise(const Term& termAt, const Combine& combine) {
+  if constexpr (kCount == 1) {
+    return termAt(kFirst);
+  } else {
+    return static_cast<decltype(termAt(0))>(
+        combine(foldPairwise<kFirst, kCount / 2>(termAt, combine),
+                foldPairwise<kFirst + kCount / 2, kCount - kCount / 2>(termAt, combine)));
+  }
+}
+
 template <int kThreads, int kCount, typename Body>
 __device__ void forEachIndex(const Body& body) {
 #pragma unroll(kCount <= 8 * kThreads ? 8 : 1)
@@ -55,13 +77,19 @@ struct SmallLines {
   /// Calls `body(line, its first element's offset)`.
   template <typename Body>
   __device__ static void forEachLine(const Body& body) {
-    for (int line = threadIdx.x / kMembers; line < kOuter * kInner; line += kThreads / kMembers) {
+    for (int start = 0; start < kOuter * kInner; start += kThreads / kMembers) {
+      const int line = start + threadIdx.x / kMembers;
+      if (line >= kOuter * kInner) return;
       body(line, line / kInner * kAxis * kInner + line % kInner);
     }
   }
 
   template <typename Term, typename Combine>
   __device__ static auto fold(const Term& termAt, const Combine& combine) {
+    if constexpr (kAxis <= 32) {
+      return foldPairwise<0, kAxis>([&](int position) { return termAt(position * kInner); },
+                                    combine);
+    }
     const int member = threadIdx.x % kMembers;
     auto total = termAt(member * kInner);
 #pragma unroll 32

@@ -37,7 +37,7 @@ def require_gpu():
 
 
 def host_reasons(plan):
-    thunks = plan.inspect()["thunks"]
+    thunks = plan.inspect()["schedule"]
     return {thunk["kind"]: thunk["host_reason"] for thunk in thunks if "host_reason" in thunk}
 
 

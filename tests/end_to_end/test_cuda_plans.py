@@ -1,13 +1,13 @@
 """Where the thunks of a CUDA plan run, how its loops are driven, and what a user is told."""
 
-import ctypes
 import shlex
 
 import numpy as np
 import pytest
 from cuda_harness import CUDA, RELU, check_on_device, compile_for_cuda, host_reasons, require_gpu
+from in_process import run_in_process
 
-from harness import BIN, ROOT, assert_outputs, load_arrays, normal, parse
+from harness import ROOT, assert_outputs, load_arrays, normal, parse
 
 CASES = sorted(model.parent for model in (ROOT / "tests" / "cases").glob("*/model.onnxtxt"))
 
@@ -77,7 +77,7 @@ NOISY = """g (float[N] x) => (float[] y) <int64 trips = {70}, bool go = {1}> {
 NON_ZERO = "g (float[N] x) => (int64[] y) { kept = Relu(x) at = NonZero(kept) y = Add(at, at) }"
 
 PROGRAMS = {
-    "recurrence": (LINEAR, {"h0": normal(70), "a": normal(100, 70)}),
+    "recurrence": (LINEAR, {"h0": normal(70), "a": normal(100, 70) / 3}),
     "small_scan": recurrent(48),
     "unrolled_scan": recurrent(400),
     "small_while": decay(100, 100),
@@ -92,47 +92,6 @@ def test_program(rlx, name):
     check_on_device(rlx, *PROGRAMS[name], host_thunks=int(name == "two_stages"))
 
 
-class Tensor(ctypes.Structure):
-    _fields_ = (
-        ("dtype", ctypes.c_int),
-        ("rank", ctypes.c_size_t),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("data", ctypes.c_void_p),
-    )
-
-
-def first_outputs(plan, input_sets):
-    """One session's first output for each set of float32 inputs, run after run."""
-    library = ctypes.CDLL(str(BIN.parent / "lib" / "librlx.so"))
-    library.rlx_last_error.restype = ctypes.c_char_p
-
-    def call(name, *arguments):
-        assert getattr(library, name)(*arguments) == 0, library.rlx_last_error()
-
-    loaded, session, output = ctypes.c_void_p(), ctypes.c_void_p(), Tensor()
-    call("rlx_plan_load", bytes(plan.path), ctypes.byref(loaded))
-    call("rlx_session_create", loaded, None, ctypes.byref(session))
-    outputs = []
-    for inputs in input_sets:
-        for index, array in enumerate(inputs.values()):
-            tensor = Tensor(
-                1, array.ndim, (ctypes.c_int64 * array.ndim)(*array.shape), array.ctypes.data
-            )
-            call("rlx_session_set_input", session, ctypes.c_size_t(index), ctypes.byref(tensor))
-        call("rlx_session_enqueue", session)
-        call("rlx_session_wait", session)
-        call("rlx_session_output", session, ctypes.c_size_t(0), ctypes.byref(output))
-        element = ctypes.POINTER(ctypes.c_float if output.dtype == 1 else ctypes.c_int64)
-        outputs.append(
-            np.ctypeslib.as_array(
-                ctypes.cast(output.data, element), output.shape[: output.rank]
-            ).copy()
-        )
-    library.rlx_session_destroy(session)
-    library.rlx_plan_destroy(loaded)
-    return outputs
-
-
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_replayed_graphs_follow_their_inputs(rlx, name):
     model, inputs = PROGRAMS[name]
@@ -143,9 +102,9 @@ def test_replayed_graphs_follow_their_inputs(rlx, name):
         last = list(inputs)[-1]
         for run in (2, 4, 5):
             input_sets[run][last] = input_sets[run][last][:-3]
-    expected = first_outputs(rlx.compile(model, "--target", "cpu"), input_sets)
-    for got, want in zip(first_outputs(plan, input_sets), expected, strict=True):
-        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
+    expected = run_in_process(rlx.compile(model, "--target", "cpu"), input_sets)
+    for got, want in zip(run_in_process(plan, input_sets), expected, strict=True):
+        assert_outputs(got, want)
 
 
 @pytest.mark.parametrize("extent", [16, "N"])

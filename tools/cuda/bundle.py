@@ -14,6 +14,8 @@ _BUILD = ROOT / "build"
 _MOST_BYTES = 50_000_000
 _SOURCES = [
     "tests/*.py",
+    "tests/*.txt",
+    "examples",
     "tests/cases",
     "docs",
     "models",
@@ -33,7 +35,8 @@ folders="$PWD/build/lib${wheels:+:$wheels}:${CUDA_HOME:-/usr/local/cuda}/lib64"
 export LD_LIBRARY_PATH="$folders${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 export PATH="$PWD/build/bin:$PATH"
 [ $# -gt 0 ] && exec "$@"
-RLX_COMPILE_FLAGS="--target cuda" exec python3 -m pytest -q -n auto tests/end_to_end
+export RLX_COMPILE_FLAGS="--target cuda"
+exec python3 -m pytest -p in_process -n auto tests/end_to_end
 """
 
 

@@ -37,7 +37,7 @@ class LoopWriter {
       for (const uint32_t buffer : thunk.reads) declare(buffer, false);
       steps += text(
           "{{\n[[maybe_unused]] const Reporter reporter = {{arguments.reporter.status, "
-          "{}}};\n{}}}\n__syncthreads();\n",
+          "{}}};\n{}}}\nbarrier<kThreads>();\n",
           thunk.origin, steps_.write(thunk));
     }
     if (!fits_ || !steps_.succeeded() || steps_.work() > kMostWork ||
@@ -122,7 +122,7 @@ class LoopWriter {
   }
 
   std::string bodyAround(const std::string& steps, int64_t threads) const {
-    std::string body = text("constexpr int kThreads = {};\n{}{}__syncthreads();\n", threads,
+    std::string body = text("constexpr int kThreads = {};\n{}{}barrier<kThreads>();\n", threads,
                             declarations_, before_);
     body +=
         "for (Index trip = 0; trip < arguments.maxTrips; ++trip) {\n"
@@ -130,12 +130,12 @@ class LoopWriter {
         "mustStop(arguments.reporter))) break;\n";
     if (loop_.conditional()) {
       // The barrier keeps a step from overwriting the condition before every thread has read it.
-      body += text("if (!__syncthreads_and(*(bool*){})) break;\n",
+      body += text("if (!*(bool*){}) break;\nbarrier<kThreads>();\n",
                    nameOf(loop_.carries()->Get(0)->current()));
     }
     body += text("const Index tripCopy = trip;\n[[maybe_unused]] const Index* {} = &tripCopy;\n",
                  nameOf(loop_.trip()));
-    body += tripStart_ + steps + tripEnd_ + (tripEnd_.empty() ? "" : "__syncthreads();\n");
+    body += tripStart_ + steps + tripEnd_ + (tripEnd_.empty() ? "" : "barrier<kThreads>();\n");
     return body + "}\n" + after_;
   }
 

@@ -1,0 +1,107 @@
+"""Runs plans through the C API, in the process of the tests.
+
+Starting CUDA takes each new process most of a second. With `pytest -p in_process`, every plain run
+that succeeds is made this way.
+"""
+
+import ctypes
+import functools
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+
+import numpy as np
+
+from harness import BIN, Plan, load_arrays
+
+NUMPY_TYPES = {
+    "float32": 1,
+    "uint8": 2,
+    "int8": 3,
+    "uint16": 4,
+    "int16": 5,
+    "int32": 6,
+    "int64": 7,
+    "bool": 9,
+    "float16": 10,
+    "float64": 11,
+    "uint32": 12,
+    "uint64": 13,
+}
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        ("dtype", c_int),
+        ("rank", c_size_t),
+        ("shape", POINTER(c_int64)),
+        ("data", c_void_p),
+    )
+
+
+class CallError(Exception):
+    pass
+
+
+@functools.cache
+def library():
+    loaded = ctypes.CDLL(str(BIN.parent / "lib" / "librlx.so"))
+    loaded.rlx_last_error.restype = c_char_p
+    loaded.rlx_dtype_size.restype = c_size_t
+    return loaded
+
+
+def call(name, *arguments):
+    if getattr(library(), name)(*arguments) != 0:
+        raise CallError(library().rlx_last_error().decode())
+
+
+def read_output(session, index):
+    tensor = Tensor()
+    call("rlx_session_output", session, c_size_t(index), byref(tensor))
+    names = {number: name for name, number in NUMPY_TYPES.items()}
+    dtype = names.get(tensor.dtype, f"V{library().rlx_dtype_size(tensor.dtype)}")
+    array = np.empty(tensor.shape[: tensor.rank], dtype)
+    ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
+    return array
+
+
+def run_in_process(plan, input_sets, seed=0):
+    """One session's outputs by name for each set of inputs, run after run."""
+    names = [output["name"] for output in plan.inspect()["outputs"]]
+    loaded, session, index = c_void_p(), c_void_p(), c_size_t()
+    results = []
+    try:
+        call("rlx_plan_load", bytes(plan.path), byref(loaded))
+        call("rlx_session_create", loaded, None, byref(session))
+        library().rlx_session_set_seed(session, c_uint64(seed))
+        for inputs in input_sets:
+            arrays = {name: np.asarray(value, order="C") for name, value in inputs.items()}
+            for name, array in arrays.items():
+                dtype = NUMPY_TYPES.get(array.dtype.name, 0) if array.dtype.isnative else 0
+                shape = (c_int64 * array.ndim)(*array.shape)
+                tensor = Tensor(dtype, array.ndim, shape, array.ctypes.data)
+                call("rlx_plan_find_input", loaded, name.encode(), byref(index))
+                call("rlx_session_set_input", session, index, byref(tensor))
+            call("rlx_session_enqueue", session)
+            call("rlx_session_wait", session)
+            results.append({name: read_output(session, at) for at, name in enumerate(names)})
+    finally:
+        library().rlx_session_destroy(session)
+        library().rlx_plan_destroy(loaded)
+    return results
+
+
+def pytest_configure():
+    run_program = Plan.run
+
+    def run(plan, inputs=None, *flags):
+        options = dict(zip(flags[::2], flags[1::2], strict=False))
+        if len(flags) % 2 != 0 or not set(options) <= {"--seed", "--threads"}:
+            return run_program(plan, inputs, *flags)
+        arrays = load_arrays(inputs) if isinstance(inputs, Path) else inputs or {}
+        try:
+            return run_in_process(plan, [arrays], int(options.get("--seed", 0)))[0]
+        except CallError:
+            return run_program(plan, inputs, *flags)
+
+    Plan.run = run
