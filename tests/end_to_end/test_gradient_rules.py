@@ -247,3 +247,14 @@ def test_scatter_with_repeated_indices(rlx, mode):
     check(rlx, body, x=x, i=[[1, 0], [1, 2], [0, -2]], u=updates)
     body = f'y = ScatterND<reduction = "{mode}">(x, i, u)'
     check(rlx, body, x=x, i=[[3], [0], [3]], u=updates, symbolic=FIXED)
+
+
+def test_updated_block(rlx):
+    check(
+        rlx,
+        "y = ai.rlx.DynamicUpdateSlice(x, u, s)",
+        x=doubles(4, 5),
+        u=doubles(2, 3),
+        s=[1, 2],
+        symbolic=FIXED,
+    )
