@@ -6,7 +6,9 @@
 #include <optional>
 
 #include "compiler/ir/ops/assembly.h"
+#include "compiler/ir/ops/attention.h"
 #include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/storage.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/passes/loop_analysis.h"
@@ -62,6 +64,25 @@ std::optional<GrowingCarry> growingCarry(const Node& node, const LoopExit& exit,
   return GrowingCarry{index, next.producer(), axis, length, growth, type, node.operand(index)};
 }
 
+/// Under a device's lower precision, attention rounds its keys and values. A cache that nothing
+/// else reads is then kept rounded, or else all of it would be rounded again on every trip.
+ElementType storedElement(const Node& loop, const GrowingCarry& carry, const Uses& uses,
+                          const CompileOptions& options) {
+  const Precision precision = options.cuda.precision;
+  const Value past = carry.concat->operand(0);
+  const Value present = carry.concat->result();
+  const Value last = loop.results[carry.index];
+  const auto attends = [](const Node* user) { return user->as<Attention>() != nullptr; };
+  const bool isRounded = options.target == Target::Cuda && past.element() == ElementType::Float32 &&
+                         (precision == Precision::Float16 || precision == Precision::Bfloat16) &&
+                         uses.soleUser(past) == carry.concat && uses.users(last).empty() &&
+                         !uses.isRegionResult(last) &&
+                         std::ranges::count(loop.regions.front()->results, present) == 1 &&
+                         std::ranges::all_of(uses.users(present), attends);
+  if (!isRounded) return past.element();
+  return precision == Precision::Float16 ? ElementType::Float16 : ElementType::Bfloat16;
+}
+
 /// The node after which the storage can be made. Making it at once frees the initial value early.
 const Node* earliestPlace(const Node& loop, const GrowingCarry& carry) {
   const Dim elements = product(carry.storageType.shape);
@@ -84,7 +105,8 @@ Value lengthMarker(Builder& b, Dim length) {
 
 class Appender {
  public:
-  explicit Appender(const Graph& graph) {
+  Appender(const Graph& graph, const CompileOptions& options) {
+    const Uses uses(graph);
     forEachNode(graph.body(), [&](const Node& node) {
       const auto* loop = node.as<Loop>();
       if (loop == nullptr) return;
@@ -93,6 +115,7 @@ class Appender {
         const std::optional<GrowingCarry> found = growingCarry(node, exit, index);
         if (!found) continue;
         GrowingCarry& carry = byLoop_[&node].emplace_back(*found);
+        carry.storageType.element = storedElement(node, carry, uses, options);
         byConcat_[carry.concat] = &carry;
         byPlace_.emplace(earliestPlace(node, carry), &carry);
       }
@@ -121,11 +144,12 @@ class Appender {
     if (carry.storage) return;
     Builder& b = rewriter.builder();
     carry.storage = updateSlice(b, b.add(Unfilled{carry.storageType}, {}),
-                                rewriter.mapped(carry.initial), Shape(carry.initial.rank(), 0));
+                                cast(b, rewriter.mapped(carry.initial), carry.storageType.element),
+                                Shape(carry.initial.rank(), 0));
   }
 
   static Value filledPart(Builder& b, const GrowingCarry& carry, Value storage, Dim length) {
-    return sliceAxis(b, storage, carry.axis, 0, length);
+    return cast(b, sliceAxis(b, storage, carry.axis, 0, length), carry.initial.element());
   }
 
   static void append(Rewriter& rewriter, GrowingCarry& carry) {
@@ -134,7 +158,8 @@ class Appender {
     Shape starts(carry.initial.rank(), 0);
     Dim& end = starts[carry.axis] = carry.length;
     for (const Value part : std::span(parts).subspan(1)) {
-      carry.storage = updateSlice(b, carry.storage, rewriter.mapped(part), starts);
+      const Value update = cast(b, rewriter.mapped(part), carry.storageType.element);
+      carry.storage = updateSlice(b, carry.storage, update, starts);
       end = end + part.dim(carry.axis);
     }
     rewriter.replace(carry.concat->result(), filledPart(b, carry, carry.storage, end));
@@ -191,8 +216,8 @@ class Appender {
 
 }  // namespace
 
-Graph appendInPlace(Graph graph, const CompileOptions& /*options*/) {
-  Appender appender(graph);
+Graph appendInPlace(Graph graph, const CompileOptions& options) {
+  Appender appender(graph, options);
   if (!appender.hasWork()) return graph;
   return Rewriter::rewrite(graph, std::bind_front(&Appender::rewrite, &appender));
 }

@@ -43,19 +43,19 @@ constexpr std::array kPasses = {
     Pass{"hoist invariants", hoistInvariants},
     Pass{"unroll loops", unrollLoops},
     Pass{"batch loop steps", batchLoopSteps},
-    Pass{"append in place", appendInPlace},
     Pass{"sink transposes", sinkTransposes},
     Pass{"delay dequantization", delayDequantization},
     Pass{"recognize quantized", recognizeQuantized},
     Pass{"merge projections", mergeProjections},
+    Pass{"append in place", appendInPlace},
     Pass{"split reductions", splitReductions, true},
     Pass{"fuse epilogues", fuseEpilogues},
     Pass{"fuse quantization", fuseQuantization},
     Pass{"expand quantization", expandQuantization, true},
     Pass{"fuse elementwise", fuseElementwise},
     Pass{"fuse epilogue programs", fuseEpiloguePrograms},
-    Pass{"store weights", storeWeights, true},
     Pass{"adapt to the device", adaptToDevice, true},
+    Pass{"store weights", storeWeights, true},
 };
 
 void verifyAfter(std::string_view step, const Graph& graph) {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from cuda_harness import CUDA, compile_for_cuda, host_reasons
 from native import configured
 from tiny_decoders import CACHES, DEPTH, HEADS, POSITIONS, decoder, greedy
 
@@ -152,6 +153,16 @@ def test_models_that_do_not_fit(rlx):
     assert "past_key_values.1.value" in refusal(forgetful)
     assert "--output" in refusal(decoder(), "--output", "logits")
     assert "--dim rows" in refusal(decoder(), "--dim", "rows=2")
+
+
+def test_a_half_precision_device_keeps_caches_and_weights_in_halves(rlx):
+    flags = ["--generate", "--precision", "fp16"]
+    plan = compile_for_cuda(rlx, decoder(), *flags, "--verify-ir")
+    assert all("Hook" in reason for reason in host_reasons(plan))
+    single = compile_for_cuda(rlx, decoder(), "--generate")
+    assert plan.inspect()["weight_bytes"] < 0.8 * single.inspect()["weight_bytes"]
+    ir = rlx.print_ir(decoder(), *CUDA, *flags)
+    assert ir.count("unfilled<element=float16") == len(CACHES)
 
 
 def test_a_fixed_batch(rlx):
