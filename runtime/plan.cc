@@ -168,7 +168,7 @@ std::span<const fb::Expression> Plan::expressions() const {
 std::string Plan::originText(uint32_t origin) const {
   if (origin >= root_->origins()->size()) return {};
   const fb::Origin& entry = *root_->origins()->Get(origin);
-  if (entry.opType()->size() == 0) return entry.name()->str();
+  if (entry.opType()->empty()) return entry.name()->str();
   return "node \"" + entry.name()->str() + "\" (" + entry.opType()->str() + ")";
 }
 

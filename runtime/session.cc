@@ -14,7 +14,7 @@ std::string declaredShape(const fb::Input& input) {
   for (const fb::Dimension* dimension : *input.dimensions()) {
     if (!text.empty()) text += ", ";
     text +=
-        dimension->name()->size() > 0 ? dimension->name()->str() : std::to_string(dimension->min());
+        !dimension->name()->empty() ? dimension->name()->str() : std::to_string(dimension->min());
   }
   return "[" + text + "]";
 }
@@ -32,7 +32,7 @@ int64_t bytesOfInput(const fb::Input& input, const rlx_tensor& tensor) {
   const auto type = static_cast<ElementType>(input.elementType());
   if (static_cast<int>(tensor.dtype) != input.elementType()) {
     fail(RLX_INVALID_ARGUMENT, "input \"%s\" has type %s, but the plan takes %s", name,
-         rlx_dtype_name(tensor.dtype), nameOf(type).data());
+         rlx_dtype_name(tensor.dtype), rlx_dtype_name(static_cast<rlx_dtype>(type)));
   }
   if (tensor.rank > 0 && tensor.shape == nullptr) {
     fail(RLX_INVALID_ARGUMENT, "input \"%s\" has a null shape", name);
@@ -48,7 +48,7 @@ int64_t bytesOfInput(const fb::Input& input, const rlx_tensor& tensor) {
     const fb::Dimension& dimension = *input.dimensions()->Get(axis);
     if (shape[axis] < 0) failShape("");
     if (shape[axis] < dimension.min() || shape[axis] > dimension.max()) {
-      if (dimension.name()->size() == 0) failShape("");
+      if (dimension.name()->empty()) failShape("");
       failShape(" with " + dimension.name()->str() + " from " + std::to_string(dimension.min()) +
                 " to " + std::to_string(dimension.max()));
     }
@@ -164,7 +164,7 @@ void Session::defineInputSymbols() {
     if (!input.isSet) {
       if (input.source->unused()) continue;
       fail(RLX_INVALID_ARGUMENT, "input \"%s\" is missing; the plan takes %s%s", name,
-           nameOf(static_cast<ElementType>(input.source->elementType())).data(),
+           rlx_dtype_name(static_cast<rlx_dtype>(input.source->elementType())),
            declaredShape(*input.source).c_str());
     }
     for (uint32_t axis = 0; axis < input.source->shape()->size(); ++axis) {

@@ -89,6 +89,7 @@ std::vector<bool> reachable(const Edges& edges, std::vector<uint32_t> pending) {
 Activity::Activity(const Graph& graph, const Targets& targets) {
   const Flow flow(graph);
   std::vector<uint32_t> inputs;
+  inputs.reserve(targets.inputs.size());
   for (const size_t input : targets.inputs) inputs.push_back(graph.body().parameters[input].id());
   isActive_ = reachable(flow.users(), inputs);
   const std::vector<bool> isUseful =
