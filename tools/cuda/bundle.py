@@ -35,7 +35,7 @@ folders="$PWD/build/lib${wheels:+:$wheels}:${CUDA_HOME:-/usr/local/cuda}/lib64"
 export LD_LIBRARY_PATH="$folders${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 export PATH="$PWD/build/bin:$PATH"
 [ $# -gt 0 ] && exec "$@"
-export RLX_COMPILE_FLAGS="--target cuda"
+export RLX_COMPILE_FLAGS="${RLX_COMPILE_FLAGS:---target cuda}"
 exec python3 -m pytest -p in_process -n auto tests/end_to_end
 """
 
@@ -58,7 +58,8 @@ def pack(folder: Path) -> int:
     """Returns the bundle's size in bytes."""
     binaries = [
         *_BUILD.glob("bin/*"),
-        *_BUILD.glob("lib/librlx*.so"),
+        _BUILD / "lib" / "librlx.so",
+        _BUILD / "lib" / "librlx_cuda.so",
         *_BUILD.glob("tests/*_tests"),
     ]
     for binary in binaries:

@@ -88,8 +88,9 @@ class Placement {
     forEachChild(thunk, [&](ThunkDraft& child) { place(child); });
     thunk.hostReason = hostReason(thunk);
     if (thunk.hostReason.empty()) return;
-    forEachNested(thunk, [](ThunkDraft& nested) {
-      if (nested.hostReason.empty()) nested.hostReason = "its loop runs there";
+    const bool wasAskedFor = options_.scanPlacement == ScanPlacement::Host;
+    forEachNested(thunk, [&](ThunkDraft& nested) {
+      if (wasAskedFor || nested.hostReason.empty()) nested.hostReason = "its loop runs there";
     });
   }
 
@@ -142,7 +143,6 @@ class Placement {
       case Kind::DefineSymbols:
       case Kind::Case:
       case Kind::Append:
-      case Kind::Pool:
       case Kind::ArgReduce:
       case Kind::TopK:
       case Kind::Random:
@@ -153,6 +153,7 @@ class Placement {
       case Kind::MatMul: return reasonOfProduct(*draft_.fieldsOf<fb::MatMul>(thunk));
       case Kind::Convolution: return reasonOfProduct(*draft_.fieldsOf<fb::Convolution>(thunk));
       case Kind::Attention: return reasonOfAttention(*draft_.fieldsOf<fb::Attention>(thunk));
+      case Kind::Pool: return reasonUnless(draft_.fieldsOf<fb::Pool>(thunk)->x());
       case Kind::Softmax: return reasonUnless(draft_.fieldsOf<fb::Softmax>(thunk)->x());
       case Kind::Norm: return reasonUnless(draft_.fieldsOf<fb::Norm>(thunk)->x());
       case Kind::Sample: return reasonUnless(draft_.fieldsOf<fb::Sample>(thunk)->logits());

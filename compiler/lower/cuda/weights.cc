@@ -12,9 +12,11 @@ View deviceWeights(const Node& node, Lowering& lowering) {
   const Value weights = node.operand(1);
   const Tensor* tensor = constantOf(weights);
   const bool isFilter = node.as<Conv>() != nullptr;
-  // Tensor cores are fastest on half types with the depth dense. cuBLAS takes the rest as it lies.
-  if (!isFilter && (tensor == nullptr || elementSize(weights.element()) != 2))
-    return lowering.input(weights);
+  // Tensor cores are fastest on half types with the depth dense. Any other matrix stays as it lies,
+  // so that a transposed embedding table is stored once.
+  const bool wantsDenseDepth = tensor != nullptr && (elementSize(weights.element()) == 2 ||
+                                                     tensor->strides().end()[-2] == 1);
+  if (!isFilter && !wantsDenseDepth) return lowering.input(weights);
 
   Permutation order = identityPermutation(weights.rank());
   std::rotate(isFilter ? order.begin() : order.end() - 2, order.end() - 1, order.end());
