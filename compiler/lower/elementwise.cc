@@ -9,6 +9,7 @@ namespace rlx::compiler {
 
 flatbuffers::Offset<fb::Program> programTable(PlanBuilder& plan, const Program& program) {
   std::vector<uint8_t> inputTypes;
+  inputTypes.reserve(program.inputs.size());
   for (const ElementType type : program.inputs) inputTypes.push_back(static_cast<uint8_t>(type));
   std::vector<fb::Instruction> instructions;
   for (const Instruction& instruction : program.instructions) {

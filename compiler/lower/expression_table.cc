@@ -56,6 +56,7 @@ uint32_t ExpressionTable::addPolynomial(Dim dim) {
 
 uint32_t ExpressionTable::addAtom(const Atom& atom) {
   std::vector<uint32_t> arguments;
+  arguments.reserve(atom.arguments.size());
   for (const Dim argument : atom.arguments) arguments.push_back(expression(argument));
   const auto binary = [&](fb::Operation operation) {
     return add(operation, {arguments[0], arguments[1]});

@@ -194,6 +194,7 @@ class LoopLowering {
           fb::CreateCarry(flatBuffer, carry.handover, storage, spare, carry.current, carry.next));
     }
     std::vector<flatbuffers::Offset<fb::Rows>> inputs;
+    inputs.reserve(inputs_.size());
     for (const Rows& rows : inputs_) {
       inputs.push_back(fb::CreateRows(flatBuffer, lowering_.read(rows.whole), rows.window));
     }

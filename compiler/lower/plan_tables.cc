@@ -148,6 +148,7 @@ flatbuffers::Offset<fb::Schedule> PlanBuilder::scheduleTable(size_t index) {
     Offsets<fb::Placement> placements;
     for (const Stacked& stacked : memory.order) {
       std::vector<uint32_t> above;
+      above.reserve(stacked.above.size());
       for (const uint32_t lower : stacked.above) above.push_back(memory.buffers[lower].id);
       const BufferId id = memory.buffers[stacked.buffer].id;
       placements.push_back(

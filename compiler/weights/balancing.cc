@@ -61,6 +61,7 @@ std::optional<BalancedMatrix> balanceRows(const Tensor& matrix) {
   }
   const RowStatistics rows = statisticsOf(matrix, 1);
   std::vector<double> ratios;
+  ratios.reserve(rows.deviations.size());
   for (const double deviation : rows.deviations) {
     ratios.push_back(std::clamp(deviation / rows.typicalDeviation, kSmallestScale, 1.0));
   }

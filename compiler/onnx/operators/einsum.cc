@@ -199,7 +199,7 @@ Value importEinsum(const OnnxNode& node, Builder& b) {
     const auto next = std::ranges::max_element(rest, {}, [&](const Factor& factor) {
       return std::ranges::count_if(factor.labels, [&](char label) { return total.has(label); });
     });
-    const Factor factor = *next;
+    const Factor factor = std::move(*next);
     rest.erase(next);
     std::string needed = equation.result;
     for (const Factor& later : rest) needed += later.labels;

@@ -71,6 +71,7 @@ float evaluate(const Instruction& instruction, const std::vector<float>& values)
 std::vector<float> evaluate(const Program& program, std::vector<float> values) {
   for (const Instruction& step : program.instructions) values.push_back(evaluate(step, values));
   std::vector<float> results;
+  results.reserve(program.outputs.size());
   for (const uint16_t output : program.outputs) results.push_back(values[output]);
   return results;
 }
