@@ -125,18 +125,22 @@ class LoopWriter {
     std::string body = text("constexpr int kThreads = {};\n{}{}barrier<kThreads>();\n", threads,
                             declarations_, before_);
     body +=
-        "for (Index trip = 0; trip < arguments.maxTrips; ++trip) {\n"
-        "if (trip % 4096 == 4095 && __syncthreads_or(threadIdx.x == 0 && "
-        "mustStop(arguments.reporter))) break;\n";
+        "constexpr int kTripsPerPoll = 4096;\n"
+        "for (Index first = 0; first < arguments.maxTrips; first += kTripsPerPoll) {\n"
+        "if (first > 0 && __syncthreads_or(threadIdx.x == 0 && mustStop(arguments.reporter))) "
+        "break;\n"
+        "const int trips = minimum<Index>(arguments.maxTrips - first, kTripsPerPoll);\n"
+        "for (int made = 0; made < trips; ++made) {\n"
+        "const Index trip = first + made;\n";
     if (loop_.conditional()) {
       // The barrier keeps a step from overwriting the condition before every thread has read it.
-      body += text("if (!*(bool*){}) break;\nbarrier<kThreads>();\n",
+      body += text("if (!*(bool*){}) goto ended;\nbarrier<kThreads>();\n",
                    nameOf(loop_.carries()->Get(0)->current()));
     }
     body += text("const Index tripCopy = trip;\n[[maybe_unused]] const Index* {} = &tripCopy;\n",
                  nameOf(loop_.trip()));
     body += tripStart_ + steps + tripEnd_ + (tripEnd_.empty() ? "" : "barrier<kThreads>();\n");
-    return body + "}\n" + after_;
+    return body + "}\n}\nended:;\n" + after_;
   }
 
   const fb::Loop& loop_;
