@@ -103,13 +103,13 @@ class GraphBuilder {
       if (operands_.hasResidual()) {
         value =
             &apply(CUDNN_POINTWISE_ADD, *value, &result(kResidual, operands_.residual.rowStride()),
-                   result(kWithResidual, shape_.outputs));
+                   kWithResidual, shape_.outputs);
       }
       const Descriptor& bias =
           tensor(kBias, 1, shape_.outputs, shape_.outputs, Numbers(axes_.size(), 1));
-      value = &apply(CUDNN_POINTWISE_ADD, *value, &bias, result(kWithBias, shape_.outputs));
+      value = &apply(CUDNN_POINTWISE_ADD, *value, &bias, kWithBias, shape_.outputs);
       apply(operands_.rectifies() ? CUDNN_POINTWISE_RELU_FWD : CUDNN_POINTWISE_IDENTITY, *value,
-            nullptr, result(kResult, shape_.yStride));
+            nullptr, kResult, shape_.yStride);
     }
     const Descriptor& graph = parts_.emplace_back(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     if (!isAccepted_) return nullptr;
@@ -198,7 +198,8 @@ class GraphBuilder {
   }
 
   const Descriptor& apply(cudnnPointwiseMode_t mode, const Descriptor& first,
-                          const Descriptor* second, const Descriptor& output) {
+                          const Descriptor* second, TensorId id, int64_t pixelStride) {
+    const Descriptor& output = result(id, pixelStride);
     const Descriptor& function = parts_.emplace_back(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
     function.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode);
     function.set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, computeType_);

@@ -47,7 +47,9 @@ std::unique_ptr<Thunk> launching(const fb::Thunk& thunk, CudaDevice& device,
                                  Extra... extra) {
   const Fields* fields = thunk.kind_as<Fields>();
   require(fields != nullptr, "a thunk's fields");
-  auto closure = [=](Binder& binder) mutable { return bind(*fields, binder, extra...); };
+  auto closure = [bind, fields, ... extra = std::move(extra)](Binder& binder) mutable {
+    return bind(*fields, binder, extra...);
+  };
   return std::make_unique<LaunchThunk<decltype(closure)>>(thunk, device, std::move(closure));
 }
 
