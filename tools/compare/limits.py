@@ -33,11 +33,18 @@ class Limits:
 
 
 def _best_rate(work: Callable[[int], float], threads: int) -> float:
+    cores = sorted(os.sched_getaffinity(0))
+
+    def pinned(index: int) -> float:
+        # Linux may otherwise leave two threads on one core for all of so short a run.
+        os.sched_setaffinity(0, {cores[index]})
+        return work(index)
+
     best = 0.0
     with ThreadPoolExecutor(threads) as pool:  # ctypes releases the interpreter's lock.
         for _ in range(_REPEATS):
             start = time.perf_counter()
-            done = sum(pool.map(work, range(threads)))
+            done = sum(pool.map(pinned, range(threads)))
             best = max(best, done / (time.perf_counter() - start))
     return best
 
