@@ -34,7 +34,9 @@ bool readsInputLater(const StepGraph& graph, const std::vector<int>& uses, size_
   const int size = elementSize(graph.nodes[producer].type);
   for (size_t index = producer + 1; index < graph.nodes.size(); ++index) {
     const StepNode& node = graph.nodes[index];
-    for (int position = 0; uses[index] > 0 && position < node.arity; ++position) {
+    // The copies that were appended since `uses` was counted are all used.
+    const bool isUsed = index >= uses.size() || uses[index] > 0;
+    for (int position = 0; isUsed && position < node.arity; ++position) {
       const StepNode& operand = graph.nodes[node.operands[position]];
       if (operand.kind == Kind::Input && elementSize(operand.type) == size) return true;
     }
