@@ -127,7 +127,10 @@ BoundOperand Binder::input(const fb::Operand* operand) {
 
 BoundOperand Binder::output(const fb::Operand* operand) {
   const BoundOperand bound = input(operand);
-  require(executor_.buffers.at(operand->buffer()).isWritable, "a writable result");
+  const Buffer& buffer = executor_.buffers.at(operand->buffer());
+  require(buffer.isWritable, "a writable result");
+  // Otherwise strides of 0 could keep one thunk busy for ever, where no deadline reaches it.
+  require(bound.bytes() <= buffer.high - buffer.low, "room for each element of a result");
   return bound;
 }
 
