@@ -72,6 +72,7 @@ struct CompileOptions {
   bool winograd = true;
   bool verifyEachPass = false;
   Target target = Target::Cpu;
+  Precision precision = Precision::Float32;
   CudaOptions cuda;
   KernelProvider kernels = KernelProvider::Native;
   WeightFormat weights = WeightFormat::Float32;

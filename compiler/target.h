@@ -17,7 +17,6 @@ enum class ScanPlacement : uint8_t { Auto, Host, Device };
 struct CudaOptions {
   /// As 90 for sm_90. The plan also holds PTX for the first.
   std::vector<int> architectures = {80, 90};
-  Precision precision = Precision::Float32;
   ScanPlacement scanPlacement = ScanPlacement::Auto;
 };
 

@@ -50,7 +50,7 @@ bool isProvided(const Node& node, const Lowering& lowering) {
 
 /// Flat, in row-major order: oneDNN's own orders differ from one CPU to the next.
 Weights providedWeights(const Tensor& tensor, Lowering& lowering) {
-  const bool rounds = lowering.options().cuda.precision == Precision::Bfloat16;
+  const bool rounds = lowering.options().precision == Precision::Bfloat16;
   const ElementType type = rounds ? ElementType::Bfloat16 : ElementType::Float32;
   const auto write = [=](std::span<std::byte> bytes) {
     cpu::convert(cpu::Isa::Baseline, ElementType::Float32, tensor.dense().data<float>(), type,

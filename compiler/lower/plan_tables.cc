@@ -123,7 +123,7 @@ flatbuffers::Offset<fb::DeviceCode> PlanBuilder::placeThunks(const CompileOption
     if (buffer.kind == fb::BufferKind::Arena && buffer.bytes.isConstant())
       entry.bytes = buffer.bytes.constant();
   }
-  return placeOnCuda(schedules_, draft, options.cuda);
+  return placeOnCuda(schedules_, draft, options);
 }
 
 flatbuffers::Offset<fb::Thunk> PlanBuilder::thunkTable(const ThunkDraft& thunk) {

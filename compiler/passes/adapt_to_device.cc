@@ -43,8 +43,8 @@ class Narrowing {
  public:
   Narrowing(const Graph& graph, const CompileOptions& options)
       : options_(options),
-        narrow_(options.cuda.precision == Precision::Float16 ? ElementType::Float16
-                                                             : ElementType::Bfloat16) {
+        narrow_(options.precision == Precision::Float16 ? ElementType::Float16
+                                                        : ElementType::Bfloat16) {
     findWanted(graph.body());
   }
 
@@ -183,7 +183,7 @@ bool isForDevice(const Node& node, const CompileOptions& options) {
 Graph adaptToDevice(Graph graph, const CompileOptions& options) {
   if (options.target == Target::Cpu) return graph;
   graph = Rewriter::rewrite(graph, computeMask);
-  const Precision precision = options.cuda.precision;
+  const Precision precision = options.precision;
   if (precision != Precision::Float16 && precision != Precision::Bfloat16) return graph;
   const Narrowing narrowing(graph, options);
   return Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {

@@ -68,7 +68,7 @@ std::optional<GrowingCarry> growingCarry(const Node& node, const LoopExit& exit,
 /// else reads is then kept rounded, or else all of it would be rounded again on every trip.
 ElementType storedElement(const Node& loop, const GrowingCarry& carry, const Uses& uses,
                           const CompileOptions& options) {
-  const Precision precision = options.cuda.precision;
+  const Precision precision = options.precision;
   const Value past = carry.concat->operand(0);
   const Value present = carry.concat->result();
   const Value last = loop.results[carry.index];

@@ -80,7 +80,8 @@ void CudaDevice::activate() {
 
 std::unique_ptr<Thunk> CudaDevice::makeThunk(const fb::Thunk& thunk, Loader& loader) {
   if (thunk.kernel() != nullptr) return makeGeneratedThunk(thunk, *this, loader);
-  for (const auto make : {makeDeviceDenseThunk, makeDeviceAxisThunk, makeDeviceMovementThunk}) {
+  for (const auto make : {makeDeviceDenseThunk, makeDeviceAxisThunk, makeDeviceMovementThunk,
+                          makeDeviceBlockedThunk}) {
     if (std::unique_ptr<Thunk> made = make(thunk, *this)) return made;
   }
   return nullptr;

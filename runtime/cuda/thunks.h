@@ -13,6 +13,7 @@
 namespace rlx::runtime {
 
 std::unique_ptr<Thunk> makeDeviceAxisThunk(const fb::Thunk& thunk, CudaDevice& device);
+std::unique_ptr<Thunk> makeDeviceBlockedThunk(const fb::Thunk& thunk, CudaDevice& device);
 std::unique_ptr<Thunk> makeDeviceDenseThunk(const fb::Thunk& thunk, CudaDevice& device);
 std::unique_ptr<Thunk> makeDeviceMovementThunk(const fb::Thunk& thunk, CudaDevice& device);
 /// For a thunk that names a generated kernel.

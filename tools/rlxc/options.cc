@@ -153,12 +153,12 @@ std::vector<int> parseArchitectures(std::string_view text) {
   return architectures;
 }
 
-void addCudaOptions(CommandLine& commandLine, compiler::CudaOptions& options) {
+void addDeviceOptions(CommandLine& commandLine, compiler::CompileOptions& options) {
   commandLine.add(
       {.names = "--cuda-arch",
        .value = "sm_80,sm_90",
        .help = "CUDA: the GPUs to compile kernels for. Later ones use the oldest's PTX"},
-      [&](const std::string& text) { options.architectures = parseArchitectures(text); });
+      [&](const std::string& text) { options.cuda.architectures = parseArchitectures(text); });
   addChoice(
       commandLine,
       {.names = "--precision",
@@ -170,7 +170,7 @@ void addCudaOptions(CommandLine& commandLine, compiler::CudaOptions& options) {
             {.names = "--scan-on",
              .value = "auto|host|device",
              .help = "CUDA: where loops run (default auto)"},
-            options.scanPlacement);
+            options.cuda.scanPlacement);
 }
 
 void addGenerationOptions(CommandLine& commandLine, compiler::CompileOptions& options) {
@@ -249,7 +249,7 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
                     options.target =
                         target == "cuda" ? compiler::Target::Cuda : compiler::Target::Cpu;
                   });
-  addCudaOptions(commandLine, options.cuda);
+  addDeviceOptions(commandLine, options);
   addSignatureOptions(commandLine, request);
   addGenerationOptions(commandLine, options);
   addGradientOptions(commandLine, options.gradient);
@@ -281,8 +281,8 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
   if (!commandLine.parse(argumentCount, arguments)) return std::nullopt;
   requireCompanions(options);
   if (options.target == compiler::Target::Cpu &&
-      options.cuda.precision != compiler::Precision::Float32) {
-    if (options.cuda.precision != compiler::Precision::Bfloat16) {
+      options.precision != compiler::Precision::Float32) {
+    if (options.precision != compiler::Precision::Bfloat16) {
       throw UsageError("--precision tf32 and fp16 need --target cuda; the CPU has bf16");
     }
     options.kernels = compiler::KernelProvider::OneDnn;

@@ -148,6 +148,8 @@ class Placement {
       case Kind::Random:
       case Kind::Gather:
       case Kind::GatherElements:
+      case Kind::GatherColumns:
+      case Kind::BlockedMatMul:
       case Kind::Scatter: return {};
       case Kind::Loop: return reasonOfLoop(thunk);
       case Kind::MatMul: return reasonOfProduct(*draft_.fieldsOf<fb::MatMul>(thunk));
@@ -201,12 +203,12 @@ class Placement {
 
 flatbuffers::Offset<fb::DeviceCode> placeOnCuda(std::vector<ScheduleDraft>& schedules,
                                                 const DraftReader& draft,
-                                                const CudaOptions& options) {
-  Placement placement(schedules, draft, options);
+                                                const CompileOptions& options) {
+  Placement placement(schedules, draft, options.cuda);
   placement.placeAll();
   std::vector<flatbuffers::Offset<fb::KernelImage>> images;
   if (const std::string source = placement.source(); !source.empty()) {
-    for (const KernelImage& image : compileKernels(source, options.architectures)) {
+    for (const KernelImage& image : compileKernels(source, options.cuda.architectures)) {
       images.push_back(fb::CreateKernelImageDirect(draft.flatBuffer, image.architecture,
                                                    image.isPtx, &image.bytes));
     }

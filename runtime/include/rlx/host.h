@@ -54,6 +54,9 @@ struct rlx_function {
   /* Returns null, or a message that fails the run. It is called on the thread of the run. */
   const char* (*call)(void* user, const rlx_call* call);
   void* user;
+  /* In a CUDA plan. Not 0: it takes the device's memory and a stream. 0: it takes the host's
+   * memory, and its arrays are copied there and back. */
+  int on_device;
 };
 
 /* A plug-in is a shared library that defines this. What it returns must stay valid. */

@@ -4,7 +4,9 @@
  * time and belongs to one thread at a time. No function aborts, prints or throws: one that can fail
  * returns a status, and rlx_last_error() then says why.
  *
- * A struct that starts with `struct_size` may gain fields at its end. Zero it, then set that field
+ * A program built against this header works with every later library of the same soname. Functions,
+ * enumerators and fields are only added, never changed or removed. A struct that starts with
+ * `struct_size` may gain fields at its end, and no other struct does. Zero it, then set that field
  * to its sizeof, which RLX_INIT does; a field left at zero has its default.
  */
 #ifndef RLX_RLX_H_
