@@ -18,3 +18,9 @@ def test_example(rlx, language):
     plan = rlx.compile("g (float[1, 4] x) => (float[1, 4] y) { y = Relu(x) }")
     shutil.copy(plan.path, rlx.folder / "model.plan")
     assert subprocess.check_output([program], cwd=rlx.folder).split() == [b"1", b"0", b"3", b"0"]
+
+
+def test_host_calls_example(rlx):
+    program = build(rlx, example("api.md", "cpp", 1), "cpp")
+    shutil.copy(rlx.compile(example("api.md", "onnxtxt")).path, rlx.folder / "model.plan")
+    assert subprocess.check_output([program], cwd=rlx.folder).split() == [b"2", b"6"]

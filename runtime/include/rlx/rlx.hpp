@@ -4,10 +4,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
+#include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -61,27 +66,136 @@ Info query(Function function, Arguments... arguments) {
   return info;
 }
 
-}  // namespace detail
-
-/// A session's output. It owns nothing, and is valid until the session is next prepared or run.
-struct Output : rlx_tensor {
+/// rlx_tensor or rlx_result, with checked access to its elements. It owns nothing.
+template <typename Array>
+struct View : Array {
   /// The number of elements.
   size_t size() const {
     size_t count = 1;
-    for (size_t axis = 0; axis < rank; ++axis) count *= static_cast<size_t>(shape[axis]);
+    for (size_t axis = 0; axis < this->rank; ++axis) {
+      count *= static_cast<size_t>(this->shape[axis]);
+    }
     return count;
   }
 
-  /// Throws unless the elements are of type T.
+  /// Throws unless the elements are of type T. Only a result's can be written.
   template <typename T>
-  const T* as() const {
-    if (dtype != dtypeOf<T>()) {
-      throw Error(RLX_INVALID_ARGUMENT, std::string("the output is ") + rlx_dtype_name(dtype) +
+  auto* as() const {
+    if (this->dtype != dtypeOf<T>()) {
+      throw Error(RLX_INVALID_ARGUMENT, std::string("the array is ") + rlx_dtype_name(this->dtype) +
                                             ", not " + rlx_dtype_name(dtypeOf<T>()));
     }
-    return static_cast<const T*>(data);
+    using Element = std::conditional_t<std::is_same_v<Array, rlx_result>, T, const T>;
+    return static_cast<Element*>(this->data);
   }
 };
+
+}  // namespace detail
+
+using TensorView = detail::View<rlx_tensor>;
+/// An array for a custom call to fill.
+using ResultView = detail::View<rlx_result>;
+/// A session's output, valid until the session is next prepared or run.
+using Output = TensorView;
+
+/// What a custom call is given. It is valid during the call.
+class Call {
+ public:
+  explicit Call(const rlx_call& call) : call_(&call) {}
+
+  std::string_view config() const { return {call_->config, call_->config_size}; }
+  size_t inputCount() const { return call_->input_count; }
+  size_t resultCount() const { return call_->result_count; }
+  TensorView input(size_t index) const { return {at(call_->inputs, inputCount(), index)}; }
+  ResultView result(size_t index) const { return {at(call_->results, resultCount(), index)}; }
+  /// The cudaStream_t to work on, or null where the arrays are in the host's memory.
+  void* stream() const { return call_->stream; }
+
+ private:
+  template <typename Array>
+  static Array at(const Array* arrays, size_t count, size_t index) {
+    if (index < count) return arrays[index];
+    throw Error(RLX_INVALID_ARGUMENT, "the call has no array " + std::to_string(index) +
+                                          " of that kind: it has " + std::to_string(count));
+  }
+
+  const rlx_call* call_;
+};
+
+/// What `function` throws fails the run, and comes out of Session::run.
+struct CustomCall {
+  std::string name;
+  std::function<void(const Call&)> function;
+  bool onDevice = false;
+};
+
+/// A hook's answer to the model.
+enum class HookResult : uint8_t { GoOn, Stop };
+/// The tensor is valid during the call. Throwing counts as Stop, from this and every later hook of
+/// the run, and the exception comes out of Session::run when the run has ended.
+using Hook = std::function<HookResult(std::string_view name, const TensorView& tensor)>;
+
+namespace detail {
+
+/// A session's C++ functions, behind the C ones that the library calls. No exception may cross the
+/// library, so the first of a run waits here.
+class Callbacks {
+ public:
+  /// The result refers to this object.
+  rlx_function add(const CustomCall& call) {
+    if (!call.function) {
+      throw Error(RLX_INVALID_ARGUMENT, "the custom call \"" + call.name + "\" has no function");
+    }
+    Entry& entry = *calls_.emplace_back(std::make_unique<Entry>(Entry{call, this}));
+    return {entry.call.name.c_str(), &invokeCall, &entry, call.onDevice ? 1 : 0};
+  }
+
+  void setHook(rlx_session* session, const std::string& name, Hook hook) {
+    check(rlx_session_set_hook(session, name.c_str(), hook ? &invokeHook : nullptr, this));
+    hooks_[name] = std::move(hook);
+  }
+
+  /// Throws what a function threw during the call that gave `status`, or else the call's own error.
+  void finish(rlx_status status) {
+    if (thrown_) std::rethrow_exception(std::exchange(thrown_, nullptr));
+    check(status);
+  }
+
+ private:
+  struct Entry {
+    CustomCall call;
+    Callbacks* owner;
+  };
+
+  static const char* invokeCall(void* user, const rlx_call* call) noexcept {
+    const Entry& entry = *static_cast<const Entry*>(user);
+    try {
+      entry.call.function(Call(*call));
+      return nullptr;
+    } catch (...) {
+      if (!entry.owner->thrown_) entry.owner->thrown_ = std::current_exception();
+      return "it threw an exception";
+    }
+  }
+
+  static int invokeHook(void* user, const char* name, const rlx_tensor* tensor) noexcept {
+    Callbacks& self = *static_cast<Callbacks*>(user);
+    if (self.thrown_) return 1;
+    try {
+      const Hook& hook = self.hooks_.find(name)->second;
+      return hook(name, TensorView{*tensor}) == HookResult::Stop ? 1 : 0;
+    } catch (...) {
+      self.thrown_ = std::current_exception();
+      return 1;
+    }
+  }
+
+  std::vector<std::unique_ptr<Entry>> calls_;
+  std::map<std::string, Hook, std::less<>> hooks_;
+  std::exception_ptr thrown_;
+};
+
+}  // namespace detail
 
 /// Immutable. Copies share one mapping, and may be used from any thread.
 class Plan {
@@ -173,7 +287,7 @@ class Pool {
   std::shared_ptr<rlx_pool> handle_;
 };
 
-/// The fields of rlx_session_options.
+/// The fields of rlx_session_options, and custom calls that are written in C++.
 struct SessionOptions {
   int threads = 0;
   const Pool* pool = nullptr;
@@ -185,12 +299,15 @@ struct SessionOptions {
   bool outputsOnDevice = false;
   std::vector<rlx_function> functions = {};
   std::vector<const char*> plugins = {};
+  std::vector<CustomCall> customCalls = {};
 };
 
-/// Belongs to one thread at a time, but for cancel(). It can be moved, not copied.
+/// Belongs to one thread at a time, but for cancel() and the streams. It can be moved, not copied.
 class Session {
  public:
   explicit Session(Plan plan, const SessionOptions& options = {}) : plan_(std::move(plan)) {
+    std::vector<rlx_function> functions = options.functions;
+    for (const CustomCall& call : options.customCalls) functions.push_back(callbacks_->add(call));
     rlx_session_options fields = RLX_INIT(rlx_session_options);
     fields.threads = options.threads;
     fields.pool = options.pool != nullptr ? options.pool->get() : nullptr;
@@ -200,8 +317,8 @@ class Session {
     fields.device = options.device;
     fields.stream = options.stream;
     fields.outputs_on_device = options.outputsOnDevice ? 1 : 0;
-    fields.functions = options.functions.data();
-    fields.function_count = options.functions.size();
+    fields.functions = functions.data();
+    fields.function_count = functions.size();
     fields.plugins = options.plugins.data();
     fields.plugin_count = options.plugins.size();
     rlx_session* session = nullptr;
@@ -222,6 +339,7 @@ class Session {
     setInput(input, rlx_tensor{dtypeOf<T>(), std::size(shape), std::data(shape), data});
   }
   void unsetInput(size_t index) { detail::check(rlx_session_set_input(get(), index, nullptr)); }
+  void unsetInput(const std::string& name) { unsetInput(plan_.findInput(name)); }
 
   void setOutput(size_t index, void* data, size_t capacityBytes) {
     detail::check(rlx_session_set_output(get(), index, data, capacityBytes));
@@ -231,9 +349,9 @@ class Session {
   }
 
   void prepare() { detail::check(rlx_session_prepare(get())); }
-  void run() { detail::check(rlx_session_run(get())); }
-  void enqueue() { detail::check(rlx_session_enqueue(get())); }
-  void wait() { detail::check(rlx_session_wait(get())); }
+  void run() { callbacks_->finish(rlx_session_run(get())); }
+  void enqueue() { callbacks_->finish(rlx_session_enqueue(get())); }
+  void wait() { callbacks_->finish(rlx_session_wait(get())); }
 
   Output output(size_t index) const {
     Output result = {};
@@ -253,10 +371,35 @@ class Session {
   void restoreState(const void* bytes, size_t size) {
     detail::check(rlx_session_restore_state(get(), bytes, size));
   }
+  void restoreState(const std::vector<std::byte>& saved) {
+    restoreState(saved.data(), saved.size());
+  }
 
-  /// A null `name` stands for every hook.
+  /// An empty `hook` turns it off. It must not be replaced while it is being called.
+  void setHook(const std::string& name, Hook hook) {
+    callbacks_->setHook(get(), name, std::move(hook));
+  }
+  /// The C form, in which a null `name` stands for every hook.
   void setHook(const char* name, rlx_hook hook, void* user) {
     detail::check(rlx_session_set_hook(get(), name, hook, user));
+  }
+
+  /// False if the run ended while this waited for room. A negative timeout means no limit.
+  bool push(const std::string& name, const rlx_tensor& chunk, double timeoutSeconds = -1) {
+    return isStreaming(rlx_session_push(get(), name.c_str(), &chunk, timeoutSeconds));
+  }
+  template <typename T, typename Extents = std::initializer_list<int64_t>>
+  bool push(const std::string& name, const T* data, const Extents& shape,
+            double timeoutSeconds = -1) {
+    const rlx_tensor chunk = {dtypeOf<T>(), std::size(shape), std::data(shape), data};
+    return push(name, chunk, timeoutSeconds);
+  }
+  void close(const std::string& name) { detail::check(rlx_session_close(get(), name.c_str())); }
+  /// Nothing, once, after a run's last chunk. A chunk is valid until the next pop of its stream.
+  std::optional<TensorView> pop(const std::string& name, double timeoutSeconds = -1) {
+    TensorView chunk = {};
+    if (isStreaming(rlx_session_pop(get(), name.c_str(), &chunk, timeoutSeconds))) return chunk;
+    return std::nullopt;
   }
 
   void setSeed(uint64_t seed) { rlx_session_set_seed(get(), seed); }
@@ -277,7 +420,14 @@ class Session {
     void operator()(rlx_session* session) const { rlx_session_destroy(session); }
   };
 
+  static bool isStreaming(rlx_status status) {
+    if (status == RLX_END_OF_STREAM) return false;
+    detail::check(status);
+    return true;
+  }
+
   Plan plan_;
+  std::unique_ptr<detail::Callbacks> callbacks_ = std::make_unique<detail::Callbacks>();
   std::unique_ptr<rlx_session, Destroy> handle_;
 };
 
