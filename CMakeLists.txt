@@ -1,12 +1,17 @@
 cmake_minimum_required(VERSION 3.25)
-project(rlxc VERSION 0.1.0 LANGUAGES C CXX)
+project(rlxc VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Runs the plans that rlxc compiles from ONNX models")
 
-option(RLX_BUILD_COMPILER "Build the compiler and the programs, not the runtime alone" ON)
+# Inside another project, the defaults give the runtime and nothing else.
+option(RLX_BUILD_COMPILER "Build the compiler and the programs, not the runtime alone"
+  ${PROJECT_IS_TOP_LEVEL})
 option(RLX_BUILD_TESTS "Build the tests" ${RLX_BUILD_COMPILER})
+option(RLX_INSTALL "Add what is built to `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
 option(RLX_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 option(RLX_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/Settings.cmake)
+include(cmake/RuntimeDependencies.cmake)
 include(cmake/Cuda.cmake)
 
 add_subdirectory(kernels)
@@ -19,8 +24,14 @@ endif()
 if(RLX_BUILD_COMPILER)
   add_subdirectory(compiler)
   add_subdirectory(tools)
-  if(RLX_BUILD_TESTS)
-    enable_testing()
-    add_subdirectory(tests)
+endif()
+if(RLX_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(RLX_INSTALL)
+  include(cmake/Install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/Archives.cmake)
   endif()
 endif()

@@ -1,7 +1,8 @@
 # Sets RLX_HAS_CUDA where the CUDA module can be built. The compiler's CUDA target needs none of
 # this: it loads NVRTC when it runs.
 
-option(RLX_CUDA "Build librlx_cuda.so where the CUDA Toolkit and cuDNN are found" ON)
+option(RLX_CUDA "Build librlx_cuda.so where the CUDA Toolkit and cuDNN are found"
+  ${PROJECT_IS_TOP_LEVEL})
 set(RLX_CUDA_CODES "sm_90,compute_80" CACHE STRING
   "The module's machine code and PTX; the driver compiles the PTX for other devices")
 

@@ -1,4 +1,4 @@
-# Flags and helpers that every target shares.
+# Flags and helpers that every target shares. None of them reaches a project that includes this one.
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -7,15 +7,30 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The static library is made from machine code, which link-time optimization would withhold.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+# Sources reuse the names of their private functions, and Highway includes each one by its path.
+set(CMAKE_UNITY_BUILD OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
-find_program(RLX_CCACHE ccache)
-if(RLX_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${RLX_CCACHE})
+# Unoptimized kernels are many times slower, so only a build type or a flag may ask for them.
+get_property(is_multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+if(NOT CMAKE_BUILD_TYPE AND NOT is_multi_config)
+  string(PREPEND CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS_RELEASE} ")
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  find_program(RLX_CCACHE ccache)
+  if(RLX_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${RLX_CCACHE})
+  endif()
+else()
+  # The kernels rely on NaNs, infinities and the order of their sums, whatever the parent does.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math>)
 endif()
 
 find_package(Threads REQUIRED)
@@ -45,4 +60,16 @@ function(rlx_export_layer target layer)
   file(MAKE_DIRECTORY ${folder})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${layer} ${folder}/${layer} SYMBOLIC)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${folder}>)
+endfunction()
+
+# Makes `rpath` the whole search path of the copy of `target` that is installed in `destination`;
+# an empty one removes it. Call it after install(TARGETS). CMake's own rewriting would keep the
+# folder that conda's GCC adds, and have the build tree's copy search the current folder.
+function(rlx_installed_rpath target destination component rpath)
+  set_target_properties(${target} PROPERTIES
+    INSTALL_RPATH "${rpath}" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+  install(CODE "
+    include([[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/install/Bundle.cmake]])
+    rlx_set_rpath([[${destination}/$<TARGET_FILE_NAME:${target}>]] [[${rpath}]])"
+    COMPONENT ${component})
 endfunction()

@@ -8,16 +8,47 @@ set_source_files_properties(c_api_plan.cc PROPERTIES
 
 set(objects $<TARGET_OBJECTS:rlx_runtime_objects> $<TARGET_OBJECTS:rlx_kernels>)
 add_library(rlx SHARED ${objects})
-add_library(rlx_static STATIC ${objects})
-foreach(library rlx rlx_static)
-  set_target_properties(${library} PROPERTIES OUTPUT_NAME rlx LINKER_LANGUAGE CXX)
+# For this project's own programs and modules, which call more than the C API.
+add_library(rlx_static STATIC EXCLUDE_FROM_ALL ${objects})
+set_target_properties(rlx_static PROPERTIES OUTPUT_NAME rlx_internal)
+
+# librlx.a is one object that has its own private C++ library, as librlx.so does.
+list(JOIN objects "$<SEMICOLON>" object_list)
+set(sealed ${CMAKE_CURRENT_BINARY_DIR}/$<CONFIG>/rlx.o)
+set(seal ${PROJECT_SOURCE_DIR}/cmake/SealObjects.cmake)
+add_custom_command(
+  OUTPUT ${sealed}
+  COMMAND ${CMAKE_COMMAND} "-DOBJECTS=${object_list}" -DOUTPUT=${sealed}
+          -DCOMPILER=${CMAKE_CXX_COMPILER} "-DFLAGS=${CMAKE_CXX_COMPILER_ARG1} ${CMAKE_CXX_FLAGS}"
+          -DTARGET_TRIPLE=${CMAKE_CXX_COMPILER_TARGET} -DSYSROOT=${CMAKE_SYSROOT}
+          -DNM=${CMAKE_NM} -DOBJCOPY=${CMAKE_OBJCOPY} -P ${seal}
+  DEPENDS rlx_runtime_objects rlx_kernels ${objects} ${seal}
+  COMMENT "Sealing the runtime into one object"
+  VERBATIM)
+add_library(rlx_sealed STATIC ${sealed})
+set_target_properties(rlx_sealed PROPERTIES
+  OUTPUT_NAME rlx EXPORT_NAME runtime_static LINKER_LANGUAGE C)
+
+foreach(library rlx rlx_static rlx_sealed)
   target_include_directories(${library} INTERFACE
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+endforeach()
+foreach(library rlx rlx_static)
+  set_target_properties(${library} PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
+target_link_libraries(rlx_sealed INTERFACE m pthread ${CMAKE_DL_LIBS})
+
+add_library(rlx::runtime_shared ALIAS rlx)
+add_library(rlx::runtime_static ALIAS rlx_sealed)
+if(RLX_USE_STATIC_LIBS)
+  add_library(rlx::runtime ALIAS rlx_sealed)
+else()
+  add_library(rlx::runtime ALIAS rlx)
+endif()
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(rlx PROPERTIES
+set_target_properties(rlx PROPERTIES EXPORT_NAME runtime_shared
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
 target_link_options(rlx PRIVATE -Wl,--version-script=${exports})
 if(NOT RLX_SANITIZE)

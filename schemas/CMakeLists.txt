@@ -1,5 +1,3 @@
-find_package(flatbuffers CONFIG REQUIRED)
-
 file(GLOB_RECURSE schemas CONFIGURE_DEPENDS *.fbs)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(headers)
@@ -10,11 +8,11 @@ endforeach()
 
 add_custom_command(
   OUTPUT ${headers}
-  COMMAND flatbuffers::flatc --cpp --cpp-std c++17 --scoped-enums --cpp-field-case-style lower
+  COMMAND ${RLX_FLATC} --cpp --cpp-std c++17 --scoped-enums --cpp-field-case-style lower
           -I ${CMAKE_CURRENT_SOURCE_DIR} -o ${generated}/schemas ${schemas}
-  DEPENDS ${schemas}
+  DEPENDS ${schemas} ${RLX_FLATC}
   COMMENT "Generating the plan's accessors")
 
 add_library(rlx_schema INTERFACE ${headers})
 target_include_directories(rlx_schema SYSTEM INTERFACE $<BUILD_INTERFACE:${generated}>
-  $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)
+  ${RLX_FLATBUFFERS_INCLUDE})

@@ -1,5 +1,6 @@
 # librlx_onednn.so, which the runtime loads only for a plan made with --kernels onednn.
-option(RLX_BUILD_ONEDNN "Build the oneDNN module if a threadpool build of oneDNN is found" ON)
+option(RLX_BUILD_ONEDNN "Build the oneDNN module if a threadpool build of oneDNN is found"
+  ${PROJECT_IS_TOP_LEVEL})
 if(RLX_BUILD_ONEDNN)
   find_package(dnnl 3 CONFIG QUIET)
 endif()

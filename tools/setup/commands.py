@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,7 +26,7 @@ def _jobs() -> str:
 
 def _build(preset: str, folder: str, targets: list[str]) -> None:
     if not (ROOT / folder / "build.ninja").exists():
-        _run("cmake", "--preset", preset)
+        _run("cmake", "--preset", preset, "-G", "Ninja")
     _run("ninja", "-C", folder, "-j", _jobs(), *targets)
 
 
@@ -56,6 +57,43 @@ def test(arguments: list[str]) -> None:
 def sanitize(arguments: list[str]) -> None:
     """[PYTEST ARGUMENTS]: the same under ASan and UBSan, in build-sanitize/"""
     _test("sanitize", "build-sanitize", arguments)
+
+
+def sanitize_threads(arguments: list[str]) -> None:
+    """the runtime's endurance tests under ThreadSanitizer, in build-thread-sanitize/"""
+    folder = "build-thread-sanitize"
+    _build("thread-sanitize", folder, ["endurance_tests"])
+    selection = ["--no-tests=error", "-R", "endurance_tests", *arguments]
+    _run("ctest", "--test-dir", folder, "--output-on-failure", *selection)
+
+
+def package(arguments: list[str]) -> None:
+    """[FOLDER]: make the full and the runtime's archive (default: in build/packages)"""
+    if len(arguments) > 1 or any(argument.startswith("-") for argument in arguments):
+        raise environment.SetupError("usage: tools/dev package [FOLDER]")
+    folder = Path(arguments[0]).absolute() if arguments else ROOT / "build" / "packages"
+    _build("release", "build", ["rlx_installed"])
+    for settings in ("CPackConfig.cmake", "CPackRuntimeConfig.cmake"):
+        _run("cpack", "--config", f"build/{settings}", "-B", folder)
+    shutil.rmtree(folder / "_CPack_Packages")
+
+
+def check_packages(arguments: list[str]) -> None:
+    """[PYTEST ARGUMENTS]: build the runtime by FetchContent, with the system's own tools"""
+    _build_programs()
+    _run(PYTHON, "-m", "pytest", "tests/end_to_end/check_fetch_content.py", *arguments)
+
+
+def test_aarch64(arguments: list[str]) -> None:
+    """[PYTEST ARGUMENTS]: cross-compile the runtime, and run the tests' plans on it under qemu"""
+    if not all(map(shutil.which, ("aarch64-linux-gnu-g++", "qemu-aarch64"))):
+        raise environment.SetupError(
+            "this needs aarch64-linux-gnu-g++ and qemu-aarch64; Debian and Ubuntu have them in "
+            "g++-aarch64-linux-gnu and qemu-user"
+        )
+    _build_programs()
+    _build("aarch64", "build-aarch64", [])
+    _run(PYTHON, "-m", "pytest", "-p", "on_aarch64", *(arguments or ["tests/end_to_end"]))
 
 
 def fuzz(arguments: list[str]) -> None:
@@ -135,6 +173,10 @@ _COMMANDS = {
         test,
         build,
         sanitize,
+        sanitize_threads,
+        test_aarch64,
+        package,
+        check_packages,
         fuzz,
         lint,
         tidy,

@@ -45,7 +45,7 @@ def _pip_install(python: str | Path, *arguments: str | Path) -> None:
     _run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments)
 
 
-def _install_with_rattler(pins: Path) -> None:
+def _install_with_rattler(pins: Path, prefix: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         python = Path(scratch) / "bin" / "python"
         has_pip = subprocess.run([sys.executable, "-m", "pip", "-V"], capture_output=True)
@@ -59,21 +59,21 @@ def _install_with_rattler(pins: Path) -> None:
         packages = Path(scratch) / "packages"
         _pip_install(python, "--target", packages, *_RATTLER_PACKAGES)
         subprocess.run(
-            [python, Path(__file__).with_name("install_with_rattler.py"), pins, PREFIX],
+            [python, Path(__file__).with_name("install_with_rattler.py"), pins, prefix],
             env={**os.environ, "PYTHONPATH": str(packages)},
             check=True,
         )
 
 
-def _install_conda_packages(pins: Path) -> None:
-    exists = (PREFIX / "conda-meta").is_dir()
-    place: list[str | Path] = ["--prefix", PREFIX, "--file", pins]
+def install_conda_packages(pins: Path, prefix: Path) -> None:
+    exists = (prefix / "conda-meta").is_dir()
+    place: list[str | Path] = ["--prefix", prefix, "--file", pins]
     if shutil.which("micromamba"):
         _run("micromamba", "install" if exists else "create", "--yes", "--quiet", *place)
         return
     manager = shutil.which("mamba") or shutil.which("conda")
     if manager is None:
-        _install_with_rattler(pins)
+        _install_with_rattler(pins, prefix)
         return
     subprocess.run(
         [manager, "env", "update" if exists else "create", *place],
@@ -97,7 +97,7 @@ def ensure_build_environment() -> None:
     stamp = _Stamp(PREFIX, pins)
     if not stamp.is_current():
         print(f"Installing {pins.name} into {PREFIX}", flush=True)
-        _install_conda_packages(pins)
+        install_conda_packages(pins, PREFIX)
         stamp.write()
     _install_requirements(PREFIX, ROOT / "requirements.txt")
 

@@ -1,0 +1,88 @@
+# What `cmake --install` lays out, in the components that docs/install.md describes. Every path in
+# it is relative, so that the prefix can be moved.
+
+# Modules are sought in ../lib of a program, so lib64 is not the default on any system.
+if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_INSTALL_LIBDIR)
+  set(CMAKE_INSTALL_LIBDIR lib)
+endif()
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(private_folder ${CMAKE_INSTALL_LIBDIR}/rlx)
+set(doc_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/rlxc)
+set(generated ${PROJECT_BINARY_DIR}/package)
+
+# All that is installed, which is less to build than `all`.
+add_custom_target(rlx_installed)
+add_dependencies(rlx_installed rlx rlx_sealed)
+
+# Installs the project's licence, and those of Highway, FlatBuffers and the HEADERS, whose code is
+# compiled in. The libraries that the BUNDLE_FOR targets need, but for the system's, go into the
+# private folder with theirs.
+function(rlx_install_dependencies component)
+  cmake_parse_arguments(PARSE_ARGV 1 "" "" "" "HEADERS;BUNDLE_FOR")
+  list(APPEND _HEADERS
+    ${RLX_HIGHWAY_INCLUDE}/hwy/base.h ${RLX_FLATBUFFERS_INCLUDE}/flatbuffers/base.h)
+  list(TRANSFORM _BUNDLE_FOR REPLACE "(.+)" "$<TARGET_FILE:\\1>")
+  install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${doc_folder} COMPONENT ${component})
+  install(CODE "
+    include([[${PROJECT_SOURCE_DIR}/cmake/install/Bundle.cmake]])
+    include([[${PROJECT_SOURCE_DIR}/cmake/install/Licenses.cmake]])
+    rlx_bundle_libraries(bundled [[${private_folder}]] [[${CMAKE_STRIP}]] [[${_BUNDLE_FOR}]])
+    rlx_install_licenses([[${doc_folder}/licenses]] \"\${bundled};${_HEADERS}\")"
+    COMPONENT ${component})
+endfunction()
+
+# ---- runtime and development ----
+
+install(TARGETS rlx rlx_sealed EXPORT rlx
+  LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
+  ARCHIVE COMPONENT development
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+rlx_installed_rpath(rlx ${CMAKE_INSTALL_LIBDIR} runtime "")
+rlx_install_dependencies(runtime)
+
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/runtime/include/ TYPE INCLUDE COMPONENT development)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/rlx)
+install(EXPORT rlx NAMESPACE rlx:: FILE rlxTargets.cmake
+  DESTINATION ${package_folder} COMPONENT development)
+# A program works with every later library of the same soname, which is the major version.
+write_basic_package_version_file(${generated}/rlxConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${CMAKE_CURRENT_LIST_DIR}/install/rlxConfig.cmake ${generated}/rlxConfigVersion.cmake
+  DESTINATION ${package_folder} COMPONENT development)
+
+file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(${CMAKE_CURRENT_LIST_DIR}/install/rlx.pc.in ${generated}/rlx.pc @ONLY)
+install(FILES ${generated}/rlx.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)
+
+# ---- programs ----
+
+if(RLX_BUILD_COMPILER)
+  set(programs rlxc rlx-run rlx-bench rlx-inspect)
+  add_dependencies(rlx_installed ${programs})
+  install(TARGETS ${programs} COMPONENT programs)
+  file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  foreach(program IN LISTS programs)
+    rlx_installed_rpath(${program} ${CMAKE_INSTALL_BINDIR} programs $ORIGIN/${lib_from_bin}/rlx)
+  endforeach()
+  find_file(cli11_header CLI/CLI.hpp NO_CACHE)
+  find_file(json_header nlohmann/json.hpp NO_CACHE)
+  rlx_install_dependencies(programs BUNDLE_FOR ${programs} HEADERS ${cli11_header} ${json_header})
+endif()
+
+# ---- cuda and onednn ----
+
+if(TARGET rlx_cuda)
+  add_dependencies(rlx_installed rlx_cuda)
+  install(TARGETS rlx_cuda DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)
+  # cuBLAS and cuDNN are the machine's, or those that the process has loaded already.
+  rlx_installed_rpath(rlx_cuda ${CMAKE_INSTALL_LIBDIR} cuda "")
+endif()
+
+if(TARGET rlx_onednn)
+  add_dependencies(rlx_installed rlx_onednn)
+  install(TARGETS rlx_onednn DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT onednn)
+  rlx_installed_rpath(rlx_onednn ${CMAKE_INSTALL_LIBDIR} onednn $ORIGIN/rlx)
+  rlx_install_dependencies(onednn BUNDLE_FOR rlx_onednn)
+endif()
