@@ -1,16 +1,19 @@
 // What a loadable module supplies so that the one executor can run a plan on a device.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "runtime/arena.h"
 
 namespace rlx::fb {
+struct Launch;
 struct Thunk;
-}
+}  // namespace rlx::fb
 
 namespace rlx::runtime {
 
@@ -31,8 +34,21 @@ class Recording {
 /// A loop that the device itself decides to go on with. Its addresses are the device's.
 struct DeviceLoop {
   const std::byte* condition;  ///< One bool, or null.
-  std::byte* trip;             ///< Receives the int64 number of each trip.
+  /// Holds the int64 number of the first trip, and receives that of each later one.
+  std::byte* trip;
   int64_t maxTrips;
+};
+
+/// A kernel that came with the model, with its block and its shared memory settled.
+class DeviceKernel {
+ public:
+  using Grid = std::array<uint32_t, 3>;
+
+  virtual ~DeviceKernel() = default;
+  /// In bytes, as its code declares them.
+  virtual std::vector<size_t> parameterSizes() const = 0;
+  /// Enqueues it, and may be recorded. Each argument points to a value that is read at once.
+  virtual void launch(const Grid& grid, void** arguments) = 0;
 };
 
 /// One session's queue of work on a device, and its memory there. The host never dereferences a
@@ -45,6 +61,10 @@ class Device : public AddressSpace {
   virtual std::byte* weights() = 0;
   /// A thunk whose `run` only enqueues. Null for the kinds that the executor has on every target.
   virtual std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader) = 0;
+  /// Throws where the device can't run it. The device must outlive it.
+  virtual std::unique_ptr<DeviceKernel> loadKernel(const fb::Launch& launch) = 0;
+  /// What the application's functions enqueue their work on. Never null.
+  virtual void* stream() = 0;
 
   virtual MemoryKind kindOf(const void* address) = 0;
   /// Device or pinned memory. Releasing it waits for the work that may use it.

@@ -25,17 +25,20 @@ std::vector<int64_t> shapeOf(const fb::Endpoint& endpoint) {
   return shape;
 }
 
-const rlx_function& functionNamed(const char* name, std::span<const rlx_function> functions) {
+void findFunctions(Endpoint& endpoint, std::span<const rlx_function> functions) {
   for (const rlx_function& function : functions) {
     if (function.name == nullptr || function.call == nullptr) {
       fail(RLX_INVALID_ARGUMENT, "a function for custom calls has a null name or address");
     }
-    if (std::strcmp(function.name, name) == 0) return function;
+    if (std::strcmp(function.name, endpoint.name()) != 0) continue;
+    rlx_function& kept = function.on_device != 0 ? endpoint.deviceFunction : endpoint.hostFunction;
+    if (kept.call == nullptr) kept = function;
   }
+  if (endpoint.hostFunction.call != nullptr || endpoint.deviceFunction.call != nullptr) return;
   fail(RLX_UNAVAILABLE,
        "the plan calls the function \"%s\", which nobody registered\n"
        "  give it in the session's options, or name a library that has it with --plugin",
-       name);
+       endpoint.name());
 }
 
 }  // namespace
@@ -55,7 +58,7 @@ Endpoints::Endpoints(const Plan& plan, std::span<const rlx_function> functions,
     require(source->kind() <= fb::EndpointKind::MAX && source->shape()->size() <= kMaxRank,
             "a known kind of endpoint");
     if (source->kind() == fb::EndpointKind::CustomCall) {
-      endpoint.function = functionNamed(endpoint.name(), known);
+      findFunctions(endpoint, known);
     } else if (isStream(source->kind())) {
       require(source->capacity() > 0 && source->capacity() <= kMaxCapacity, "a stream's capacity");
       endpoint.queue = std::make_unique<ChunkQueue>(source->capacity());

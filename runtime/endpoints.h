@@ -16,7 +16,10 @@ class Plan;
 struct Endpoint {
   const fb::Endpoint* source;
   std::vector<int64_t> chunkShape;
-  rlx_function function{};
+  /// Of a custom call: the first of its name that takes the host's memory, and the first that takes
+  /// a device's. At least one has a `call`.
+  rlx_function hostFunction{};
+  rlx_function deviceFunction{};
   rlx_hook hook = nullptr;
   void* hookUser = nullptr;
   std::unique_ptr<ChunkQueue> queue;

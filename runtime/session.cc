@@ -79,6 +79,7 @@ Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
   }
   executor_.endpoints = &endpoints_;
   executor_.staging = &staging_;
+  if (device_) executor_.stream = device_->stream();
   executor_.cpu.isa = options.isa;
   if (pool_ && pool_->count() > 1) executor_.cpu.workers = pool_.get();
   Loader loader{executor_, randomCounters_};

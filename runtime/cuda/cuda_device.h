@@ -26,6 +26,8 @@ class CudaDevice final : public Device {
   void activate() override;
   std::byte* weights() override { return resident_->weights(); }
   std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader) override;
+  std::unique_ptr<DeviceKernel> loadKernel(const fb::Launch& launch) override;
+  void* stream() override { return stream_; }
   MemoryKind kindOf(const void* address) override;
   std::shared_ptr<std::byte> allocate(MemoryKind kind, int64_t bytes) override;
   void copy(void* target, const void* source, int64_t bytes) override;
@@ -59,6 +61,8 @@ class CudaDevice final : public Device {
   const Plan& plan_;
   int index_;
   std::shared_ptr<const ResidentPlan> resident_;
+  /// The model's own code, by where the plan holds it. Thunks may share an image.
+  std::map<const uint8_t*, Library> libraries_;
   Stream ownStream_;
   /// Where work goes: the session's stream, or one that is being captured.
   cudaStream_t stream_ = nullptr;

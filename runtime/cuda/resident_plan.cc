@@ -44,6 +44,17 @@ const fb::KernelImage& imageFor(const fb::DeviceCode& code, uint32_t architectur
 
 }  // namespace
 
+cudaError_t loadLibrary(std::span<const uint8_t> image, Library& library) {
+  // A copy is aligned, as a cubin must be, and surely ends in a null, as PTX must.
+  std::vector<uint8_t> copy(image.begin(), image.end());
+  copy.push_back(0);
+  cudaLibrary_t loaded = nullptr;
+  const cudaError_t result =
+      cudaLibraryLoadData(&loaded, copy.data(), nullptr, nullptr, 0, nullptr, nullptr, 0);
+  if (result == cudaSuccess) library.reset(loaded);
+  return result;
+}
+
 std::shared_ptr<const ResidentPlan> ResidentPlan::of(const Plan& plan, int device) {
   static std::mutex mutex;
   static std::map<std::pair<const Plan*, int>, std::weak_ptr<const ResidentPlan>> residents;
@@ -59,13 +70,7 @@ ResidentPlan::ResidentPlan(const Plan& plan, int device) {
   const fb::DeviceCode& code = *plan.root().deviceCode();
   if (!code.images()->empty()) {
     const auto& stored = *imageFor(code, architectureOf(device)).bytes();
-    // A copy is aligned, as a cubin must be, and surely ends in a null, as PTX must.
-    std::vector<uint8_t> image(stored.begin(), stored.end());
-    image.push_back(0);
-    cudaLibrary_t library = nullptr;
-    check(cudaLibraryLoadData(&library, image.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-          "loading the plan's kernels");
-    library_.reset(library);
+    check(loadLibrary({stored.data(), stored.size()}, library_), "loading the plan's kernels");
   }
   const std::span<const std::byte> bytes = plan.weights();
   const std::string doing = "uploading " + std::to_string(bytes.size()) + " bytes of weights";

@@ -1,13 +1,20 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <span>
 
 #include "runtime/cuda/errors.h"
 
 namespace rlx::runtime {
 
 class Plan;
+
+using Library = Owned<cudaLibrary_t, cudaLibraryUnload>;
+
+/// `image` is PTX or a cubin.
+cudaError_t loadLibrary(std::span<const uint8_t> image, Library& library);
 
 /// A plan's weights and generated kernels on one device. Its sessions there share them.
 class ResidentPlan {
@@ -21,7 +28,7 @@ class ResidentPlan {
   cudaKernel_t kernel(const char* name) const;
 
  private:
-  Owned<cudaLibrary_t, cudaLibraryUnload> library_;
+  Library library_;
   Owned<void*, cudaFree> weights_;
 };
 

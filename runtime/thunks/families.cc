@@ -7,7 +7,9 @@ namespace rlx::runtime {
 
 std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader) {
   if (Device* device = loader.executor.buffers.device()) {
+    if (std::unique_ptr<Thunk> made = makeDeviceCallThunk(thunk, loader)) return made;
     if (thunk.hostReason() != nullptr) return makeStagedThunk(thunk, loader);
+    if (std::unique_ptr<Thunk> made = makeKernelLaunchThunk(thunk, loader)) return made;
     if (std::unique_ptr<Thunk> made = device->makeThunk(thunk, loader)) return made;
     const fb::ThunkKind kind = thunk.kind_type();
     if (kind == fb::ThunkKind::ReadDims || kind == fb::ThunkKind::DefineSymbols) {

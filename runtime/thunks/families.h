@@ -23,6 +23,11 @@ std::unique_ptr<Thunk> makeRandomThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeReductionThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeTreesThunk(const fb::Thunk& thunk, Loader& loader);
 
+// These two make thunks only for a device. The session, not the plan, decides whether a Hook or a
+// CustomCall leaves it.
+std::unique_ptr<Thunk> makeDeviceCallThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeKernelLaunchThunk(const fb::Thunk& thunk, Loader& loader);
+
 /// Asks each family in turn.
 std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader);
 

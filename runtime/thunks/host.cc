@@ -2,8 +2,11 @@
 #include <cstring>
 #include <vector>
 
+#include "runtime/device.h"
 #include "runtime/endpoints.h"
+#include "runtime/plan.h"
 #include "runtime/thunks/families.h"
+#include "runtime/thunks/staged.h"
 
 namespace rlx::runtime {
 namespace {
@@ -21,11 +24,29 @@ Address bindFlag(Binder& binder, const fb::Operand* operand) {
   return flag.address;
 }
 
+const Endpoint& endpointOf(const fb::CustomCall& fields, const Loader& loader) {
+  return loader.executor.endpoints->at(fields.endpoint(), fb::EndpointKind::CustomCall);
+}
+
+/// The function that takes the memory in which the thunk being made will find its operands.
+const rlx_function& functionFor(const Endpoint& endpoint, const Executor& executor) {
+  if (executor.buffers.device() != nullptr) return endpoint.deviceFunction;
+  if (endpoint.hostFunction.call != nullptr) return endpoint.hostFunction;
+  const bool isCpuPlan = executor.plan.root().target() == fb::Target::Cpu;
+  fail(RLX_UNAVAILABLE,
+       "the function \"%s\" takes a device's memory, but %s\n"
+       "  compile the model %s, or also register a function of that name without on_device",
+       endpoint.name(), isCpuPlan ? "the plan is for the CPU" : "its loop runs on the host",
+       isCpuPlan ? "with --target cuda" : "without --scan-on host");
+}
+
+/// Never recorded: the function is promised a call each time, and may do more than enqueue work.
 class CustomCallThunk final : public Thunk {
  public:
   CustomCallThunk(const fb::CustomCall& fields, const Loader& loader)
       : fields_(fields),
-        endpoint_(loader.executor.endpoints->at(fields.endpoint(), fb::EndpointKind::CustomCall)),
+        endpoint_(endpointOf(fields, loader)),
+        function_(functionFor(endpoint_, loader.executor)),
         operands_(fields.inputs()->size() + fields.outputs()->size()),
         inputs_(fields.inputs()->size()),
         results_(fields.outputs()->size()) {}
@@ -48,7 +69,7 @@ class CustomCallThunk final : public Thunk {
                         .results = results_.data(),
                         .result_count = results_.size(),
                         .stream = executor.buffers.device() != nullptr ? executor.stream : nullptr};
-    if (const char* problem = endpoint_.function.call(endpoint_.function.user, &call)) {
+    if (const char* problem = function_.call(function_.user, &call)) {
       fail(RLX_RUN_FAILED, "the function \"%s\" failed: %s", endpoint_.name(), problem);
     }
   }
@@ -56,6 +77,7 @@ class CustomCallThunk final : public Thunk {
  private:
   const fb::CustomCall& fields_;
   const Endpoint& endpoint_;
+  const rlx_function& function_;
   std::vector<BoundOperand> operands_;
   std::vector<rlx_tensor> inputs_;
   std::vector<rlx_result> results_;
@@ -82,6 +104,35 @@ class HookThunk final : public Thunk {
   const fb::Hook& fields_;
   const Endpoint& endpoint_;
   BoundOperand value_;
+  Address goesOn_;
+};
+
+/// A Hook among a device's thunks. It goes to the host only while there is a callback to show its
+/// tensor to, so an idle one keeps neither a graph nor a loop off the device.
+class DeviceHookThunk final : public Thunk {
+ public:
+  DeviceHookThunk(const fb::Thunk& thunk, Loader& loader)
+      : fields_(*thunk.kind_as_Hook()),
+        endpoint_(loader.executor.endpoints->at(fields_.endpoint(), fb::EndpointKind::Hook)),
+        staged_(makeStagedThunk(thunk, loader)) {}
+
+  void bind(Binder& binder) override {
+    staged_->bind(binder);
+    goesOn_ = bindFlag(binder, fields_.goesOn());
+  }
+
+  void run(Executor& executor) override {
+    if (endpoint_.hook != nullptr) return staged_->run(executor);
+    constexpr bool kGoesOn = true;
+    executor.buffers.device()->store(goesOn_.get(), &kGoesOn, sizeof kGoesOn);
+  }
+
+  bool isRecordable() const override { return endpoint_.hook == nullptr; }
+
+ private:
+  const fb::Hook& fields_;
+  const Endpoint& endpoint_;
+  std::unique_ptr<Thunk> staged_;
   Address goesOn_;
 };
 
@@ -129,6 +180,16 @@ class OutfeedThunk final : public Thunk {
 };
 
 }  // namespace
+
+std::unique_ptr<Thunk> makeDeviceCallThunk(const fb::Thunk& thunk, Loader& loader) {
+  if (thunk.kind_as_Hook() != nullptr) return std::make_unique<DeviceHookThunk>(thunk, loader);
+  const fb::CustomCall* call = thunk.kind_as_CustomCall();
+  if (call == nullptr) return nullptr;
+  if (endpointOf(*call, loader).deviceFunction.call == nullptr) {
+    return makeStagedThunk(thunk, loader);
+  }
+  return std::make_unique<CustomCallThunk>(*call, loader);
+}
 
 std::unique_ptr<Thunk> makeHostThunk(const fb::Thunk& thunk, Loader& loader) {
   switch (thunk.kind_type()) {

@@ -1,151 +1,21 @@
 // The executor's side of a device plan, on a device that the host only pretends to be.
-#include <sys/mman.h>
-
-#include <algorithm>
-#include <cstring>
-#include <numeric>
+#include <array>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "compiler/compile.h"
-#include "compiler/error.h"
-#include "runtime/session.h"
-#include "runtime/thunks/families.h"
-#include "tests/tools/scratch_folder.h"
+#include "tests/support/pretended_session.h"
 
-namespace rlx::runtime {
+namespace rlx::testing {
 namespace {
 
-/// Its memory can be touched only inside its own functions and thunks, so an executor that reads a
-/// device address crashes. Its thunks are the CPU's.
-class PretendedDevice final : public Device {
- public:
-  static inline int64_t copiedBytes = 0;
+using Catch::Matchers::ContainsSubstring;
+using compiler::ScanPlacement;
 
-  explicit PretendedDevice(const Plan& plan)
-      : memory_(static_cast<std::byte*>(
-            mmap(nullptr, kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
-        weights_(take(std::ssize(plan.weights()))) {
-    store(weights_, plan.weights().data(), std::ssize(plan.weights()));
-  }
-  ~PretendedDevice() override { munmap(memory_, kBytes); }
-
-  std::span<std::byte> reserve() override { return {take(kBytes / 2), kBytes / 2}; }
-  void commit(std::span<std::byte> /*range*/) override {}
-  void activate() override {}
-  std::byte* weights() override { return weights_; }
-
-  std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader) override {
-    for (const auto make :
-         {makeElementwiseThunk, makeReductionThunk, makeIndexingThunk, makeBasicThunk}) {
-      if (thunk.kind_type() == fb::ThunkKind::ReadDims) break;
-      if (auto made = make(thunk, loader))
-        return std::make_unique<Admitted>(*this, std::move(made));
-    }
-    return nullptr;
-  }
-
-  MemoryKind kindOf(const void* address) override {
-    return address >= memory_ && address < memory_ + kBytes ? MemoryKind::Device
-                                                            : MemoryKind::Pageable;
-  }
-  std::shared_ptr<std::byte> allocate(MemoryKind kind, int64_t bytes) override {
-    if (kind == MemoryKind::Device) return {take(bytes), [](std::byte* /*kept*/) {}};
-    return {static_cast<std::byte*>(std::aligned_alloc(64, roundUp(bytes, 64))), std::free};
-  }
-
-  void copy(void* target, const void* source, int64_t bytes) override {
-    if (kindOf(target) != kindOf(source)) copiedBytes += bytes;
-    store(target, source, bytes);
-  }
-  void store(void* target, const void* source, int64_t bytes) override {
-    admit([&] { std::memmove(target, source, bytes); });
-  }
-  void fetch(void* target, const void* source, int64_t bytes, Supervisor& /*supervisor*/) override {
-    store(target, source, bytes);
-  }
-  void wait(Supervisor& /*supervisor*/) override {}
-  void abandon() noexcept override {}
-  void setSeed(uint64_t /*seed*/) noexcept override {}
-  std::unique_ptr<Recording> record(const std::function<void()>& /*enqueue*/) override {
-    throw std::logic_error("none of its thunks is recordable");
-  }
-  void recordLoop(const DeviceLoop& /*loop*/, const std::function<void()>& enqueue) override {
-    record(enqueue);
-  }
-
- private:
-  static constexpr int64_t kBytes = int64_t{16} << 20;
-
-  class Admitted final : public Thunk {
-   public:
-    Admitted(PretendedDevice& device, std::unique_ptr<Thunk> inner)
-        : device_(device), inner_(std::move(inner)) {}
-    void bind(Binder& binder) override { inner_->bind(binder); }
-    void run(Executor& executor) override {
-      device_.admit([&] { inner_->run(executor); });
-    }
-
-   private:
-    PretendedDevice& device_;
-    std::unique_ptr<Thunk> inner_;
-  };
-
-  std::byte* take(int64_t bytes) {
-    return memory_ + std::exchange(taken_, taken_ + roundUp(bytes, 64));
-  }
-  void admit(const std::function<void()>& work) {
-    mprotect(memory_, kBytes, PROT_READ | PROT_WRITE);
-    work();
-    mprotect(memory_, kBytes, PROT_NONE);
-  }
-
-  std::byte* memory_;
-  int64_t taken_ = 0;
-  std::byte* weights_;
-};
-
-/// Runs a graph from one float32 vector to another, at each length, in one session.
-std::vector<std::vector<float>> run(const std::string& graph,
-                                    const compiler::CompileOptions& options,
+std::vector<std::vector<float>> run(std::string_view graph, const compiler::CompileOptions& options,
                                     const std::vector<int64_t>& lengths) {
-  const tools::ScratchFolder folder;
-  const std::string path =
-      folder.write("model.onnxtxt", R"(<ir_version: 10, opset_import: ["" : 21]>)" + graph);
-  compiler::PlanImage image;
-  try {
-    image = compiler::compile(path, options);
-  } catch (const compiler::CompileError& error) {
-    if (std::string_view(error.what()).find("needs NVRTC") == std::string_view::npos) throw;
-    SKIP("NVRTC is not installed");
-  }
-  const compiler::AlignedBytes bytes = image.toMemory();
-  const auto pretend = [](const Plan& plan,
-                          const DeviceOptions& /*options*/) -> std::unique_ptr<Device> {
-    return std::make_unique<PretendedDevice>(plan);
-  };
-  Session session(std::make_shared<const Plan>(std::span(bytes.get(), image.size())),
-                  {.openDevice = pretend});
-  std::vector<std::vector<float>> results;
-  for (const int64_t length : lengths) {
-    std::vector<float> x(length);
-    std::iota(x.begin(), x.end(), -2.0F);
-    const rlx_tensor input{RLX_FLOAT32, 1, &length, x.data()};
-    session.setInput(0, &input);
-    session.run();
-    const rlx_tensor y = session.output(0);
-    const auto* first = static_cast<const float*>(y.data);
-    results.emplace_back(
-        first, first + std::accumulate(y.shape, y.shape + y.rank, int64_t{1}, std::multiplies()));
-  }
-  return results;
-}
-
-compiler::CompileOptions forCuda(compiler::ScanPlacement placement) {
-  return {.unrollTrips = 0,
-          .target = compiler::Target::Cuda,
-          .cuda = {.architectures = {80}, .scanPlacement = placement}};
+  return VectorSession(compileOrSkip(graph, options)).runEach(lengths);
 }
 
 TEST_CASE("a loop with a growing carry, a stack and a host thunk runs wherever it is placed") {
@@ -162,8 +32,8 @@ TEST_CASE("a loop with a growing carry, a stack and a host thunk runs wherever i
       }> (most, go, x)
       y = Concat <axis = 0> (grown, counts)
     })";
-  using enum compiler::ScanPlacement;
-  const compiler::ScanPlacement placement = GENERATE(Auto, Host, Device);
+  using enum ScanPlacement;
+  const ScanPlacement placement = GENERATE(Auto, Host, Device);
   const std::vector<int64_t> lengths = {3, 40, 1, 3};
   CHECK(run(graph, forCuda(placement), lengths) == run(graph, {}, lengths));
 }
@@ -179,11 +49,136 @@ TEST_CASE("only the buffers that a host thunk touches are staged") {
       y = Add(positions, peak)
     })";
   constexpr int64_t kLength = 100000;
-  PretendedDevice::copiedBytes = 0;
-  CHECK(run(graph, forCuda(compiler::ScanPlacement::Auto), {kLength}) == run(graph, {}, {kLength}));
-  CHECK(PretendedDevice::copiedBytes > kLength * sizeof(float));
-  CHECK(PretendedDevice::copiedBytes < kLength * sizeof(float) + 1000);
+  PretendedDevice::counts = {};
+  CHECK(run(graph, forCuda(), {kLength}) == run(graph, {}, {kLength}));
+  CHECK(PretendedDevice::counts.copiedBytes > kLength * sizeof(float));
+  CHECK(PretendedDevice::counts.copiedBytes < kLength * sizeof(float) + 1000);
+}
+
+TEST_CASE("a hook leaves the device only while it has a callback") {
+  const PlanBytes plan = compileOrSkip(R"(
+    g (float[N] x) => (float[N] y) <int64 most = {9}, bool go = {1}, float one = {1}> {
+      y = Loop <body = step (int64 trip, bool going, float[N] value) => (bool again, float[N] next) {
+        next = Add(value, one)
+        seen, again = ai.rlx.Hook <name = "next"> (next)
+      }> (most, go, x)
+    })",
+                                       forCuda());
+  VectorSession session(plan);
+  const std::vector<float> allTrips = {7, 8};
+  const auto checkIdleRun = [&] {
+    PretendedDevice::counts = {};
+    CHECK(session.run(2) == allTrips);
+    CHECK(PretendedDevice::counts.replays == 1);
+    CHECK(PretendedDevice::counts.waits == 1);
+    CHECK(PretendedDevice::counts.copiedBytes == 2 * std::span(allTrips).size_bytes());
+  };
+  CHECK(session.run(2) == allTrips);
+  checkIdleRun();
+  CHECK(PretendedDevice::counts.recordedLoops == 1);
+
+  std::vector<float> seen;
+  const auto stopAtOne = [](void* user, const char* /*name*/, const rlx_tensor* tensor) {
+    const float first = *static_cast<const float*>(tensor->data);
+    static_cast<std::vector<float>*>(user)->push_back(first);
+    return first == 1 ? 1 : 0;
+  };
+  session->endpoints().setHook("next", stopAtOne, &seen);
+  CHECK(session.run(2) == std::vector<float>{1, 2});
+  CHECK(session.run(2) == std::vector<float>{1, 2});
+  CHECK(seen == std::vector<float>{-1, 0, 1, -1, 0, 1});
+
+  session->endpoints().setHook("next", nullptr, nullptr);
+  checkIdleRun();
+}
+
+void doubleElements(const rlx_call& call) {
+  const auto* x = static_cast<const float*>(call.inputs[0].data);
+  auto* y = static_cast<float*>(call.results[0].data);
+  for (int64_t index = 0; index < call.inputs[0].shape[0]; ++index) y[index] = 2 * x[index];
+}
+
+/// A function of each sort for one name. Each fails the run if it is given the other's memory.
+struct Doubling {
+  static const char* onHost(void* user, const rlx_call* call) {
+    if (call->stream != nullptr) return "it was given a stream";
+    ++static_cast<Doubling*>(user)->hostCalls;
+    doubleElements(*call);
+    return nullptr;
+  }
+
+  static const char* onDevice(void* user, const rlx_call* call) {
+    auto* device = static_cast<PretendedDevice*>(call->stream);
+    if (device == nullptr || device->kindOf(call->inputs[0].data) != runtime::MemoryKind::Device ||
+        device->kindOf(call->results[0].data) != runtime::MemoryKind::Device) {
+      return "it was given the host's memory";
+    }
+    ++static_cast<Doubling*>(user)->deviceCalls;
+    device->enqueue([&] { doubleElements(*call); });
+    return nullptr;
+  }
+
+  int hostCalls = 0;
+  int deviceCalls = 0;
+  std::array<rlx_function, 1> host = {{{"double", onHost, this, 0}}};
+  std::array<rlx_function, 1> device = {{{"double", onDevice, this, 1}}};
+  std::array<rlx_function, 2> both = {host[0], device[0]};
+};
+
+constexpr std::string_view kCallsInLoop = R"(
+  g (float[N] x) => (float[N] y) <int64 most = {3}, bool go = {1}> {
+    start = ai.rlx.CustomCall <name = "double"> (x)
+    y = Loop <body = step (int64 trip, bool going, float[N] value) => (bool again, float[N] next) {
+      again = Identity(going)
+      next = ai.rlx.CustomCall <name = "double"> (value)
+    }> (most, go, start)
+  })";
+
+TEST_CASE("a device function is called on every trip of every run, with no copy and no wait") {
+  const PlanBytes plan = compileOrSkip(kCallsInLoop, forCuda());
+  Doubling doubling;
+  VectorSession session(plan, doubling.both);
+  const std::vector<float> expected = {-32, -16};
+  for (int run = 1; run <= 3; ++run) {
+    PretendedDevice::counts = {};
+    CHECK(session.run(2) == expected);
+    CHECK(doubling.deviceCalls == 4 * run);
+    CHECK(PretendedDevice::counts.waits == 1);
+    CHECK(PretendedDevice::counts.copiedBytes == 2 * std::span(expected).size_bytes());
+  }
+  CHECK(doubling.hostCalls == 0);
+
+  CHECK(VectorSession(plan, doubling.host).run(2) == expected);
+  CHECK(doubling.hostCalls == 4);
+}
+
+TEST_CASE("a host thunk doesn't draw a loop with a custom call off the device") {
+  const PlanBytes plan = compileOrSkip(R"(
+    g (float[N] x) => (float[N] y) <int64 most = {3}, bool go = {1}> {
+      y = Loop <body = step (int64 trip, bool going, float[N] value) => (bool again, float[N] next) {
+        again = Identity(going)
+        next = ai.rlx.CustomCall <name = "double"> (value)
+        sent = ai.rlx.Outfeed <name = "out"> (next)
+      }> (most, go, x)
+    })",
+                                       forCuda());
+  Doubling doubling;
+  CHECK(VectorSession(plan, doubling.device).run(2) == std::vector<float>{-16, -8});
+  CHECK(doubling.deviceCalls == 3);
+}
+
+TEST_CASE("a device function is never given the host's memory") {
+  const bool isCpuPlan = GENERATE(false, true);
+  const PlanBytes plan = compileOrSkip(
+      kCallsInLoop, isCpuPlan ? compiler::CompileOptions() : forCuda(ScanPlacement::Host));
+  Doubling doubling;
+  CHECK_THROWS_WITH(VectorSession(plan, doubling.device),
+                    ContainsSubstring("\"double\" takes a device's memory") &&
+                        ContainsSubstring(isCpuPlan ? "--target cuda" : "--scan-on host"));
+  CHECK(VectorSession(plan, doubling.both).run(2) == std::vector<float>{-32, -16});
+  CHECK(doubling.hostCalls == (isCpuPlan ? 4 : 3));
+  CHECK(doubling.deviceCalls == (isCpuPlan ? 0 : 1));
 }
 
 }  // namespace
-}  // namespace rlx::runtime
+}  // namespace rlx::testing

@@ -1,6 +1,7 @@
 #include "compiler/lower/cuda/placement.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <map>
 
@@ -34,6 +35,20 @@ std::string reasonOfProduct(const Product& fields) {
   return fields.epilogue() != nullptr && fields.epilogue()->program() != nullptr
              ? lacks("an epilogue's program")
              : "";
+}
+
+/// The session decides whether these leave the device, and their reason states on what.
+bool isLeftToSession(const ThunkDraft& thunk) {
+  return thunk.kind == Kind::Hook || thunk.kind == Kind::CustomCall;
+}
+
+/// Heavy work gains from the device, and was lowered for it alone. The model's own code may have no
+/// form for the host.
+bool keepsLoopOnDevice(const ThunkDraft& thunk) {
+  constexpr std::array kKinds = {Kind::MatMul, Kind::BlockedMatMul, Kind::Convolution,
+                                 Kind::Pool,   Kind::Attention,     Kind::CustomCall,
+                                 Kind::Launch};
+  return std::ranges::count(kKinds, thunk.kind) > 0;
 }
 
 class Placement {
@@ -90,21 +105,22 @@ class Placement {
     if (thunk.hostReason.empty()) return;
     const bool wasAskedFor = options_.scanPlacement == ScanPlacement::Host;
     forEachNested(thunk, [&](ThunkDraft& nested) {
-      if (wasAskedFor || nested.hostReason.empty()) nested.hostReason = "its loop runs there";
+      if (wasAskedFor || nested.hostReason.empty() || isLeftToSession(nested)) {
+        nested.hostReason = "its loop runs there";
+      }
     });
   }
 
-  /// Staging on every trip costs more than the device can gain, unless the body has heavy work.
-  /// Such work was also lowered for the device alone.
+  /// Staging on every trip costs more than the device can gain from a light body.
   std::string reasonOfLoop(const ThunkDraft& thunk) {
     const ThunkDraft* hosted = nullptr;
-    bool isHeavy = false;
+    bool staysOnDevice = options_.scanPlacement == ScanPlacement::Device;
     forEachNested(thunk, [&](const ThunkDraft& nested) {
-      if (hosted == nullptr && !nested.hostReason.empty()) hosted = &nested;
-      isHeavy = isHeavy || nested.kind == Kind::MatMul || nested.kind == Kind::Convolution ||
-                nested.kind == Kind::Pool || nested.kind == Kind::Attention;
+      const bool needsHost = !nested.hostReason.empty() && !isLeftToSession(nested);
+      if (hosted == nullptr && needsHost) hosted = &nested;
+      staysOnDevice = staysOnDevice || keepsLoopOnDevice(nested);
     });
-    if (hosted == nullptr || isHeavy || options_.scanPlacement == ScanPlacement::Device) return {};
+    if (hosted == nullptr || staysOnDevice) return {};
     return text("each trip needs the host for its {}", fb::EnumNameThunkKind(hosted->kind));
   }
 
@@ -150,7 +166,10 @@ class Placement {
       case Kind::GatherElements:
       case Kind::GatherColumns:
       case Kind::BlockedMatMul:
+      case Kind::Launch:
       case Kind::Scatter: return {};
+      case Kind::Hook: return "only while a callback is set for it";
+      case Kind::CustomCall: return "unless its function is registered with on_device";
       case Kind::Loop: return reasonOfLoop(thunk);
       case Kind::MatMul: return reasonOfProduct(*draft_.fieldsOf<fb::MatMul>(thunk));
       case Kind::Convolution: return reasonOfProduct(*draft_.fieldsOf<fb::Convolution>(thunk));

@@ -45,7 +45,8 @@ typedef struct rlx_call {
   const rlx_result* results;
   size_t result_count;
   /* Null where the arrays are in the host's memory. Otherwise they are in the device's, and the
-   * function enqueues its work on this cudaStream_t. */
+   * function enqueues its work on this cudaStream_t, behind the work that makes its inputs. The
+   * shapes are always in the host's memory. */
   void* stream;
 } rlx_call;
 
@@ -54,8 +55,9 @@ struct rlx_function {
   /* Returns null, or a message that fails the run. It is called on the thread of the run. */
   const char* (*call)(void* user, const rlx_call* call);
   void* user;
-  /* In a CUDA plan. Not 0: it takes the device's memory and a stream. 0: it takes the host's
-   * memory, and its arrays are copied there and back. */
+  /* Not 0: it takes the device's memory and a stream, and is never given anything else. 0: it takes
+   * the host's memory, and in a CUDA plan its arrays are copied there and back. A name may have a
+   * function of each sort; a call then takes the one for the memory that its arrays are in. */
   int on_device;
 };
 
@@ -67,7 +69,8 @@ RLX_API const rlx_function* rlx_plugin_functions(size_t* count);
 /* The tensor is in the host's memory, and valid during the call. A result other than 0 asks the
  * model to stop: it makes the Hook's second output false. */
 typedef int (*rlx_hook)(void* user, const char* name, const rlx_tensor* tensor);
-/* A null `name` stands for every hook of the plan. A null `hook`, as at first, turns it off. */
+/* A null `name` stands for every hook of the plan. A null `hook`, as at first, turns it off; in a
+ * CUDA plan it then costs no copy and no wait. */
 RLX_API rlx_status rlx_session_set_hook(rlx_session* session, const char* name, rlx_hook hook,
                                         void* user);
 
