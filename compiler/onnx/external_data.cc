@@ -58,27 +58,35 @@ const SharedBytes& ExternalData::file(const std::filesystem::path& path) {
   return files_[path] = mapped;
 }
 
-SharedBytes ExternalData::read(const ExternalLocation& location, int64_t size) {
-  const std::filesystem::path relative = std::filesystem::path(location.path).lexically_normal();
-  if (relative.empty() || location.path.find('\0') != std::string::npos) {
+std::filesystem::path ExternalData::pathOf(const std::string& location) const {
+  const std::filesystem::path relative = std::filesystem::path(location).lexically_normal();
+  if (relative.empty() || location.find('\0') != std::string::npos) {
     fail("its external data has no valid location");
   }
   if (relative.is_absolute() || *relative.begin() == "..") {
     fail(
         "its external data location \"{}\" is {} the model's folder\n"
         "  save the model with its data beside it",
-        location.path, relative.is_absolute() ? "an absolute path, so may be outside" : "outside");
+        location, relative.is_absolute() ? "an absolute path, so may be outside" : "outside");
   }
-  const std::filesystem::path path = folder_ / relative;
-  const SharedBytes& whole = file(path);
+  return folder_ / relative;
+}
+
+const SharedBytes& ExternalData::whole(const std::string& location) {
+  return file(pathOf(location));
+}
+
+SharedBytes ExternalData::read(const ExternalLocation& location, int64_t size) {
+  const std::filesystem::path path = pathOf(location.path);
+  const SharedBytes& mapped = file(path);
   const size_t offset = parseSize(location.offset, "offset", 0);
   const size_t length = parseSize(location.length, "length", size);
-  const size_t available = whole.bytes.size();
+  const size_t available = mapped.bytes.size();
   if (offset > available || length > available - offset) {
     fail("its external data file {} is {}: it has {} bytes, but {} are needed from offset {}",
          path.string(), available == 0 ? "empty" : "truncated", available, length, offset);
   }
-  return {whole.owner, whole.bytes.subspan(offset, length)};
+  return {mapped.owner, mapped.bytes.subspan(offset, length)};
 }
 
 }  // namespace rlx::compiler

@@ -1,4 +1,4 @@
-// Weights that lie in files beside the model.
+// Weights and kernels that lie in files beside the model.
 #pragma once
 
 #include <cstddef>
@@ -36,8 +36,11 @@ class ExternalData {
   /// `size` bytes, unless the location states another length. Throws CompileError for a path that
   /// leaves the folder as it is written; symbolic links are followed.
   SharedBytes read(const ExternalLocation& location, int64_t size);
+  /// All of a file, under the same rules.
+  const SharedBytes& whole(const std::string& location);
 
  private:
+  std::filesystem::path pathOf(const std::string& location) const;
   const SharedBytes& file(const std::filesystem::path& path);
 
   std::filesystem::path folder_;

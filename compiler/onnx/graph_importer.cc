@@ -6,6 +6,7 @@
 #include "compiler/ir/ops/constants.h"
 #include "compiler/onnx/errors.h"
 #include "compiler/onnx/registry.h"
+#include "compiler/onnx/rlx_schemas.h"
 #include "compiler/onnx/schema.h"
 #include "compiler/onnx/support.h"
 
@@ -59,7 +60,7 @@ void requireNothingForeign(const NodeCall& call) {
   while (inputCount > 0 && call.inputs[inputCount - 1].isAbsent()) --inputCount;
   if (inputCount <= call.inputsRead && std::ranges::none_of(call.attributes, isIgnored)) return;
 
-  // The importers of our own operators read all that those take.
+  // The importers of our own operators read all that applies, as branch_2 doesn't without branch_1.
   const std::optional<SchemaFacts> schema = call.spec.domain == kRlxDomain
                                                 ? SchemaFacts{.maxInputs = call.inputsRead}
                                                 : findSchema(call.spec, call.opset);
@@ -217,8 +218,11 @@ Items GraphImporter::dispatch(NodeCall& call) {
   call.opset = opsetOf(spec.domain, call.scope.frame->opsets);
   const OperatorEntry* entry = findOperator(spec.domain, spec.opType);
   if (entry == nullptr) return expandDefinition(call);
+  const RlxSchema* schema = spec.domain == kRlxDomain ? &rlxSchemaOf(spec.opType) : nullptr;
+  if (schema != nullptr) schema->requireConforming(call);
   Items outputs = std::visit([&](auto importer) { return itemsOf(importer(OnnxNode(call), b_)); },
                              entry->importer);
+  if (schema != nullptr) schema->requireOutputsFor(call, outputs.size());
   requireNothingForeign(call);
   return outputs;
 }

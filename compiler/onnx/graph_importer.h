@@ -29,6 +29,7 @@ class GraphImporter {
   Items importGraph(Scope& scope, const Schedule& schedule, const Continuation* then);
 
   const Tensor& decode(StoredTensor& tensor) { return tensor.decode(files_); }
+  ExternalData& files() { return files_; }
   /// The same for a node however often it is imported again.
   uint32_t randomStream(const NodeCall& call);
   /// Passes on each message once.

@@ -1,6 +1,7 @@
-// Primitives that call the application. They run in program order, and no pass drops one.
+// Primitives that run the application's code. They run in program order, and no pass drops one.
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "compiler/ir/builder.h"
@@ -14,6 +15,39 @@ struct CustomCall {
   std::string name;
   std::string config;
   Types results;
+
+  void fields(Fields& field) const;
+  Types infer(TypeRule& rule) const;
+};
+
+/// (an array for each Input and Update argument) -> one for each Output and Update, from a CUDA
+/// kernel that came with the model.
+struct Launch {
+  static constexpr std::string_view kName = "launch";
+  static constexpr Effect kEffect = Effect::Observable;
+
+  /// The first three are pointers. That of an Update is to a result which starts as its operand.
+  enum class ArgumentKind : uint8_t { Input, Output, Update, Null, Int32, Int64, Float32, Float64 };
+  /// As models spell the kinds.
+  static constexpr std::array<std::string_view, 8> kArgumentNames = {
+      "input", "output", "update", "null", "int32", "int64", "float32", "float64"};
+  static std::string_view nameOf(ArgumentKind kind) {
+    return kArgumentNames[static_cast<size_t>(kind)];
+  }
+
+  struct Argument {
+    ArgumentKind kind;
+    Dim integer = 0;
+    uint64_t bits = 0;  ///< Of a float.
+  };
+
+  Tensor image;  ///< The bytes of null-terminated PTX, or of a cubin.
+  std::string entry;
+  Shape grid;  ///< It and the block have three extents.
+  Extents block;
+  int64_t sharedBytes = 0;
+  std::vector<Argument> arguments;
+  Types outputs;  ///< One for each Output argument.
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;

@@ -1,10 +1,11 @@
-// The ai.rlx operators that call the application.
-#include "compiler/ir/ops/host.h"
+// The ai.rlx operators that run the application's code.
+#include "compiler/onnx/operators/host.h"
 
 #include <limits>
 
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/host.h"
 #include "compiler/onnx/registry.h"
 
 namespace rlx::compiler {
@@ -21,25 +22,11 @@ ElementType elementNumbered(int64_t number) {
 }
 
 Values importCustomCall(const OnnxNode& node, Builder& b) {
-  CustomCall op{node.word("name"), node.word("config", "")};
   Values inputs = node.inputCount() > 0 ? node.inputs() : Values();
-  const size_t count = node.outputCount();
-  const std::vector<int64_t> types = node.integers("types");
-  if (!types.empty() && types.size() != count)
-    fail("it has {} types for {} outputs", types.size(), count);
-  const bool givesShapes = node.flag("shape_inputs");
-  if (givesShapes && inputs.size() < count)
-    fail("it has fewer inputs than outputs to give shapes to");
-  const size_t firstShape = inputs.size() - (givesShapes ? count : 0);
-  if (firstShape == 0 && count > 0 && (types.empty() || !givesShapes)) {
-    fail("it has no input for its outputs to resemble\n  set both `types` and `shape_inputs`");
-  }
-  for (size_t index = 0; index < count; ++index) {
-    op.results.push_back(
-        {types.empty() ? inputs.front().element() : elementNumbered(types[index]),
-         givesShapes ? readDims(b, inputs[firstShape + index]) : inputs.front().shape()});
-  }
-  inputs.resize(firstShape);
+  const Values shapes = takeShapeInputs(node, inputs, node.outputCount());
+  const Value like = inputs.empty() ? Value() : inputs.front();
+  const CustomCall op{node.word("name"), node.word("config", ""),
+                      resultTypes(node, b, node.outputCount(), like, shapes)};
   return b.addNode(op, inputs);
 }
 
@@ -61,11 +48,34 @@ Values importOutfeed(const OnnxNode& node, Builder& b) {
 
 }  // namespace
 
+Values takeShapeInputs(const OnnxNode& node, Values& inputs, size_t count) {
+  if (!node.flag("shape_inputs")) return {};
+  if (inputs.size() < count) fail("it has fewer inputs than outputs to give shapes to");
+  Values shapes(inputs.end() - static_cast<ptrdiff_t>(count), inputs.end());
+  inputs.resize(inputs.size() - count);
+  return shapes;
+}
+
+Types resultTypes(const OnnxNode& node, Builder& b, size_t count, Value like,
+                  const Values& shapes) {
+  const std::vector<int64_t> types = node.integers("types");
+  if (!types.empty() && types.size() != count)
+    fail("it has {} types for {} outputs", types.size(), count);
+  if (!like && count > 0 && (types.empty() || shapes.empty())) {
+    fail("it has no input for its outputs to resemble\n  set both `types` and `shape_inputs`");
+  }
+  Types results;
+  for (size_t index = 0; index < count; ++index) {
+    results.push_back({types.empty() ? like.element() : elementNumbered(types[index]),
+                       shapes.empty() ? like.shape() : readDims(b, shapes[index])});
+  }
+  return results;
+}
+
 OperatorTable hostOperators() {
   return {
-      {kRlxDomain, "CustomCall", importCustomCall},
-      {kRlxDomain, "Hook", importHook},
-      {kRlxDomain, "Infeed", importInfeed},
+      {kRlxDomain, "CustomCall", importCustomCall}, {kRlxDomain, "Hook", importHook},
+      {kRlxDomain, "Infeed", importInfeed},         {kRlxDomain, "Launch", importLaunch},
       {kRlxDomain, "Outfeed", importOutfeed},
   };
 }
