@@ -1,7 +1,7 @@
 """Continues a text with a plan from `rlxc --generate`, and prints it as it is drawn.
 
 pip install tokenizers
-python -m examples.generate lm.plan openai-community/gpt2 "The ferry left the harbour"
+python examples/generate.py lm.plan openai-community/gpt2 "The ferry left the harbour"
 """
 
 import argparse
@@ -11,7 +11,7 @@ from pathlib import Path
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
-from examples.token_stream import Generator, RlxError
+import rlxc
 
 END_TOKENS = ("<|endoftext|>", "<|im_end|>", "<|eot_id|>", "<|end_of_text|>", "</s>", "<eos>")
 
@@ -40,25 +40,25 @@ def main() -> int:
     # A token may be only part of a character, and its spacing depends on what came before.
     decoder = DecodeStream(skip_special_tokens=True)
 
-    def show(token: int) -> bool:
+    def show(token: int) -> None:
         print(decoder.step(tokenizer, token) or "", end="", flush=True)
-        return True
 
+    request = {
+        "input_ids": [prompt],
+        "max_new_tokens": options.tokens,
+        "temperature": options.temperature,
+        "top_k": options.top_k,
+        "top_p": options.top_p,
+        "repetition_penalty": options.repetition_penalty,
+        "eos_token_ids": [token for token in ends if token is not None],
+    }
     try:
-        with Generator(options.plan, options.threads, options.seed) as generator:
-            for token in prompt:
-                show(token)
-            generator.run(
-                prompt,
-                show,
-                max_new_tokens=options.tokens,
-                temperature=options.temperature,
-                top_k=options.top_k,
-                top_p=options.top_p,
-                repetition_penalty=options.repetition_penalty,
-                eos_token_ids=[token for token in ends if token is not None],
-            )
-    except RlxError as error:
+        model = rlxc.load(options.plan, threads=options.threads, seed=options.seed)
+        for token in prompt:
+            show(token)
+        for tokens in model.stream(request):
+            show(int(tokens[0]))
+    except (rlxc.Error, OSError) as error:
         print(f"\ngenerate.py: {error}", file=sys.stderr)
         return 1
     print()

@@ -24,3 +24,5 @@ endforeach()
 if(TARGET rlxc)
   target_link_libraries(rlxc PRIVATE rlx_compiler)
 endif()
+
+add_subdirectory(python)

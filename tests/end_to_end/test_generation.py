@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 from cuda_harness import CUDA, compile_for_cuda, host_reasons
-from native import configured
 from tiny_decoders import CACHES, DEPTH, HEADS, POSITIONS, decoder, greedy
 
-from examples.token_stream import Generator
 from harness import normal
 
 PROMPTS = [[5, 17, 3, 60, 21, 8, 44], [70, 2, 9], [11]]
@@ -102,22 +100,6 @@ def test_sampling(plan):
     assert draw(1, temperature=3.0) == draw(1, temperature=3.0) != draw(2, temperature=3.0)
     assert draw(1, temperature=3.0, top_k=1) == draw(2, temperature=3.0, top_p=1e-6) == draw(3)
     assert draw(1, top_k=9) == draw(1, top_k=9, temperature=1.0) != draw(1)
-
-
-def test_tokens_stream_and_the_callback_stops_them(plan):
-    if configured("RLX_SANITIZE") == "ON":
-        pytest.skip("Python can't load a sanitized library")
-    expected = greedy(decoder(), PROMPTS[0], 9)
-    with Generator(plan.path, threads=1) as generator:
-        for count, limit in [(9, 99), (9, 4), (9, 1), (0, 99)]:
-            seen = []
-
-            def on_token(token, seen=seen, limit=limit):
-                seen.append(token)
-                return len(seen) < limit
-
-            drawn = generator.run(PROMPTS[0], on_token, max_new_tokens=count)
-            assert drawn == seen == expected[: min(count, limit)]
 
 
 @pytest.mark.parametrize(

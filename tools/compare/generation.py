@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from examples.token_stream import Generator
+import rlxc
 from models.cache import Array, Arrays, ModelFolder, save_arrays
 from models.registry import ensure
 from tools.compare import limits
@@ -124,8 +124,12 @@ def _median_gap(generate: Callable[[Callable[[Any], bool]], object]) -> float:
     return 1e3 * statistics.median(np.diff(times).tolist())
 
 
-def our_milliseconds(generator: Generator, prompt: list[int]) -> float:
-    return _median_gap(lambda note: generator.run(prompt, note, max_new_tokens=TIMED_TOKENS))
+def our_milliseconds(model: rlxc.Model, prompt: list[int]) -> float:
+    def generate(note: Callable[[Any], bool]) -> None:
+        model.set_hook("token", note)
+        model.run({"input_ids": [prompt], "max_new_tokens": TIMED_TOKENS})
+
+    return _median_gap(generate)
 
 
 def peer_milliseconds(peer: OnnxRuntime, first_step: dict[str, Array]) -> float:
@@ -149,8 +153,8 @@ def report_speed(subject: Subject, formats: list[str]) -> None:
     print(f"  memory {bandwidth / 1e9:.1f} GB/s; ONNX Runtime {theirs:.2f} ms a token at 1,000")
     for weights in formats:
         plan = subject.compile("--generate", "--weights", weights)
-        with Generator(plan.path, subject.threads) as generator:
-            short, long = (our_milliseconds(generator, long_prompt[:end]) for end in (4, None))
+        model = rlxc.load(plan.path, threads=subject.threads)
+        short, long = (our_milliseconds(model, long_prompt[:end]) for end in (4, None))
         size = plan.inspect()["weight_bytes"]
         print(
             f"  {weights:5}{size / 1e6:5.0f} MB  {short:.2f} ms a token, "

@@ -19,7 +19,7 @@ def main() -> int:
     fix = parser.parse_args().fix
 
     cpp = _files("*.c", "*.cc", "*.h", "*.hpp", "*.cu", "*.cuh")
-    typed = _files("*.py", "tools/dev", ":!tests/")
+    typed = _files("*.py", "*.pyi", "tools/dev", ":!tests/")
     commands = [
         ["clang-format", *(["-i"] if fix else ["--dry-run", "--Werror"]), *cpp],
         ["ruff", "format", "--quiet", *([] if fix else ["--diff"])],

@@ -34,6 +34,11 @@ def _build_programs() -> None:
     _build("release", "build", ["rlxc", "rlx-run", "rlx-bench", "rlx-inspect", "rlx"])
 
 
+def _build_python() -> None:
+    _build_programs()
+    _build("release", "build", ["rlx_python"])
+
+
 def _test(preset: str, folder: str, pytest_arguments: list[str]) -> None:
     _build(preset, folder, [])
     if not pytest_arguments:
@@ -96,6 +101,22 @@ def test_aarch64(arguments: list[str]) -> None:
     _run(PYTHON, "-m", "pytest", "-p", "on_aarch64", *(arguments or ["tests/end_to_end"]))
 
 
+def wheel(arguments: list[str]) -> None:
+    """[PIP ARGUMENTS]: build the Python package's wheel, for Python 3.12 and later, into dist/"""
+    _run(PYTHON, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", *arguments, ".")
+
+
+def check_python(arguments: list[str]) -> None:
+    """[--python PATH]: try the wheel, and pip install git+file://, in empty environments"""
+    _run(PYTHON, "-m", "tools.python.check_install", *arguments)
+
+
+def time_python(arguments: list[str]) -> None:
+    """time a call from Python beside the same call from C, and ONNX Runtime's"""
+    _build_python()
+    _run(PYTHON, "-m", "tools.python.call_cost", *arguments)
+
+
 def fuzz(arguments: list[str]) -> None:
     """plan|array|model [--seconds S]: run a libFuzzer target, in build-fuzz/"""
     _build_programs()
@@ -137,7 +158,7 @@ def check_models(arguments: list[str]) -> None:
 
 def check_gradients(arguments: list[str]) -> None:
     """check gradients against PyTorch, and train the digit classifier"""
-    _build_programs()
+    _build_python()
     python = environment.ensure_peers_environment()
     _run(python, "-m", "tools.compare.gradients", *arguments)
     _run(python, "-m", "examples.train_digits")
@@ -145,7 +166,7 @@ def check_gradients(arguments: list[str]) -> None:
 
 def check_generation(arguments: list[str]) -> None:
     """check and time --generate and --weights on real language models"""
-    _build_programs()
+    _build_python()
     _run(environment.ensure_peers_environment(), "-m", "tools.compare.generation", *arguments)
 
 
@@ -177,6 +198,9 @@ _COMMANDS = {
         test_aarch64,
         package,
         check_packages,
+        wheel,
+        check_python,
+        time_python,
         fuzz,
         lint,
         tidy,

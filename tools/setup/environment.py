@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib.util
 import os
 import platform
 import shutil
@@ -16,7 +17,7 @@ PREFIX = Path(os.environ.get("RLX_ENV", ROOT / ".env")).absolute()
 CACHE = Path(os.environ.get("RLX_CACHE", Path.home() / ".cache" / "rlxc"))
 PYTHON = PREFIX / "bin" / "python"
 
-_RATTLER_PACKAGES = ["py-rattler>=0.20,<0.31", "pyyaml>=6,<7"]
+RATTLER_PACKAGES = ["py-rattler>=0.20,<0.31", "pyyaml>=6,<7"]
 
 
 class SetupError(Exception):
@@ -46,6 +47,10 @@ def _pip_install(python: str | Path, *arguments: str | Path) -> None:
 
 
 def _install_with_rattler(pins: Path, prefix: Path) -> None:
+    installer = Path(__file__).with_name("install_with_rattler.py")
+    if importlib.util.find_spec("rattler") and importlib.util.find_spec("yaml"):
+        _run(sys.executable, installer, pins, prefix)
+        return
     with tempfile.TemporaryDirectory() as scratch:
         python = Path(scratch) / "bin" / "python"
         has_pip = subprocess.run([sys.executable, "-m", "pip", "-V"], capture_output=True)
@@ -57,21 +62,25 @@ def _install_with_rattler(pins: Path, prefix: Path) -> None:
                 "(python3-venv on Debian and Ubuntu), or put micromamba on PATH"
             )
         packages = Path(scratch) / "packages"
-        _pip_install(python, "--target", packages, *_RATTLER_PACKAGES)
+        _pip_install(python, "--target", packages, *RATTLER_PACKAGES)
         subprocess.run(
-            [python, Path(__file__).with_name("install_with_rattler.py"), pins, prefix],
+            [python, installer, pins, prefix],
             env={**os.environ, "PYTHONPATH": str(packages)},
             check=True,
         )
 
 
+def conda_program() -> str | None:
+    return next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+
+
 def install_conda_packages(pins: Path, prefix: Path) -> None:
     exists = (prefix / "conda-meta").is_dir()
     place: list[str | Path] = ["--prefix", prefix, "--file", pins]
-    if shutil.which("micromamba"):
-        _run("micromamba", "install" if exists else "create", "--yes", "--quiet", *place)
+    manager = conda_program()
+    if manager == "micromamba":
+        _run(manager, "install" if exists else "create", "--yes", "--quiet", *place)
         return
-    manager = shutil.which("mamba") or shutil.which("conda")
     if manager is None:
         _install_with_rattler(pins, prefix)
         return
@@ -90,9 +99,17 @@ def _install_requirements(prefix: Path, pins: Path) -> None:
         stamp.write()
 
 
-def ensure_build_environment() -> None:
+def is_installed(pins: Path) -> bool:
+    return _Stamp(PREFIX, pins).is_current()
+
+
+def require_linux() -> None:
     if sys.platform != "linux":
         raise SetupError(f"rlxc builds on Linux only, and this is {platform.system()}")
+
+
+def ensure_build_environment() -> None:
+    require_linux()
     pins = ROOT / "environment.yml"
     stamp = _Stamp(PREFIX, pins)
     if not stamp.is_current():
@@ -120,7 +137,7 @@ def ensure_jax_environment() -> Path:
     return _ensure_shared_environment("jax", ROOT / "tools" / "check_jax" / "requirements.txt")
 
 
-def activate() -> None:
+def activate_toolchain() -> None:
     """Points child processes at the environment's tools, and at one cache for all clones."""
     triple = f"{platform.machine()}-conda-linux-gnu"
     os.environ.update(
@@ -137,3 +154,10 @@ def activate() -> None:
         # Each clone has its own copy of the compiler, with its own time and prefix in it.
         CCACHE_COMPILERCHECK="%compiler% --version",
     )
+
+
+def activate() -> None:
+    """Also lets every environment's Python import the package rlxc that the build lays out."""
+    activate_toolchain()
+    paths = [str(ROOT / "build" / "python"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))

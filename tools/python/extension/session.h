@@ -1,0 +1,85 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <unistd.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rlx/rlx.hpp"
+#include "tools/python/extension/arrays.h"
+#include "tools/python/extension/callbacks.h"
+#include "tools/python/extension/interrupt.h"
+#include "tools/python/extension/plan.h"
+
+namespace rlx::python {
+
+/// Leaves an object alone in a forked child, which has neither its threads nor its device.
+struct DeleteInOwnProcess {
+  pid_t owner = getpid();
+
+  template <typename T>
+  void operator()(T* object) const {
+    if (getpid() == owner) delete object;
+  }
+};
+
+struct Threads {
+  explicit Threads(int count) : pool(new Pool(count)) {}
+
+  std::unique_ptr<Pool, DeleteInOwnProcess> pool;
+};
+
+/// A session for Python, whose GIL guards every field. rlxc/_native.pyi states the contracts.
+class PythonSession {
+ public:
+  PythonSession(const MappedPlan& plan, const Threads& threads, double timeoutSeconds, int device,
+                const nb::dict& functions, const std::vector<std::string>& plugins);
+
+  nb::object tryRun(nb::handle inputs, nb::handle outputs, nb::handle hooks, nb::handle functions);
+  bool cancel(nb::handle hooks);
+  void cancelNext() { session_->cancel(); }
+  void setSeed(uint64_t seed) { nextSeed_ = seed; }
+
+  void resetState();
+  nb::bytes saveState() const;
+  void restoreState(const nb::bytes& saved);
+
+  bool push(nb::handle name, nb::handle chunk, double timeoutSeconds);
+  void close(nb::handle name);
+  nb::object pop(nb::handle name, double timeoutSeconds);
+
+ private:
+  struct Input {
+    nb::object array;    ///< Held during a run.
+    bool isSet = false;  ///< In the session, perhaps by an earlier run.
+  };
+  struct Result {
+    size_t index;
+    Block block;  ///< Where the run writes it, unless that is the arena.
+  };
+
+  void setInputs(nb::handle inputs);
+  void chooseResults(nb::handle outputs);
+  void offerBlocks();
+  void execute();
+  void discardCancellation();
+  nb::dict collectResults();
+  void endRun();
+  void requireIdle() const;
+
+  const MappedPlan& plan_;
+  Cancellation cancellation_;
+  Callbacks callbacks_;
+  std::unique_ptr<Session, DeleteInOwnProcess> session_;
+  std::vector<Input> inputs_;
+  std::vector<Result> results_;
+  std::optional<uint64_t> nextSeed_;
+  bool isRunning_ = false;
+  bool isCancellationStale_ = false;
+  bool mayKnowShapesEarly_;
+};
+
+}  // namespace rlx::python

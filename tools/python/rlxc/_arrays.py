@@ -1,0 +1,112 @@
+"""Converts what the runtime can't read as it lies. The extension calls these functions by name."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlxc import _native
+from rlxc._errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+
+
+def as_dictionary(inputs: object) -> dict[str, object]:
+    if not isinstance(inputs, Mapping):
+        raise TypeError(
+            f"the inputs must be a mapping of names to arrays, not {type(inputs).__name__}"
+        )
+    return dict(inputs)
+
+
+def _from_dlpack(value: Any) -> Array | _native.DeviceArray:
+    # With no stream named, a GPU's producer orders its work before the legacy default stream, and
+    # a session's stream waits for that one.
+    try:
+        capsule = value.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        capsule = value.__dlpack__()
+    return _native.from_dlpack(capsule)
+
+
+def _from_numbers(value: object, dtype: np.dtype[Any]) -> Array:
+    """Python's numbers have no width, so they take the type wanted where they are of its kind."""
+    found = np.asarray(value)
+    is_float = "float" in dtype.name
+    kinds = "b" if dtype.kind == "b" else "biuf" if is_float else "biu"
+    if found.size > 0 and found.dtype.kind not in kinds:
+        return found
+    converted = found.astype(dtype)
+    if not is_float and not np.array_equal(converted.astype(object), found.astype(object)):
+        raise ValueError(f"a value is out of the range of {dtype}")
+    return converted
+
+
+def _as_array(value: object, what: str, dtype: np.dtype[Any] | None) -> Array | _native.DeviceArray:
+    try:
+        if isinstance(value, np.ndarray | np.generic):
+            return np.asarray(value)
+        if hasattr(value, "__dlpack__"):
+            return _from_dlpack(value)
+        if dtype is not None and isinstance(value, int | float | list | tuple | range):
+            return _from_numbers(value, dtype)
+        return np.asarray(value)
+    except (ValueError, BufferError) as error:
+        raise InputError(f"{what} is not a usable array: {error}") from error
+
+
+def as_dense(value: object, what: str, dtype: np.dtype[Any] | None = None) -> Array:
+    """A contiguous, aligned array in the host's byte order. It is copied only if it must be."""
+    array = _as_array(value, what, dtype)
+    if not isinstance(array, np.ndarray):
+        raise InputError(f"{what} is on a GPU, but must be in the host's memory")
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    # NumPy saves the types that it lacks as void.
+    is_void = array.dtype.type is np.void and array.dtype.names is None
+    if is_void and dtype is not None and dtype.isbuiltin != 1 and dtype.itemsize == array.itemsize:
+        array = array.view(dtype)
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy(order="C")
+
+
+def as_input(
+    value: object, name: str, dtype: np.dtype[Any], is_for_device: bool
+) -> Array | _native.DeviceArray:
+    what = f'input "{name}"'
+    array = _as_array(value, what, dtype)
+    if not isinstance(array, _native.DeviceArray):
+        array = as_dense(array, what, dtype)
+    elif not is_for_device:
+        raise InputError(f"{what} is on a GPU, but the plan was compiled for the CPU")
+    if array.dtype != dtype:
+        raise InputError(f"{what} has type {array.dtype}, but the plan takes {dtype}")
+    return array
+
+
+def call_function(
+    function: Callable[..., Any],
+    name: str,
+    config: str,
+    inputs: Sequence[Array],
+    expected: Sequence[tuple[np.dtype[Any], tuple[int, ...]]],
+) -> list[Array]:
+    """A custom call's results, each dense and of the type and shape expected."""
+    returned = function(*inputs, config=config) if config else function(*inputs)
+    values = () if returned is None else returned if isinstance(returned, tuple) else (returned,)
+    if len(values) != len(expected):
+        raise InputError(
+            f'the function "{name}" returned {len(values)} results, but the plan needs '
+            f"{len(expected)}; several must be in a tuple"
+        )
+    results = []
+    for index, (value, (dtype, shape)) in enumerate(zip(values, expected, strict=True)):
+        what = f'result {index} of the function "{name}"'
+        array = as_dense(value, what, dtype)
+        if array.dtype != dtype or array.shape != shape:
+            raise InputError(
+                f"{what} is {array.dtype}{list(array.shape)}, "
+                f"but the plan needs {dtype}{list(shape)}"
+            )
+        results.append(array)
+    return results

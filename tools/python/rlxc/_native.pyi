@@ -1,0 +1,73 @@
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+# A name, a type, each dimension's name and bounds, and whether it is optional.
+_Tensor: TypeAlias = tuple[str, np.dtype[Any], list[tuple[str, int, int]], bool]
+_Callables: TypeAlias = dict[str, Callable[..., Any]]
+
+def version() -> str: ...
+def from_dlpack(capsule: object, /) -> NDArray[Any] | DeviceArray: ...
+
+class DeviceArray:
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+class Plan:
+    @overload
+    def __init__(self, descriptor: int, size: int, /) -> None: ...
+    @overload
+    def __init__(self, content: bytes, /) -> None: ...
+    def content(self) -> NDArray[np.uint8]: ...
+    def verify_weights(self) -> None: ...
+    def inputs(self) -> list[_Tensor]: ...
+    def outputs(self) -> list[_Tensor]: ...
+    def metadata(self) -> dict[str, str]: ...
+    def target(self) -> str: ...
+    def has_state(self) -> bool: ...
+    def hooks(self) -> list[str]: ...
+    def infeeds(self) -> list[str]: ...
+    def outfeeds(self) -> list[str]: ...
+
+class Threads:
+    def __init__(self, count: int, /) -> None: ...
+
+class Session:
+    def __init__(
+        self,
+        plan: Plan,
+        threads: Threads,
+        timeout: float,
+        device: int,
+        functions: _Callables,
+        plugins: Sequence[str],
+        /,
+    ) -> None: ...
+    def try_run(
+        self,
+        inputs: Mapping[str, object],
+        outputs: Iterable[str] | None,
+        hooks: _Callables,
+        functions: _Callables,
+        /,
+    ) -> dict[str, NDArray[Any]] | None:
+        """The outputs, or None if the session is in another run."""
+
+    def cancel(self, hooks: _Callables | None, /) -> bool:
+        """Whether a run was cancelled. With `hooks`, only one that was lent that very object is."""
+
+    def cancel_next(self) -> None: ...
+    def set_seed(self, seed: int, /) -> None:
+        """Takes effect when the next run starts."""
+
+    def reset_state(self) -> None: ...
+    def save_state(self) -> bytes: ...
+    def restore_state(self, saved: bytes, /) -> None: ...
+    def push(self, name: str, chunk: NDArray[Any], timeout: float, /) -> bool:
+        """The chunk must be dense. False if the run ended before there was room."""
+
+    def close(self, name: str, /) -> None: ...
+    def pop(self, name: str, timeout: float, /) -> NDArray[Any] | None:
+        """None after a run's last chunk. One thread at a time may pop a stream."""

@@ -1,0 +1,128 @@
+"""The keyword options of `compile` and `load`, and the compiler's flags that they stand for."""
+
+import difflib
+import operator
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from numpy.typing import ArrayLike
+
+from rlxc._plan import StrPath
+
+
+class LoadOptions(TypedDict, total=False):
+    threads: int
+    seed: int
+    timeout: float | None
+    device: int
+    functions: Mapping[str, Callable[..., Any]]
+    plugins: Sequence[StrPath]
+
+
+class CompileOptions(LoadOptions, total=False):
+    cache: bool | StrPath
+    target: Literal["cpu", "cuda"]
+    dims: Mapping[str, int | tuple[int, int]]
+    shapes: Mapping[str, Sequence[int | str]]
+    constants: Mapping[str, ArrayLike | StrPath]
+    outputs: Sequence[str]
+    keep_inputs: Sequence[str]
+    state: Mapping[str, str]
+    custom_calls: Mapping[str, str]
+    generate: bool
+    max_length: int
+    weights: Literal["f32", "f16", "int8", "int4"]
+    grad: str
+    wrt: Sequence[str]
+    checkpoints: int
+    optimize: bool
+    unroll: int
+    winograd: bool
+    kernels: Literal["native", "onednn"]
+    precision: Literal["fp32", "tf32", "fp16", "bf16"]
+    cuda_arch: Sequence[str]
+    scan_on: Literal["auto", "host", "device"]
+    print_ir: bool
+    verify_ir: bool
+    timings: bool
+    flags: Sequence[str]
+
+
+def _bounds_text(bounds: Any) -> str:
+    if isinstance(bounds, tuple | list):
+        return "..".join(map(str, bounds))
+    return str(bounds)
+
+
+def _shape_text(shape: Any) -> str:
+    if isinstance(shape, str):
+        return shape
+    entries = (entry if isinstance(entry, str) else str(operator.index(entry)) for entry in shape)
+    return f"[{','.join(entries)}]"
+
+
+def listed(values: Any) -> list[Any]:
+    """A lone name or path stands for a list of one."""
+    return (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )
+
+
+_VALUES = {
+    "target": "--target",
+    "max_length": "--max-length",
+    "weights": "--weights",
+    "grad": "--grad",
+    "checkpoints": "--checkpoints",
+    "unroll": "--unroll",
+    "kernels": "--kernels",
+    "precision": "--precision",
+    "scan_on": "--scan-on",
+}
+_LISTS = {"outputs": "--output", "keep_inputs": "--keep-input", "wrt": "--wrt"}
+_MAPPINGS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "dims": ("--dim", _bounds_text),
+    "shapes": ("--shape", _shape_text),
+    "state": ("--state", str),
+    "custom_calls": ("--custom-call", str),
+}
+# Each flag is given where its option has this value.
+_SWITCHES = {
+    "generate": ("--generate", True),
+    "optimize": ("-O0", False),
+    "winograd": ("--no-winograd", False),
+    "print_ir": ("--print-ir", True),
+    "verify_ir": ("--verify-ir", True),
+    "timings": ("--timings", True),
+}
+
+
+def checked(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """The options that aren't None."""
+    for name in options:
+        if name not in known:
+            near = difflib.get_close_matches(name, known, n=1)
+            advice = f'did you mean "{near[0]}"?' if near else f"there are: {', '.join(known)}"
+            raise TypeError(f'there is no option "{name}"; {advice}')
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def compiler_flags(options: Mapping[str, Any]) -> list[str]:
+    """All but `--const`, which needs files. The order of the keywords makes no difference."""
+    flags = []
+    for name, value in sorted(options.items()):
+        if name in _VALUES:
+            flags.append(f"{_VALUES[name]}={value}")
+        elif name in _LISTS:
+            flags += [f"{_LISTS[name]}={entry}" for entry in listed(value)]
+        elif name in _MAPPINGS:
+            if not isinstance(value, Mapping):
+                raise TypeError(f'the option "{name}" must be a mapping, not {value!r}')
+            flag, text_of = _MAPPINGS[name]
+            flags += [f"{flag}={key}={text_of(entry)}" for key, entry in value.items()]
+        elif name in _SWITCHES:
+            flag, given_when = _SWITCHES[name]
+            flags += [flag] if bool(value) == given_when else []
+        elif name == "cuda_arch":
+            flags.append(f"--cuda-arch={','.join(map(str, listed(value)))}")
+    return flags + [str(flag) for flag in listed(options.get("flags", ()))]

@@ -1,0 +1,103 @@
+"""A plan's bytes: where they came from, and how they reach a file or another process."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import shutil
+import stat
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from rlxc import _native
+from rlxc._errors import Error
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+MAGIC = b"RLXPLAN\0"
+# A plan of this size is cheaper to send along than to share.
+_SMALL_BYTES = 256 * 1024
+# A plan's ends hold the checksums of all that lies between them.
+_END_BYTES = 4096
+
+
+def write_whole(path: Path, content: bytes | memoryview) -> None:
+    """Replaces the file whole or leaves it as it was, so that those who map it are unharmed."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)
+        return
+    target = path.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        draft.write_bytes(content)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+@dataclass(frozen=True)
+class Plan:
+    native: _native.Plan
+    path: Path | None = None
+    # A file of the cache may vanish at any time, and other machines don't have it.
+    is_cached: bool = False
+
+    @staticmethod
+    def map(path: StrPath, is_cached: bool = False) -> Plan:
+        # Without O_NONBLOCK, opening a pipe would wait for a writer.
+        with open(
+            path, "rb", opener=lambda name, mode: os.open(name, mode | os.O_NONBLOCK)
+        ) as file:
+            status = os.fstat(file.fileno())
+            if not stat.S_ISREG(status.st_mode):
+                raise Error(f"{os.fspath(path)}: it is not a regular file, so can't be mapped")
+            try:
+                native = _native.Plan(file.fileno(), status.st_size)
+            except Error as error:
+                raise Error(f"{os.fspath(path)}: {error}") from None
+        return Plan(native, Path(path).absolute(), is_cached)
+
+    @property
+    def content(self) -> memoryview:
+        return self.native.content().data
+
+    @property
+    def fingerprint(self) -> bytes:
+        content = self.content
+        return hashlib.sha256(bytes(content[:_END_BYTES]) + content[-_END_BYTES:]).digest()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        is_shared = not self.is_cached and _mapped_again(self.path, self.fingerprint) is not None
+        content = None if is_shared and len(self.content) > _SMALL_BYTES else bytes(self.content)
+        return _unpickle, (self.path, self.is_cached, self.fingerprint, content)
+
+
+def _mapped_again(path: Path | None, fingerprint: bytes, is_cached: bool = False) -> Plan | None:
+    if path is None:
+        return None
+    try:
+        plan = Plan.map(path, is_cached)
+    except (OSError, Error):
+        return None
+    return plan if plan.fingerprint == fingerprint else None
+
+
+def _unpickle(
+    path: Path | None, is_cached: bool, fingerprint: bytes, content: bytes | None
+) -> Plan:
+    if plan := _mapped_again(path, fingerprint, is_cached):
+        return plan
+    if content is None:
+        raise Error(
+            f"{path}: the pickled model's plan is missing here, or has changed\n"
+            "  give every machine that file, or pickle rlxc.load(bytes(model)), which carries it"
+        )
+    return Plan(_native.Plan(content))

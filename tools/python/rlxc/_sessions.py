@@ -1,0 +1,158 @@
+"""The runtime's sessions behind one model, for any number of threads and across a fork."""
+
+import contextlib
+import operator
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from rlxc import _native
+from rlxc._arrays import Array
+from rlxc._errors import Error
+
+Callables: TypeAlias = dict[str, Callable[..., Any]]
+
+# Sets the seeds of one model's sessions far apart, so that concurrent runs draw different numbers.
+_SEED_STEP = 0x9E3779B97F4A7C15
+
+
+@dataclass
+class Settings:
+    threads: int
+    seed: int
+    timeout: float
+    device: int
+    functions: Callables
+    plugins: list[str]
+
+
+class Sessions:
+    """A run takes the first idle session, and adds one where there is none.
+
+    A plan with state or streams has a single session, whose runs take turns. No session is made
+    before it is needed, so a plan can be compiled and pickled where it can't run.
+    """
+
+    def __init__(self, plan: _native.Plan, settings: Settings, state: bytes | None = None) -> None:
+        self.settings = settings
+        # The thread that is reading `Model.stream`, while that run holds the single session.
+        self.reading_thread: int | None = None
+        self._plan = plan
+        self._is_single = plan.has_state() or bool(plan.infeeds() or plan.outfeeds())
+        self._all: list[_native.Session] = []
+        self._threads: _native.Threads | None = None
+        self._first_state: Callable[[], bytes | None] = lambda: state
+        self._make_locks()
+        _LIVING.add(self)
+
+    def _make_locks(self) -> None:
+        self._turn = threading.RLock()
+        self._adding = threading.RLock()
+        self._popping = {name: threading.Lock() for name in self._plan.outfeeds()}
+
+    def start_afresh(self) -> None:
+        """In a forked child, which lacks the threads that the sessions and the locks had."""
+        if self._all:
+            self._first_state = self._all[0].save_state
+        self._all, self._threads, self.reading_thread = [], None, None
+        self._make_locks()
+
+    def _seed_of(self, index: int) -> int:
+        return (self.settings.seed + index * _SEED_STEP) % 2**64
+
+    def _add(self, seen: int) -> None:
+        """Adds a session, unless another thread did since the caller saw that many."""
+        with self._adding:
+            if len(self._all) > seen:
+                return
+            settings = self.settings
+            self._threads = self._threads or _native.Threads(settings.threads)
+            session = _native.Session(
+                self._plan,
+                self._threads,
+                settings.timeout,
+                settings.device,
+                settings.functions,
+                settings.plugins,
+            )
+            session.set_seed(self._seed_of(seen))
+            if (state := self._first_state()) is not None:
+                session.restore_state(state)
+            self._first_state = lambda: None
+            self._all.append(session)
+
+    def first(self) -> _native.Session:
+        if not self._all:
+            self._add(0)
+        return self._all[0]
+
+    def _require_no_open_stream(self) -> None:
+        if self.reading_thread == threading.get_ident():
+            raise Error("this model makes one run at a time: finish or close its stream first")
+
+    @contextlib.contextmanager
+    def between_runs(self) -> Iterator[_native.Session]:
+        self._require_no_open_stream()
+        with self._turn:
+            yield self.first()
+
+    def note_reader(self, thread: int | None) -> None:
+        if thread is not None:
+            self._require_no_open_stream()
+        if self._is_single:
+            self.reading_thread = thread
+
+    def run(
+        self, inputs: Mapping[str, object], outputs: Iterable[str] | None, hooks: Callables
+    ) -> dict[str, Array]:
+        functions = self.settings.functions
+        if self._is_single:
+            self._require_no_open_stream()
+            with self._turn:
+                arrays = self.first().try_run(inputs, outputs, hooks, functions)
+            if arrays is None:
+                raise Error("a model with state or streams can't be run from its own callback")
+            return arrays
+        while True:
+            seen = 0
+            for session in self._all:
+                arrays = session.try_run(inputs, outputs, hooks, functions)
+                if arrays is not None:
+                    return arrays
+                seen += 1
+            self._add(seen)
+
+    def pop(self, name: str, timeout: float) -> Array | None:
+        with self._popping.get(name, contextlib.nullcontext()):
+            return self.first().pop(name, timeout)
+
+    def cancel(self, hooks: Callables | None = None) -> bool:
+        """Whether a run was cancelled. With `hooks`, only one that was lent that very object is."""
+        cancelled = [session.cancel(hooks) for session in self._all]
+        return any(cancelled)
+
+    def set_seed(self, seed: int) -> None:
+        self.settings.seed = operator.index(seed)
+        for index, session in enumerate(self._all):
+            session.set_seed(self._seed_of(index))
+
+    def state(self) -> bytes | None:
+        """None where there is nothing to keep."""
+        if not self._all or not self._plan.has_state():
+            return self._first_state()
+        with self.between_runs() as session:
+            return session.save_state()
+
+
+_LIVING: weakref.WeakSet[Sessions] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for sessions in list(_LIVING):
+        sessions.start_afresh()
+
+
+os.register_at_fork(after_in_child=_after_fork)
