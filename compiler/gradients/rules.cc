@@ -17,7 +17,7 @@ Value Step::widenedValue(Value old) const {
 
 bool reverseStep(Step& step) {
   return reverseElementwise(step) || reverseView(step) || reverseDense(step) ||
-         reverseReduction(step) || reverseIndexing(step);
+         reverseReduction(step) || reverseIndexing(step) || reverseAlgebra(step);
 }
 
 Value onlyWhere(Builder& b, Value condition, Value x) {

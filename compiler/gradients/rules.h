@@ -52,6 +52,7 @@ bool reverseView(Step& step);
 bool reverseDense(Step& step);
 bool reverseReduction(Step& step);
 bool reverseIndexing(Step& step);
+bool reverseAlgebra(Step& step);
 
 /// `base` with `updates` added at the places that `gather(base, indices, axis)` reads.
 Value addAtIndices(Builder& b, Value base, Value indices, Value updates, int axis);

@@ -258,3 +258,24 @@ def test_updated_block(rlx):
         s=[1, 2],
         symbolic=FIXED,
     )
+
+
+def test_cholesky(rlx):
+    check(rlx, "y = ai.rlx.Cholesky(a)", a=0.3 * doubles(2, 4, 4) + 3 * np.eye(4))
+
+
+@pytest.mark.parametrize(
+    "attributes", ["lower = 1", "lower = 0, unit_diagonal = 1", "transpose_a = 1, left_side = 0"]
+)
+def test_triangular_solve(rlx, attributes):
+    body = f"y = ai.rlx.TriangularSolve<{attributes}>(a, b)"
+    check(rlx, body, a=doubles(3, 3) + 4 * np.eye(3), b=doubles(2, 3, 3))
+
+
+@pytest.mark.parametrize(
+    ("operator", "parts"),
+    [("ai.rlx.FFT", 1), ("ai.rlx.FFT<inverse = 1>", 2), ("DFT<onesided = 1>", 1)],
+)
+def test_fourier(rlx, operator, parts):
+    symbolic = FIXED if "DFT" in operator else [False, True]
+    check(rlx, f"y = {operator}(x)", x=doubles(2, 37, parts), symbolic=symbolic)
