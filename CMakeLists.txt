@@ -28,6 +28,12 @@ endif()
 if(RLX_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  # The tests build these against a package. They are compiled here for clang-tidy's sake.
+  add_library(rlx_clients OBJECT
+    examples/c/run_plan.c examples/c/embedded_plan.c tests/end_to_end/plan_runner.cc)
+  target_include_directories(rlx_clients PRIVATE runtime/include)
+  # Any file will do for a program that is never run.
+  target_compile_definitions(rlx_clients PRIVATE PLAN_PATH="/dev/null")
 endif()
 if(RLX_INSTALL)
   include(cmake/Install.cmake)

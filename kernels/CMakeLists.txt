@@ -4,3 +4,11 @@ add_library(rlx_kernels OBJECT ${shared_sources} ${cpu_sources})
 rlx_export_layer(rlx_kernels kernels)
 # Highway's headers alone: its library would become a dependency of librlx.
 target_include_directories(rlx_kernels SYSTEM PRIVATE ${RLX_HIGHWAY_INCLUDE})
+
+# Flags from outside, such as -march=native, must not change which of Highway's targets are built.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # The kernels keep vectors in arrays, which SVE's can't be.
+  target_compile_definitions(rlx_kernels PRIVATE HWY_DISABLED_TARGETS=HWY_ALL_SVE)
+elseif(NOT PROJECT_IS_TOP_LEVEL OR CMAKE_CXX_FLAGS MATCHES "(^| )-m")
+  target_compile_definitions(rlx_kernels PRIVATE HWY_COMPILE_ALL_ATTAINABLE)
+endif()

@@ -1,7 +1,7 @@
 # Run by `cmake --install`: cuts the installed binaries loose from the build environment.
 
 include_guard(GLOBAL)
-cmake_policy(VERSION 3.25)
+cmake_policy(VERSION 3.25...4.4)
 
 # Makes absolute a `path` that may be relative to the prefix. DESTDIR is not a part of it.
 function(rlx_installed_path variable path)
