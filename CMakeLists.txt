@@ -33,7 +33,7 @@ if(RLX_BUILD_TESTS)
     examples/c/run_plan.c examples/c/embedded_plan.c tests/end_to_end/plan_runner.cc)
   target_include_directories(rlx_clients PRIVATE runtime/include)
   # Any file will do for a program that is never run.
-  target_compile_definitions(rlx_clients PRIVATE PLAN_PATH="/dev/null")
+  target_compile_definitions(rlx_clients PRIVATE PLAN_PATH="${PROJECT_SOURCE_DIR}/LICENSE")
 endif()
 if(RLX_INSTALL)
   include(cmake/Install.cmake)
