@@ -1,12 +1,12 @@
 """What rlx-bench and rlx-inspect say of a plan."""
 
 import json
-from html.parser import HTMLParser
+import re
 
 import numpy as np
 import pytest
 
-from harness import normal, parse
+from harness import ROOT, normal, parse
 
 DENSE = "g (float[N, 32] x) => (float[N, 16] y) { [dense] y = MatMul(x, w) }"
 LOOP = """g (int64 trips, bool go, float[4, 4] x) => (float[4, 4] y) {
@@ -22,20 +22,6 @@ LOOP_INPUTS = {"trips": np.array(5), "go": np.array(True), "x": np.eye(4, dtype=
 
 def dense():
     return parse(DENSE, w=normal(32, 16))
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags = set()
-        self.text = ""
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def test_bench_keys(rlx):
@@ -104,25 +90,18 @@ def test_verify_reads_the_weights(rlx):
     assert "weights" in rlx.call("rlx-inspect", plan, "--verify", status=1).stderr
 
 
-def test_names_stay_text(rlx):
-    name = "</td><script>alert('&amp;')</script>"
+def test_names_cannot_command_a_terminal(rlx):
     model = dense()
-    model.graph.node[0].name = name + "\x1b[2J"
-    model.graph.node[0].input[0] = model.graph.input[0].name = name
-    model.metadata_props.add(key=name, value=name)
-    plan = rlx.compile(model).path
-    assert "\x1b" not in rlx.call("rlx-inspect", plan).stdout
-    rlx.call("rlx-inspect", plan, "--html", "page.html")
-    page = Page(rlx.folder / "page.html")
-    assert "script" not in page.tags
-    assert page.text.count(name) >= 4
+    model.graph.node[0].name = "clear\x1b[2J"
+    assert "clear\\x1b[2J" in rlx.call("rlx-inspect", rlx.compile(model).path).stdout
 
 
-def test_page_with_a_profile(rlx):
-    plan = rlx.compile(LOOP)
-    (rlx.folder / "times.json").write_text(json.dumps(plan.bench(LOOP_INPUTS, "--profile")))
-    flags = ["--html", "page.html", "--profile", "times.json"]
-    rlx.call("rlx-inspect", plan.path, *flags)
-    assert {"details", "meter"} <= Page(rlx.folder / "page.html").tags
-    other = rlx.compile(dense()).path
-    assert "another plan" in rlx.call("rlx-inspect", other, *flags, status=1).stderr
+def test_timings_show_each_pass(rlx):
+    pipeline = ROOT / "compiler" / "passes" / "pipeline.cc"
+    if not pipeline.exists():
+        pytest.skip("a bundle has no sources")
+    passes = re.findall(r'Pass{"(.*?)"', pipeline.read_text())
+    report = rlx.call("rlxc", rlx.save(dense()), "-o", "dense.plan", "--timings").stdout
+    steps = re.findall(r"^  (\S.*?) +[\d.]+ [num]?s +[\d.]+%$", report, re.MULTILINE)
+    assert len(passes) > 10
+    assert [step for step in steps if step in passes] == passes

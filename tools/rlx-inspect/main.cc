@@ -1,9 +1,10 @@
 #include "tools/common/error.h"
+#include "tools/common/option_values.h"
 #include "tools/common/output_file.h"
 #include "tools/common/program.h"
 #include "tools/common/run_options.h"
 #include "tools/rlx-inspect/description.h"
-#include "tools/rlx-inspect/stored_profile.h"
+#include "tools/rlx-inspect/page.h"
 
 namespace rlx::tools {
 namespace {
@@ -14,19 +15,23 @@ struct InspectOptions {
   bool verify = false;
   std::string html;
   std::string profile;
+  SizesByName dims;
 };
 
 void writePage(const Plan& plan, const InspectOptions& options) {
-  std::vector<double> thunkSeconds;
-  if (!options.profile.empty()) thunkSeconds = readStoredProfile(plan, options.profile);
+  StoredProfile profile;
+  if (!options.profile.empty()) profile = readStoredProfile(plan, options.profile);
+  const std::string html =
+      at(options.plan, [&] { return pageHtml(plan, options.plan, options.dims, profile); });
   requireDistinct(options.html, options.plan);
   OutputFile file(options.html);
-  file.write(describeAsHtml(plan, options.plan, thunkSeconds));
+  file.write(html);
   file.commit();
 }
 
 void inspect(const InspectOptions& options) {
   if (!options.profile.empty() && options.html.empty()) throw UsageError("--profile needs --html");
+  if (!options.dims.empty() && options.html.empty()) throw UsageError("--dim needs --html");
   const Plan plan = loadPlan(options.plan);
   if (options.verify) at(options.plan, [&] { plan.verifyWeights(); });
   if (!options.html.empty()) writePage(plan, options);
@@ -41,7 +46,7 @@ void inspect(const InspectOptions& options) {
 void parseAndInspect(int argumentCount, const char* const* arguments) {
   CommandLine commandLine("rlx-inspect", "Shows a plan's signature, sizes, metadata and schedule.",
                           "  rlx-inspect model.plan --verify\n"
-                          "  rlx-inspect model.plan --html model.html");
+                          "  rlx-inspect model.plan --html model.html --dim sequence=512");
   InspectOptions options;
   commandLine.add({.names = "PLAN", .help = "A plan made by rlxc", .required = true}, options.plan);
   commandLine.addFlag("--json", "Print JSON", options.json);
@@ -52,6 +57,14 @@ void parseAndInspect(int argumentCount, const char* const* arguments) {
                    .value = "FILE",
                    .help = "Add to the page the times that rlx-bench --profile --json printed"},
                   options.profile);
+  commandLine.add({.names = "--dim",
+                   .value = "NAME=N",
+                   .help = "Draw the page's arena at this size of a dimension; repeatable",
+                   .repeated = true},
+                  [&](const std::string& text) {
+                    const Assignment dim = parseAssignment(text);
+                    options.dims[dim.name] = parseInteger(dim.value, 0);
+                  });
   if (commandLine.parse(argumentCount, arguments)) inspect(options);
 }
 
