@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -49,6 +50,23 @@ size_t sharedSize(const Struct& callers) {
     fail(RLX_INVALID_ARGUMENT, "a struct's struct_size is not set; initialize it with RLX_INIT");
   }
   return std::min(callers.struct_size, sizeof(Struct));
+}
+
+/// The caller's struct as this library knows it. A setting from a later header is refused, since
+/// ignoring it would do something other than what was asked.
+template <typename Struct>
+Struct takeIn(const Struct& callers) {
+  Struct known = {};
+  const size_t shared = sharedSize(callers);
+  std::memcpy(&known, &callers, shared);
+  const auto* bytes = reinterpret_cast<const unsigned char*>(&callers);
+  if (std::any_of(bytes + shared, bytes + callers.struct_size, std::identity())) {
+    fail(RLX_INVALID_ARGUMENT,
+         "a struct of %zu bytes sets a field beyond the %zu that rlx %s knows\n"
+         "  use a newer library, or leave that field zero",
+         callers.struct_size, sizeof(Struct), rlx_version());
+  }
+  return known;
 }
 
 template <typename Struct>

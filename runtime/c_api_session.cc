@@ -44,8 +44,7 @@ rlx_status rlx_session_create(const rlx_plan* plan, const rlx_session_options* o
                               rlx_session** session) {
   return guarded([&] {
     given(session, "session") = nullptr;
-    rlx_session_options known = {};
-    if (options != nullptr) std::memcpy(&known, options, sharedSize(*options));
+    const rlx_session_options known = options != nullptr ? takeIn(*options) : rlx_session_options{};
     Session::Options settings;
     settings.pool = known.pool != nullptr ? known.pool->pool : newPool(known.threads, -1);
     if (known.arena != nullptr) {

@@ -29,16 +29,17 @@ PlanHeader readHeader(std::span<const std::byte> bytes) {
   const std::string_view start(reinterpret_cast<const char*>(bytes.data()),
                                std::min(bytes.size(), kPlanMagic.size()));
   if (start != std::string_view(kPlanMagic.data(), start.size())) failWrongKind(start);
+  // Only the magic and the version are sure to mean the same in a later format, so they come first.
   PlanHeader header;
-  if (bytes.size() < sizeof header) {
-    fail(RLX_INVALID_PLAN, "the plan is truncated: it has only %zu bytes", bytes.size());
-  }
-  std::memcpy(&header, bytes.data(), sizeof header);
+  std::memcpy(static_cast<void*>(&header), bytes.data(), std::min(bytes.size(), sizeof header));
   if (header.formatVersion > kFormatVersion) {
     fail(RLX_INVALID_PLAN,
          "the plan has format version %u, but this runtime reads up to version %u\n"
          "  use a newer runtime, or compile the model again",
          header.formatVersion, kFormatVersion);
+  }
+  if (bytes.size() < sizeof header) {
+    fail(RLX_INVALID_PLAN, "the plan is truncated: it has only %zu bytes", bytes.size());
   }
   constexpr uint64_t kMaxBytes = uint64_t{1} << 56;
   if (header.formatVersion == 0 || header.scheduleBytes >= FLATBUFFERS_MAX_BUFFER_SIZE ||

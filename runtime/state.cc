@@ -44,10 +44,11 @@ class Reader {
 
 void readHeader(Reader& reader, std::span<const std::byte> saved, const Plan& plan) {
   if (reader.word() != kMagic) fail(RLX_INVALID_ARGUMENT, "it is not saved state");
-  if (const uint64_t version = reader.word(); version != kVersion) {
+  if (const uint64_t version = reader.word(); version > kVersion) {
     fail(RLX_INVALID_ARGUMENT,
-         "the saved state has version %" PRIu64 ", but this runtime reads %" PRIu64, version,
-         kVersion);
+         "the saved state has version %" PRIu64 ", but this runtime reads up to version %" PRIu64
+         "\n  use a newer runtime",
+         version, kVersion);
   }
   if (Reader(saved.last(kWord)).word() != checksumOf(saved.first(saved.size() - kWord))) {
     fail(RLX_INVALID_ARGUMENT, "the saved state is truncated or damaged");
