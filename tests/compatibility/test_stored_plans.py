@@ -1,0 +1,101 @@
+"""Plans that earlier versions made must keep giving their outputs. Never remake one to pass."""
+
+import shutil
+import struct
+
+import plan_schema
+import pytest
+from cuda_harness import require_gpu
+from making import add_plans, all_recipes
+from stored_plans import FOLDERS, PLANS, run, settings
+
+from harness import BIN, assert_outputs, load_arrays
+
+EACH_PLAN = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+STATEFUL = PLANS / "saved_state"
+# In the schema, but not yet written by the compiler.
+UNUSED = {"Attention.key_count"}
+
+
+@EACH_PLAN
+def test_it_loads_and_is_intact(rlx, folder):
+    rlx.call("rlx-inspect", folder / "model.plan", "--verify", "--html", "page.html")
+
+
+@EACH_PLAN
+def test_it_gives_its_outputs(rlx, folder, monkeypatch):
+    needs, tolerance = settings(folder)["needs"], settings(folder)["tolerance"]
+    if needs == "cuda":
+        require_gpu()
+    if needs == "onednn" and not (BIN.parent / "lib" / "librlx_onednn.so").exists():
+        pytest.skip("oneDNN is off in this build")
+    expected = load_arrays(folder / "expected.npz")
+    # An instruction set that the CPU lacks falls back to the best that it has.
+    for isa, threads in [("baseline", 1), ("avx2", 2), ("avx512", 3)]:
+        monkeypatch.setenv("RLX_ISA", isa)
+        outputs = run(rlx, folder, "--threads", threads)
+        assert_outputs(outputs, expected, tolerance, tolerance)
+
+
+@pytest.mark.skipif(not shutil.which("flatc"), reason="flatc is in the build environment only")
+def test_they_use_every_thunk_kind_field_and_enumerator(tmp_path):
+    used = plan_schema.features_used([folder / "model.plan" for folder in FOLDERS], tmp_path)
+    assert {"ThunkKind.Copy", "WeightLayout.Winograd4", "Function.Gelu"} <= plan_schema.features()
+    assert plan_schema.features() - used == UNUSED, "add a recipe, and run add.py"
+
+
+def test_each_has_its_recipe():
+    assert [folder.name for folder in FOLDERS] == sorted(all_recipes())
+
+
+def test_adding_plans_leaves_those_that_exist(tmp_path):
+    for folder in FOLDERS:
+        (tmp_path / folder.name).mkdir()
+    (tmp_path / "trees").rmdir()
+    add_plans(tmp_path)
+    assert {file.parent.name for file in tmp_path.glob("*/*")} == {"trees"}
+
+
+def later_forms(content, version):
+    """A later version may change all that follows its number: the checksums, or the layout."""
+    start = content[:8] + version
+    rest = content[len(start) :]
+    return [start + rest, start + rest[::-1], start + bytes(3 * len(rest)), start]
+
+
+def test_a_later_plan_is_refused_with_both_versions(rlx):
+    version = plan_schema.format_version()
+    path = rlx.new_path(".plan")
+    for content in later_forms(
+        (STATEFUL / "model.plan").read_bytes(), struct.pack("<I", version + 1)
+    ):
+        path.write_bytes(content)
+        for program in ("rlx-run", "rlx-bench", "rlx-inspect"):
+            message = rlx.call(program, path, status=1).stderr
+            assert f"format version {version + 1}, but" in message
+            assert f"reads up to version {version}" in message
+
+
+def state_error(rlx, content):
+    path = rlx.new_path(".state")
+    path.write_bytes(content)
+    flags = ["-i", STATEFUL / "inputs.npz", "--load-state", path]
+    return rlx.call("rlx-run", STATEFUL / "model.plan", *flags, status=1).stderr
+
+
+def test_later_state_is_refused_with_both_versions(rlx):
+    fresh = rlx.new_path(".state")
+    run(rlx, STATEFUL, "--save-state", fresh)
+    (version,) = struct.unpack_from("<Q", fresh.read_bytes(), 8)
+    for content in later_forms(fresh.read_bytes(), struct.pack("<Q", version + 1)):
+        message = state_error(rlx, content)
+        assert f"version {version + 1}, but this runtime reads up to version {version}" in message
+
+
+def test_state_with_any_word_changed_or_cut_is_refused(rlx):
+    saved = (STATEFUL / "saved.state").read_bytes()
+    for position in range(16, len(saved), 8):
+        changed = bytearray(saved)
+        changed[position] ^= 1
+        assert "damaged" in state_error(rlx, changed)
+        assert "truncated" in state_error(rlx, saved[:position])
