@@ -21,6 +21,14 @@ function(rlx_add_tests name folder)
   endif()
 endfunction()
 
+# These run a stored plan, so that a build of the runtime alone, as under ThreadSanitizer, has them.
+rlx_add_tests(endurance_tests endurance rlx_static)
+target_compile_definitions(endurance_tests PRIVATE
+  RLX_STORED_PLANS="${CMAKE_CURRENT_SOURCE_DIR}/compatibility/plans")
+if(NOT RLX_BUILD_COMPILER)
+  return()
+endif()
+
 add_library(rlx_kernels_static STATIC)
 target_link_libraries(rlx_kernels_static PUBLIC rlx_kernels)
 file(GLOB families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kernels kernels/*)
@@ -30,4 +38,11 @@ endforeach()
 rlx_add_tests(runtime_tests runtime rlx_compiler)
 rlx_add_tests(compiler_tests compiler rlx_compiler)
 rlx_add_tests(tools_tests tools rlx_tools_common)
+# Runs CUDA plans without a GPU, for the end-to-end tests.
+rlx_sources(sources pretended)
+if(sources)
+  add_executable(pretended-run ${sources})
+  target_link_libraries(pretended-run PRIVATE rlx_tools_common)
+  target_include_directories(pretended-run PRIVATE ${folder})
+endif()
 add_subdirectory(fuzz)
