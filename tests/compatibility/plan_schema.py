@@ -54,6 +54,17 @@ def declarations():
     return found
 
 
+def promised():
+    """The declarations, and those of the parameters that a plan's device code was compiled for."""
+    text = _without_comments(ROOT / "kernels" / "cuda" / "arguments.h")
+    found = {"device constants": re.findall(r"^(?:constexpr|using) (.*);", text, re.MULTILINE)}
+    for head, body in re.findall(
+        r"^((?:struct|enum) [^{]*){(.*?)}", text, re.DOTALL | re.MULTILINE
+    ):
+        found[head + "on the device"] = _members(body)
+    return declarations() | found
+
+
 @functools.cache
 def _types():
     return {head.split()[1]: (head.split()[0], members) for head, members in declarations().items()}

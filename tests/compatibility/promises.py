@@ -55,7 +55,7 @@ def _write(path, declarations):
 def add_records():
     record = schema_record(plan_schema.format_version())
     if not record.exists():
-        _write(record, plan_schema.declarations())
+        _write(record, plan_schema.promised())
     with tempfile.TemporaryDirectory() as scratch:
         current = c_interface.declarations(Programs(Path(scratch)))
     recorded = read(C_RECORD) if C_RECORD.exists() else {}

@@ -5,7 +5,8 @@ from recipe import Recipe, model_of, recipe
 
 from harness import normal
 
-CUDA = ["--target", "cuda"]
+# One architecture keeps the plans small; later GPUs use its PTX.
+CUDA = ["--target", "cuda", "--cuda-arch", "sm_80"]
 # y[i] = x[i] * factor + (count + large + shift), with a block of threads for each row of 4.
 KERNEL = """.version 8.0
 .target sm_80

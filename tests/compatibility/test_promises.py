@@ -16,13 +16,13 @@ from harness import BIN
 
 @pytest.mark.parametrize("version", range(1, plan_schema.format_version() + 1))
 def test_the_schema_is_append_only(version):
-    assert broken(read(schema_record(version)), plan_schema.declarations()) == []
+    assert broken(read(schema_record(version)), plan_schema.promised()) == []
 
 
 def test_an_addition_to_the_schema_has_a_new_format_version():
     """An earlier runtime would ignore a field that it doesn't know, and give a wrong answer."""
     recorded = read(schema_record(plan_schema.format_version()))
-    assert plan_schema.declarations() == recorded, "raise kFormatVersion, and run add.py"
+    assert plan_schema.promised() == recorded, "raise kFormatVersion, and run add.py"
 
 
 @pytest.mark.skipif(not shutil.which("clang-22"), reason="clang is in the build environment only")

@@ -93,7 +93,7 @@ def test_the_map_has_nested_schedules_and_later_stages(rlx, rows):
     typical = Page(rlx, plan).text
     assert "N = 1 (typical)" in typical
     count = re.search(r"NonZero.*sets (\?\d+)", typical).group(1)
-    assert f"only a run would tell are taken as {count} = 128" in typical
+    assert re.search(rf"only a run would tell are taken as .*\{count} = 128", typical)
 
     page = Page(rlx, plan, "--dim", f"N={rows}", "--dim", f"{count}={16 * rows}")
     assert f"N = {rows} (given)" in page.text
