@@ -1,0 +1,68 @@
+"""The two engines, each made to return any tensors of the model."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import rlxc
+from rlxc._verify.common import Arrays, VerifyError
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
+
+_FATAL_ONLY = 4
+
+
+class Reference:
+    """ONNX Runtime on the CPU, with its rewrites off, so that each node computes what it says."""
+
+    def __init__(self, model: onnx.ModelProto, folder: Path, outputs: Sequence[str]) -> None:
+        declared = {value.name for value in model.graph.output}
+        added = [onnx.ValueInfoProto(name=name) for name in outputs if name not in declared]
+        # Protobuf merges concatenated messages, which leaves the caller's model as it is.
+        addition = onnx.ModelProto(graph=onnx.GraphProto(output=added))
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = _FATAL_ONLY
+        options.add_session_config_entry(
+            "session.model_external_initializers_file_folder_path", str(folder)
+        )
+        self._outputs = list(outputs)
+        try:
+            self._session = onnxruntime.InferenceSession(
+                model.SerializeToString() + addition.SerializeToString(),
+                options,
+                providers=["CPUExecutionProvider"],
+            )
+        except Exception as error:  # Its errors share no narrower base.
+            raise VerifyError(f"ONNX Runtime can't load it: {error}") from error
+
+    def run(self, inputs: Arrays) -> Arrays:
+        """Leaves out sequences, maps and optionals that are empty."""
+        try:
+            values = self._session.run(self._outputs, inputs)
+        except Exception as error:
+            raise VerifyError(f"ONNX Runtime can't run it: {error}") from error
+        named = zip(self._outputs, values, strict=True)
+        return {name: value for name, value in named if isinstance(value, np.ndarray)}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """rlxc, with the user's flags."""
+
+    path: Path
+    flags: Sequence[str]
+    threads: int
+
+    def compile(self, outputs: Sequence[str] = ()) -> rlxc.Model:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", rlxc.CompileWarning)
+            return rlxc.compile(
+                self.path, outputs=outputs, flags=self.flags, threads=self.threads, cache=False
+            )
