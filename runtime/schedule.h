@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -37,6 +38,12 @@ class Stage {
   /// Whether a run of it only enqueues work on a device, checks no size, and depends on no symbol
   /// that a thunk of the stage around it defines.
   bool isRecordable() const;
+  /// Whether, as it is bound now, a run of it only enqueues work on a device.
+  bool onlyEnqueues() const;
+  /// Of all that a recording of it would freeze. It must have been entered.
+  Fingerprint fingerprint(const Executor& executor) const {
+    return fingerprintOf(0, steps_.size(), executor);
+  }
   size_t thunkCount() const { return steps_.size(); }
 
   uint32_t number() const { return number_; }
@@ -89,6 +96,7 @@ class Stage {
   // In schedule_on_device.cc.
   void listDeviceSteps(Executor& executor);
   void runOnDevice(Executor& executor);
+  Fingerprint fingerprintOf(size_t begin, size_t end, const Executor& executor) const;
   void replaySteps(size_t begin, size_t end, Executor& executor);
 
   void claimBuffers(Loader& loader);
@@ -158,6 +166,9 @@ class Schedule {
   StageRange scope_;
   uint64_t generation_ = 0;
 };
+
+/// Records what `enqueue` has the executor's thunks enqueue, and runs none of it.
+std::unique_ptr<Recording> record(Executor& executor, const std::function<void()>& enqueue);
 
 /// Gives an arena buffer or a window, which must have no owner yet, to the stages in `scope`.
 Buffer& claimBuffer(Loader& loader, uint32_t index, StageRange scope);

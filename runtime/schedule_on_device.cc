@@ -20,7 +20,11 @@ void Stage::listDeviceSteps(Executor& executor) {
 }
 
 bool Stage::isRecordable() const {
-  return isOnDevice_ && watched_.empty() && source_->checks()->empty() &&
+  return watched_.empty() && source_->checks()->empty() && onlyEnqueues();
+}
+
+bool Stage::onlyEnqueues() const {
+  return isOnDevice_ &&
          std::ranges::all_of(steps_, [](const Step& step) { return step.thunk->isRecordable(); });
 }
 
@@ -35,29 +39,37 @@ void Stage::runOnDevice(Executor& executor) {
   }
 }
 
-void Stage::replaySteps(size_t begin, size_t end, Executor& executor) {
+Fingerprint Stage::fingerprintOf(size_t begin, size_t end, const Executor& executor) const {
   Fingerprint fingerprint = boundSymbols_;
   fingerprint.add(end);
   fingerprint.add(executor.cpu.scratch);
   for (size_t index = begin; index < end; ++index) {
     for (const Buffer* buffer : deviceSteps_[index].buffers) fingerprint.add(buffer->address);
   }
+  return fingerprint;
+}
+
+void Stage::replaySteps(size_t begin, size_t end, Executor& executor) {
   std::unique_ptr<ReplayCache>& cache = deviceSteps_[begin].replays;
   if (!cache) cache = std::make_unique<ReplayCache>();
   const std::span<const Step> steps = std::span(steps_).subspan(begin, end - begin);
-  ReplayCache::Entry* entry = cache->findOrRemember(fingerprint);
+  ReplayCache::Entry* entry = cache->findOrRemember(fingerprintOf(begin, end, executor));
   if (entry == nullptr) return runSteps(steps, executor);
-  if (!entry->recording) {
-    executor.isRecording = true;
-    try {
-      entry->recording = executor.buffers.device()->record([&] { runSteps(steps, executor); });
-    } catch (...) {
-      executor.isRecording = false;
-      throw;
-    }
-    executor.isRecording = false;
-  }
+  if (!entry->recording) entry->recording = record(executor, [&] { runSteps(steps, executor); });
   entry->recording->replay();
+}
+
+std::unique_ptr<Recording> record(Executor& executor, const std::function<void()>& enqueue) {
+  std::unique_ptr<Recording> recording;
+  executor.isRecording = true;
+  try {
+    recording = executor.buffers.device()->record(enqueue);
+  } catch (...) {
+    executor.isRecording = false;
+    throw;
+  }
+  executor.isRecording = false;
+  return recording;
 }
 
 }  // namespace rlx::runtime

@@ -23,22 +23,23 @@ constexpr int64_t kLargestMaxLength = int64_t{1} << 24;
 
 /// What passes from one token to the next.
 struct Progress {
-  Value continues;  ///< A bool scalar.
-  Value token;      ///< [batch, 1]: the last one drawn, which the model has yet to read.
-  Value position;   ///< [batch, 1]: of that token.
-  Value hasEnded;   ///< [batch, 1]
-  Value history;    ///< [batch, past]: the tokens in the caches.
+  Value continues;    ///< A bool scalar.
+  Value token;        ///< [batch, 1]: the last one drawn, which the model has yet to read.
+  Value position;     ///< [batch, 1]: of that token.
+  Value hasEnded;     ///< [batch, 1]
+  Value hasOccurred;  ///< [batch, vocabulary]: whether a token is in the history.
+  Value history;      ///< [batch, past]: the tokens in the caches.
   Values caches;
 
-  static constexpr int kHistory = 4;
+  static constexpr int kHistory = 5;
 
   static Progress from(const Values& values) {
     const Values caches(values.begin() + kHistory + 1, values.end());
-    return {values[0], values[1], values[2], values[3], values[kHistory], caches};
+    return {values[0], values[1], values[2], values[3], values[4], values[kHistory], caches};
   }
 
   Values flat() const {
-    Values values = {continues, token, position, hasEnded, history};
+    Values values = {continues, token, position, hasEnded, hasOccurred, history};
     values.insert(values.end(), caches.begin(), caches.end());
     return values;
   }
@@ -65,10 +66,12 @@ class Generator {
                {prompt});
     const Dim wanted = maxOf(minOf(request_.maxNewTokens, maxLength - prompt), 0);
 
-    Progress first{.token = drawTokens(b_, request_, prefill.logits, request_.tokens),
-                   .position = sliceAxis(b_, counts, 1, prompt - 1, 1),
+    const Value none = broadcastTo(b_, scalar(b_, 0, ElementType::Bool), prefill.logits.shape());
+    Progress first{.position = sliceAxis(b_, counts, 1, prompt - 1, 1),
+                   .hasOccurred = markTokens(b_, none, request_.tokens),
                    .history = request_.tokens,
                    .caches = prefill.caches};
+    first.token = drawTokens(b_, request_, prefill.logits, first.hasOccurred);
     first.hasEnded = areEndTokens(b_, request_, first.token);
     first.continues = announceIf(isLess(0, wanted), first);
     const Progress last = loop(first, maxOf(wanted - 1, 0), maxLength);
@@ -116,14 +119,16 @@ class Generator {
   }
 
   Progress step(const Progress& now, Value wholeMask) {
-    Progress next{.position = add(b_, now.position, one()),
+    Progress next{.hasOccurred = markTokens(b_, now.hasOccurred, now.token),
                   .history = concat(b_, {now.history, now.token}, 1)};
     const Value mask = sliceAxis(b_, wholeMask, 1, 0, next.history.dim(1));
     const DecoderOutputs outputs = decoder_.call({now.token, now.position, mask, now.caches});
     next.caches = outputs.caches;
+    // Only now, so that it can take the place of the old one.
+    next.position = add(b_, now.position, one());
     // A row that has ended repeats its last token.
-    next.token =
-        where(b_, now.hasEnded, now.token, drawTokens(b_, request_, outputs.logits, next.history));
+    next.token = where(b_, now.hasEnded, now.token,
+                       drawTokens(b_, request_, outputs.logits, next.hasOccurred));
     next.hasEnded = areEndTokens(b_, request_, next.token);
     next.continues = announce(next);
     return next;

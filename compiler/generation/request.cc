@@ -113,13 +113,16 @@ Request declareRequest(Builder& b, const Decoder& decoder, const ImportOptions& 
   return request;
 }
 
-Value drawTokens(Builder& b, const Request& request, Value logits, Value history) {
-  // A token that occurs twice is written twice with the same value, so it is penalized once.
-  const Value seen = gatherElements(b, logits, history, 1);
-  const Value penalized =
-      where(b, less(b, seen, scalar(b, 0, Float32)), multiply(b, seen, request.repetitionPenalty),
-            divide(b, seen, request.repetitionPenalty));
-  const Value scores = scatterElements(b, logits, history, penalized, 1, ScatterMode::Replace);
+Value markTokens(Builder& b, Value flags, Value tokens) {
+  const Value marks = broadcastTo(b, scalar(b, 1, Bool), tokens.shape());
+  return scatterElements(b, flags, tokens, marks, 1, ScatterMode::Replace);
+}
+
+Value drawTokens(Builder& b, const Request& request, Value logits, Value hasOccurred) {
+  const Value penalized = where(b, less(b, logits, scalar(b, 0, Float32)),
+                                multiply(b, logits, request.repetitionPenalty),
+                                divide(b, logits, request.repetitionPenalty));
+  const Value scores = where(b, hasOccurred, penalized, logits);
   return b.add(Sample{kStream}, {scores, request.temperature, request.topK, request.topP});
 }
 

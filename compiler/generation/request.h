@@ -21,8 +21,12 @@ struct Request {
 /// Adds the plan's inputs, and the checks of their values.
 Request declareRequest(Builder& b, const Decoder& decoder, const ImportOptions& options);
 
-/// Draws int64 [batch, 1] from float32 [batch, vocabulary]. `history` is int64 [batch, length].
-Value drawTokens(Builder& b, const Request& request, Value logits, Value history);
+/// Sets the flags of int64 [batch, count] among bool [batch, vocabulary].
+Value markTokens(Builder& b, Value flags, Value tokens);
+
+/// Draws int64 [batch, 1] from float32 [batch, vocabulary]. `hasOccurred` flags the row's tokens so
+/// far.
+Value drawTokens(Builder& b, const Request& request, Value logits, Value hasOccurred);
 
 /// Which of int64 [batch, 1] end their row, as bools.
 Value areEndTokens(Builder& b, const Request& request, Value tokens);

@@ -17,11 +17,13 @@ bool lowerAttention(const Node& node, Lowering& lowering) {
   const OperandOffset q = lowering.read(views[0]);
   const OperandOffset k = lowering.read(views[1]);
   const OperandOffset v = lowering.read(views[2]);
-  const OperandsOffset inputs = lowering.readAll(std::span(views).subspan(Attention::kMaskInputs));
+  const OperandsOffset inputs = lowering.readAll(
+      std::span(views).subspan(Attention::kMaskInputs, op->maskInputs(node.operands).size()));
+  const OperandOffset keyCount = op->countsKeys ? lowering.read(views.back()) : OperandOffset();
   flatbuffers::Offset<fb::Program> program;
   if (op->maskProgram) program = programTable(lowering, *op->maskProgram);
   lowering.emit(fb::CreateAttention(lowering.flatBuffer(), q, k, v, y, op->scale, op->cap, inputs,
-                                    program, op->maskReplaces, op->zeroesNan));
+                                    program, op->maskReplaces, op->zeroesNan, keyCount));
   return true;
 }
 

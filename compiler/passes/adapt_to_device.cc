@@ -21,12 +21,14 @@ bool computeMask(Rewriter& rewriter, const Node& node) {
   const auto* attention = node.as<Attention>();
   if (attention == nullptr || !attention->maskProgram) return false;
   Values operands = rewriter.mapped(node.operands);
-  const Values inputs(operands.begin() + Attention::kMaskInputs, operands.end());
+  const std::span<const Value> given = attention->maskInputs(operands);
+  const Values inputs(given.begin(), given.end());
   Shape shape(operands.front().rank(), 1);
   for (const Value input : inputs)
     std::ranges::transform(shape, input.shape(), shape.begin(), broadcastOf);
   operands.resize(Attention::kMaskInputs);
   operands.push_back(rewriter.builder().add(Fused{*attention->maskProgram, shape}, inputs));
+  if (attention->countsKeys) operands.push_back(rewriter.mapped(node.operands.back()));
   Attention plain = *attention;
   plain.maskProgram.reset();
   rewriter.replace(node.result(), rewriter.builder().add(plain, operands));
@@ -178,6 +180,19 @@ bool isForDevice(const Node& node, const CompileOptions& options) {
     if (!region->parameters.empty()) return false;
   }
   return true;
+}
+
+Graph expandOuterProducts(Graph graph, const CompileOptions& options) {
+  if (options.target == Target::Cpu) return graph;
+  return Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
+    if (node.as<MatMul>() == nullptr || node.operand(0).dim(-1) != 1 ||
+        node.operand(1).dim(-2) != 1 || node.result().element() != ElementType::Float32) {
+      return false;
+    }
+    const Values factors = rewriter.mapped(node.operands);
+    rewriter.replace(node.result(), multiply(rewriter.builder(), factors[0], factors[1]));
+    return true;
+  });
 }
 
 Graph adaptToDevice(Graph graph, const CompileOptions& options) {

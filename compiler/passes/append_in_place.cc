@@ -17,8 +17,6 @@
 namespace rlx::compiler {
 namespace {
 
-/// Exporters write "no limit" as a huge number of trips, which must not be reserved.
-constexpr int64_t kMaxPossibleTrips = int64_t{1} << 24;
 constexpr double kMaxFixedReserveBytes = 1 << 28;
 
 struct GrowingCarry {
@@ -34,7 +32,7 @@ struct GrowingCarry {
 
 bool mayReserve(const Loop& loop, const Type& storage) {
   if (!loop.conditional) return true;
-  if (loop.maxTrips.range().upper > kMaxPossibleTrips) return false;
+  if (loop.maxTrips.range().upper > kMostReservedTrips) return false;
   // A bound that the caller gives with each run is likely to be reached.
   if (!loop.maxTrips.isConstant()) return true;
   double bytes = elementSize(storage.element);
@@ -44,6 +42,7 @@ bool mayReserve(const Loop& loop, const Type& storage) {
   return bytes <= kMaxFixedReserveBytes;
 }
 
+/// Its storage has no length yet.
 std::optional<GrowingCarry> growingCarry(const Node& node, const LoopExit& exit, size_t index) {
   const Loop& loop = *node.as<Loop>();
   const Region& body = *node.regions.front();
@@ -57,11 +56,18 @@ std::optional<GrowingCarry> growingCarry(const Node& node, const LoopExit& exit,
   const Dim length = parameter.dim(axis);
   const Dim growth = next.dim(axis) - length;
   if (!loop.dependsOnRun({length}) || !exit.knows(growth)) return {};
-  if (loop.maxTrips.isConstant() && loop.maxTrips.constant() > kMaxPossibleTrips) return {};
   Type type = parameter.type();
-  type.shape[axis] = node.operand(index).dim(axis) + loop.maxTrips * growth;
-  if (loop.dependsOnRun(type.shape) || !mayReserve(loop, type)) return {};
+  type.shape[axis] = 0;
+  if (loop.dependsOnRun(type.shape)) return {};
   return GrowingCarry{index, next.producer(), axis, length, growth, type, node.operand(index)};
+}
+
+/// Gives the storage its length, if that much may be reserved.
+bool findCapacity(const Loop& loop, GrowingCarry& carry) {
+  if (loop.maxTrips.isConstant() && loop.maxTrips.constant() > kMostReservedTrips) return false;
+  carry.storageType.shape[carry.axis] =
+      carry.initial.dim(carry.axis) + loop.maxTrips * carry.growth;
+  return mayReserve(loop, carry.storageType);
 }
 
 /// Under a device's lower precision, attention rounds its keys and values. A cache that nothing
@@ -98,11 +104,6 @@ const Node* earliestPlace(const Node& loop, const GrowingCarry& carry) {
   return elements == 0 ? &loop : place;
 }
 
-/// A tensor of no elements, through which a loop carries just a length.
-Value lengthMarker(Builder& b, Dim length) {
-  return broadcastTo(b, constant(b, Tensor::allocate(ElementType::Uint8, {1, 0})), {length, 0});
-}
-
 class Appender {
  public:
   Appender(const Graph& graph, const CompileOptions& options) {
@@ -112,8 +113,8 @@ class Appender {
       if (loop == nullptr) return;
       const LoopExit exit(node);
       for (int index = 0; index < loop->carryCount; ++index) {
-        const std::optional<GrowingCarry> found = growingCarry(node, exit, index);
-        if (!found) continue;
+        std::optional<GrowingCarry> found = growingCarry(node, exit, index);
+        if (!found || !findCapacity(*loop, *found)) continue;
         GrowingCarry& carry = byLoop_[&node].emplace_back(*found);
         carry.storageType.element = storedElement(node, carry, uses, options);
         byConcat_[carry.concat] = &carry;
@@ -215,6 +216,23 @@ class Appender {
 };
 
 }  // namespace
+
+bool growsWithoutBound(const Node& loop) {
+  const LoopExit exit(loop);
+  for (int index = 0; index < loop.as<Loop>()->carryCount; ++index) {
+    std::optional<GrowingCarry> carry = growingCarry(loop, exit, index);
+    if (carry && !findCapacity(*loop.as<Loop>(), *carry)) return true;
+  }
+  return false;
+}
+
+Value lengthMarker(Builder& b, Dim length) {
+  return broadcastTo(b, constant(b, Tensor::allocate(ElementType::Uint8, {1, 0})), {length, 0});
+}
+
+bool isLengthMarker(const Type& type) {
+  return type.element == ElementType::Uint8 && type.rank() == 2 && type.shape[1] == 0;
+}
 
 Graph appendInPlace(Graph graph, const CompileOptions& options) {
   Appender appender(graph, options);

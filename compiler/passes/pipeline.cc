@@ -9,7 +9,9 @@
 #include "compiler/passes/batch_loop_steps.h"
 #include "compiler/passes/cancel_transposes.h"
 #include "compiler/passes/delay_dequantization.h"
+#include "compiler/passes/double_capacity.h"
 #include "compiler/passes/expand_quantization.h"
+#include "compiler/passes/fix_loop_shapes.h"
 #include "compiler/passes/fuse_elementwise.h"
 #include "compiler/passes/fuse_epilogues.h"
 #include "compiler/passes/fuse_quantization.h"
@@ -25,6 +27,7 @@
 #include "compiler/passes/split_reductions.h"
 #include "compiler/passes/store_weights.h"
 #include "compiler/passes/unroll_loops.h"
+#include "compiler/passes/whole_gather.h"
 
 namespace rlx::compiler {
 namespace {
@@ -37,6 +40,7 @@ struct Pass {
 
 constexpr std::array kPasses = {
     Pass{"recognize functions", recognizeFunctions},
+    Pass{"drop whole gathers", dropWholeGathers},
     Pass{"recognize attention", recognizeAttention},
     Pass{"cancel transposes", cancelTransposes},
     Pass{"prune loops", pruneLoops},
@@ -47,7 +51,10 @@ constexpr std::array kPasses = {
     Pass{"delay dequantization", delayDequantization},
     Pass{"recognize quantized", recognizeQuantized},
     Pass{"merge projections", mergeProjections},
+    Pass{"expand outer products", expandOuterProducts, true},
+    Pass{"double capacity", doubleCapacity},
     Pass{"append in place", appendInPlace},
+    Pass{"fix loop shapes", fixLoopShapes},
     Pass{"split reductions", splitReductions, true},
     Pass{"fuse epilogues", fuseEpilogues},
     Pass{"fuse quantization", fuseQuantization},

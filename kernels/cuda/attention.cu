@@ -1,4 +1,5 @@
 // Both kernels give a block 16 queries of one head, and keep a running softmax over tiles of keys.
+// While decoding that would leave most of the device idle, so the keys are then split among blocks.
 #include "kernels/cuda/attention.h"
 #include "kernels/cuda/launch.cuh"
 
@@ -10,11 +11,30 @@ constexpr int kKeys = kWarpThreads;
 constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kWarpThreads;
 
-/// A block's queries, and the rows of its head.
+/// Among how many blocks the keys are split. Unless that is 1, each leaves its rows unfinished: the
+/// weighted sums, then the sum of the weights, then the greatest score.
+struct Split {
+  int parts = 1;
+  float* unfinished = nullptr;
+
+  __device__ float* rowAt(const Attention& attention, Index block, int row) const {
+    return unfinished + (block * kQueries + row) * (attention.valueDepth + 2);
+  }
+};
+
+/// A block's queries and keys, and the rows of its head.
 template <typename T>
 struct Task {
-  __device__ explicit Task(const Attention& source) : attention(source) {
+  __device__ Task(const Attention& source, Split how) : attention(source), split(how) {
     Index batch = blockIdx.x;
+    keyCount = source.keys;
+    if (source.keyCount != nullptr) {
+      keyCount = minimum<Index>(maximum<Index>(*source.keyCount, 0), source.keys);
+    }
+    Index tiles = divideRoundingUp(keyCount, kKeys) + how.parts - 1;
+    takeRemainder(tiles, how.parts);
+    firstKey = takeRemainder(batch, how.parts) * tiles * kKeys;
+    endKey = minimum<Index>(firstKey + tiles * kKeys, keyCount);
     firstQuery = takeRemainder(batch, divideRoundingUp(source.queries, kQueries)) * kQueries;
     const Index head = takeRemainder(batch, source.heads);
     Index keyHead = head * source.keyHeads;
@@ -35,7 +55,7 @@ struct Task {
   }
 
   __device__ float maskAt(int row, Index key) const {
-    if (attention.mask.data == nullptr || key >= attention.keys) return 0;
+    if (attention.mask.data == nullptr || key >= endKey) return 0;
     return mask[query(row) * attention.mask.position + key * attention.maskKeyStride];
   }
 
@@ -43,17 +63,29 @@ struct Task {
     float value = product * attention.scale;
     if (attention.cap != 0) value = attention.cap * tanhf(value / attention.cap);
     value = attention.maskReplaces && masking != 0 ? masking : value + masking;
-    return key < attention.keys ? value : lowestOf<float>();
+    return key < endKey ? value : lowestOf<float>();
   }
 
-  __device__ void store(int row, int column, float weighted, float sum) const {
+  __device__ void store(int row, int column, float weighted, float sum, float greatest) const {
     if (firstQuery + row >= attention.queries || column >= attention.valueDepth) return;
-    const bool isZero = attention.keys == 0 || (attention.zeroesNan && !(sum > 0));
+    if (split.parts > 1) {
+      float* target = split.rowAt(attention, blockIdx.x, row);
+      target[column] = weighted;
+      if (column > 0) return;
+      target[attention.valueDepth] = sum;
+      target[attention.valueDepth + 1] = greatest;
+      return;
+    }
+    const bool isZero = keyCount == 0 || (attention.zeroesNan && !(sum > 0));
     y[(firstQuery + row) * attention.y.position + column] = convert<T>(isZero ? 0 : weighted / sum);
   }
 
   const Attention& attention;
+  Split split;
   Index firstQuery;
+  Index keyCount;  ///< Of all the parts.
+  Index firstKey;
+  Index endKey;
   const T* q;
   const T* k;
   const T* v;
@@ -92,10 +124,10 @@ __device__ void loadTile(const T* source, Index sourceStride, Index rows, int le
 /// Each warp takes four queries. A lane takes a key for the scores, and then columns of the result.
 template <typename T, int kColumns>
 __global__ __launch_bounds__(kThreads) void attendPlainly(
-    const __grid_constant__ Attention attention) {
+    const __grid_constant__ Attention attention, Split split) {
   constexpr int kRows = kQueries / kWarps;
   extern __shared__ float tiles[];
-  const Task<T> task(attention);
+  const Task<T> task(attention, split);
   const int depth = attention.depth;
   const int valueDepth = attention.valueDepth;
   const int keyStride = depth | 1;  // Odd, so that lanes read different banks.
@@ -112,9 +144,9 @@ __global__ __launch_bounds__(kThreads) void attendPlainly(
   float weighted[kRows][kColumns] = {};
   for (float& value : greatest) value = lowestOf<float>();
 
-  for (Index first = 0; first < attention.keys; first += kKeys) {
+  for (Index first = task.firstKey; first < task.endKey; first += kKeys) {
     __syncthreads();
-    const Index left = attention.keys - first;
+    const Index left = task.endKey - first;
     loadTile<kKeys, kColumns>(task.k + first * attention.k.position, attention.k.position, left,
                               depth, keys, keyStride);
     loadTile<kKeys, kColumns>(task.v + first * attention.v.position, attention.v.position, left,
@@ -159,7 +191,8 @@ __global__ __launch_bounds__(kThreads) void attendPlainly(
     const float sum = combineLanes(sums[row], Sum());
 #pragma unroll
     for (int part = 0; part < kColumns; ++part) {
-      task.store(warp * kRows + row, part * kWarpThreads + lane, weighted[row][part], sum);
+      task.store(warp * kRows + row, part * kWarpThreads + lane, weighted[row][part], sum,
+                 greatest[row]);
     }
   }
 }
@@ -206,11 +239,11 @@ __device__ unsigned pairAt(const uint4& low, const uint4& high, int index) {
 /// the order of the result's columns is put right when they are stored.
 template <typename T, int kDepth>
 __global__ __launch_bounds__(kThreads) void attendOnTensorCores(
-    const __grid_constant__ Attention attention) {
+    const __grid_constant__ Attention attention, Split split) {
   constexpr int kDepthSteps = kDepth / (4 * kVector);
   constexpr int kColumnSteps = kDepth / (8 * kVector);
   constexpr int kKeyGroups = kKeys / 8;
-  const Task<T> task(attention);
+  const Task<T> task(attention, split);
   const int warp = threadIdx.x / kWarpThreads;
   // A thread holds rows `group` and `group + 8` of each fragment, and two of every eight columns.
   const int group = threadIdx.x % kWarpThreads / 4;
@@ -229,7 +262,7 @@ __global__ __launch_bounds__(kThreads) void attendOnTensorCores(
   float sums[2] = {};
   float weighted[kColumnSteps][kVector][4] = {};
 
-  for (Index first = warp * kKeys; first < attention.keys; first += kWarps * kKeys) {
+  for (Index first = task.firstKey + warp * kKeys; first < task.endKey; first += kWarps * kKeys) {
     uint4 keys[kKeyGroups][kDepthSteps];
     uint4 values[kKeyGroups][2][kColumnSteps];
     float masks[kKeyGroups][4];
@@ -243,7 +276,7 @@ __global__ __launch_bounds__(kThreads) void attendOnTensorCores(
       for (int step = 0; step < kDepthSteps; ++step) {
         keys[keyGroup][step] =
             loadVector(task.k + key * attention.k.position, (4 * step + quarter) * kVector,
-                       attention.depth, key < attention.keys);
+                       attention.depth, key < task.endKey);
       }
 #pragma unroll
       for (int slot = 0; slot < 4; ++slot) {
@@ -253,7 +286,7 @@ __global__ __launch_bounds__(kThreads) void attendOnTensorCores(
         for (int step = 0; slot < 2 && step < kColumnSteps; ++step) {
           values[keyGroup][slot][step] =
               loadVector(task.v + own * attention.v.position, (8 * step + group) * kVector,
-                         attention.valueDepth, own < attention.keys);
+                         attention.valueDepth, own < task.endKey);
         }
       }
     }
@@ -350,8 +383,61 @@ __global__ __launch_bounds__(kThreads) void attendOnTensorCores(
 #pragma unroll
     for (int other = 0; other < kWarps; ++other)
       total += factors[other] * warpWeighted[other][row][column];
-    task.store(row, column, total, sum);
+    task.store(row, column, total, sum, overall);
   }
+}
+
+/// A block for each `split.parts` blocks of the kernels above, and a thread for each column.
+template <typename T>
+__global__ void mergeParts(const __grid_constant__ Attention attention, Split split) {
+  const Task<T> task(attention, {});
+  const int column = threadIdx.x;
+  const int depth = attention.valueDepth;
+  for (int row = 0; row < kQueries && task.firstQuery + row < attention.queries; ++row) {
+    const auto partAt = [&](int part) {
+      return split.rowAt(attention, Index{blockIdx.x} * split.parts + part, row);
+    };
+    float overall = lowestOf<float>();
+#pragma unroll 8
+    for (int part = 0; part < split.parts; ++part) {
+      overall = maximum(overall, partAt(part)[depth + 1]);
+    }
+    float total = 0;
+    float sum = 0;
+#pragma unroll 8
+    for (int part = 0; part < split.parts; ++part) {
+      const float factor = weightOf(partAt(part)[depth + 1], overall);
+      total += factor * partAt(part)[column];
+      sum += factor * partAt(part)[depth];
+    }
+    task.store(row, column, total, sum, overall);
+  }
+}
+
+int64_t blocksOf(const Attention& attention) {
+  return attention.batch * attention.heads * divideRoundingUp(attention.queries, kQueries);
+}
+
+/// For a kernel whose blocks take so many keys at a step.
+int partsOf(const Attention& attention, int stepKeys) {
+  // A step takes about as long as memory needs to answer, and merging takes a few of those.
+  constexpr int64_t kFewSteps = 4;
+  constexpr int64_t kMostParts = 16;
+  constexpr int64_t kEnoughBlocks = 264;
+  const int64_t steps = divideRoundingUp(attention.keys, stepKeys);
+  if (!attention.maySplitKeys || steps <= kFewSteps) return 1;
+  const int64_t room = kEnoughBlocks / std::max<int64_t>(blocksOf(attention), 1);
+  return static_cast<int>(std::clamp<int64_t>(std::min(steps, room), 1, kMostParts));
+}
+
+template <typename T>
+void launchInParts(const Context& context, void (*kernel)(Attention, Split),
+                   const Attention& attention, int stepKeys, size_t sharedBytes = 0) {
+  const Split split{partsOf(attention, stepKeys), reinterpret_cast<float*>(context.scratch)};
+  const int64_t blocks = blocksOf(attention);
+  launch(context, {blocks * split.parts, kThreads, sharedBytes}, kernel, attention, split);
+  if (split.parts == 1 || attention.valueDepth == 0) return;
+  launch(context, {blocks, attention.valueDepth}, mergeParts<T>, attention, split);
 }
 
 bool hasVectorRows(const Attention& attention) {
@@ -365,16 +451,20 @@ bool hasVectorRows(const Attention& attention) {
 
 }  // namespace
 
+int64_t attentionScratchBytes(const Attention& attention) {
+  const int parts = partsOf(attention, kKeys);
+  if (parts == 1) return 0;
+  return blocksOf(attention) * parts * kQueries * (attention.valueDepth + 2) * sizeof(float);
+}
+
 void attend(const Context& context, const Attention& attention) {
-  Grid grid{attention.batch * attention.heads * divideRoundingUp(attention.queries, kQueries),
-            kThreads};
   const int deepest = std::max(attention.depth, attention.valueDepth);
   withFloatType(attention.type, [&]<typename T>(T) {
     if constexpr (kIsHalf<T>) {
       if (deepest <= 128 && hasVectorRows(attention)) {
-        return launch(context, grid,
-                      deepest <= 64 ? attendOnTensorCores<T, 64> : attendOnTensorCores<T, 128>,
-                      attention);
+        return launchInParts<T>(
+            context, deepest <= 64 ? attendOnTensorCores<T, 64> : attendOnTensorCores<T, 128>,
+            attention, kWarps * kKeys);
       }
     }
     if constexpr (!kIsSame<T, double>) {
@@ -385,11 +475,10 @@ void attend(const Context& context, const Attention& attention) {
       const auto bytesFor = [](int depth) {
         return sizeof(float) * (kQueries + 2 * kKeys) * (depth + 1);
       };
-      grid.sharedBytes = bytesFor(deepest);
       // Should this fail, so does the launch.
       cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                            static_cast<int>(bytesFor(Attention::kMaxDepth)));
-      launch(context, grid, kernel, attention);
+      launchInParts<T>(context, kernel, attention, kKeys, bytesFor(deepest));
     }
   });
 }

@@ -31,7 +31,13 @@ struct Attention {
   float cap = 0;
   bool maskReplaces = false;
   bool zeroesNan = false;
+  const int64_t* keyCount = nullptr;  ///< Null: all `keys`.
+  /// Where there are few queries and many keys, several blocks may share a head's keys.
+  bool maySplitKeys = false;
 };
+
+/// It depends on no address.
+int64_t attentionScratchBytes(const Attention& attention);
 
 /// Never stores the scores. Half types run on tensor cores where their rows are aligned to 16 bytes
 /// and at most 128 deep; the weights are then rounded to that type before they multiply v.

@@ -12,7 +12,7 @@ struct WhileLoop {
   int64_t maxTrips;
 };
 
-/// Numbers the next trip, which may be the first, and tells the node whether to make it.
+/// Tells the node whether to make the next trip, and numbers it. The first has its number already.
 void decideTrip(const Context& context, WhileLoop loop, bool isFirst);
 
 }  // namespace rlx::cuda

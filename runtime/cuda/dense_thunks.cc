@@ -6,6 +6,7 @@
 #include "runtime/cuda/blas.h"
 #include "runtime/cuda/convolutions.h"
 #include "runtime/cuda/thunks.h"
+#include "runtime/thunks/attention.h"
 #include "runtime/thunks/window.h"
 
 namespace rlx::runtime {
@@ -127,7 +128,8 @@ auto bindAttention(const fb::Attention& fields, Binder& binder) {
                             .scale = fields.scale(),
                             .cap = fields.cap(),
                             .maskReplaces = fields.maskReplaces(),
-                            .zeroesNan = fields.zeroesNan()};
+                            .zeroesNan = fields.zeroesNan(),
+                            .maySplitKeys = fields.keyCount() != nullptr};
   require(isDeviceFloat(q.type) && q.type != ElementType::Float64 &&
               (attention.keyHeads > 0 || attention.heads == 0) && fields.maskProgram() == nullptr &&
               fields.maskInputs()->size() <= 1,
@@ -142,6 +144,8 @@ auto bindAttention(const fb::Attention& fields, Binder& binder) {
     attention.maskKeyStride = strides[3];
     mask = bound.address;
   }
+  const Address keyCount = bindKeyCount(fields, binder);
+  binder.needScratch(cuda::attentionScratchBytes(attention));
   binder.countFlops(2 * (q.count + y.count) * attention.keys);
   return [=](const Context& context) mutable {
     attention.q.data = q.address.get();
@@ -149,6 +153,7 @@ auto bindAttention(const fb::Attention& fields, Binder& binder) {
     attention.v.data = v.address.get();
     attention.y.data = y.address.get();
     attention.mask.data = mask.getOrNull();
+    attention.keyCount = keyCount.getOrNull<int64_t>();
     cuda::attend(context, attention);
   };
 }

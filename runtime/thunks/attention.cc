@@ -1,9 +1,11 @@
 #include "kernels/cpu/attention/attention.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <utility>
 
+#include "runtime/thunks/attention.h"
 #include "runtime/thunks/families.h"
 #include "runtime/thunks/program.h"
 
@@ -24,6 +26,7 @@ class AttentionThunk final : public Thunk {
   AttentionThunk(const fb::Attention& fields, cpu::Isa isa) : fields_(fields) {
     problem_.scoring = {fields.scale(), fields.cap(), fields.maskReplaces()};
     problem_.zeroesNan = fields.zeroesNan();
+    problem_.mayLoseKeys = fields.keyCount() != nullptr;
     if (fields.maskProgram() == nullptr && fields.maskInputs()->empty()) return;
     program_ = fields.maskProgram() != nullptr
                    ? readProgram(*fields.maskProgram())
@@ -68,6 +71,8 @@ class AttentionThunk final : public Thunk {
     k_ = k.address;
     v_ = v.address;
     y_ = y.address;
+    keyCount_ = bindKeyCount(fields_, binder);
+    mostKeys_ = keys;
     for (int index = 0; index < problem_.mask.inputCount; ++index) {
       const BoundOperand input = binder.input(fields_.maskInputs()->Get(index));
       require(input.type == program_.inputs[index], "the operands of the mask's program");
@@ -87,6 +92,9 @@ class AttentionThunk final : public Thunk {
     for (int index = 0; index < problem_.mask.inputCount; ++index) {
       problem_.mask.inputs[index].data = maskInputs_[index].get();
     }
+    if (const auto* count = keyCount_.getOrNull<int64_t>()) {
+      problem_.shape.keys = std::clamp<int64_t>(*count, 0, mostKeys_);
+    }
     cpu::attend(executor.cpu, problem_);
   }
 
@@ -99,6 +107,8 @@ class AttentionThunk final : public Thunk {
   Address k_;
   Address v_;
   Address y_;
+  Address keyCount_;
+  int64_t mostKeys_ = 0;
   std::array<Address, Program::kMaxOperands> maskInputs_;
 };
 

@@ -158,13 +158,42 @@ bool LoopThunk::unrolls() const {
          maxTrips_ <= mostThunks / (1 + static_cast<int64_t>(body_.lastStage().thunkCount()));
 }
 
-bool LoopThunk::isRecordable() const {
+bool LoopThunk::hasPlainBody() const {
   const bool nests = body_.scope().end - body_.scope().begin > 1;
-  return !nests && swapped_.empty() && fields_.tripsSymbol() < 0 && (unrolls() || rows_.empty()) &&
-         body_.lastStage().isRecordable();
+  return !nests && swapped_.empty() && fields_.tripsSymbol() < 0;
+}
+
+bool LoopThunk::isRecordable() const {
+  return hasPlainBody() && (unrolls() || rows_.empty()) && body_.lastStage().isRecordable();
+}
+
+/// A loop that only runs once at its sizes would never be recorded with the thunks around it. Its
+/// first trip has checked the sizes and let the libraries set themselves up, so the others can be.
+bool LoopThunk::suitsHandingOver(const Executor& executor) const {
+  // Recording takes about as long as the host needs to drive this many trips.
+  constexpr int64_t kFewTrips = 4;
+  return trip_ == 1 && maxTrips_ > kFewTrips && !executor.supervisor.isProfiling() &&
+         hasPlainBody() && rows_.empty() && !unrolls() && body_.lastStage().onlyEnqueues();
+}
+
+void LoopThunk::handOver(Schedule::Visit& visit, Executor& executor) {
+  Fingerprint fingerprint = visit.enterFirst().fingerprint(executor);
+  fingerprint.add(maxTrips_);
+  for (const Carry& carry : carries_) {
+    fingerprint.add(carry.current->address);
+    fingerprint.add(carry.next->address);
+  }
+  if (!laterTrips_ || fingerprint != laterTripsFingerprint_) {
+    laterTrips_ = record(executor, [&] { recordOnDevice(visit, executor); });
+    laterTripsFingerprint_ = fingerprint;
+  }
+  laterTrips_->replay();
 }
 
 void LoopThunk::recordOnDevice(Schedule::Visit& visit, Executor& executor) {
+  // The sizes of a body that never runs need not make sense.
+  if (trip_ >= maxTrips_) return;
+  executor.buffers.device()->store(deviceTrip_, &trip_, sizeof trip_);
   const std::byte* condition = condition_ != nullptr ? condition_->address : nullptr;
   executor.buffers.device()->recordLoop({condition, deviceTrip_, maxTrips_}, [&] {
     visit.runAll();
@@ -187,6 +216,7 @@ void LoopThunk::runOnDevice(Schedule::Visit& visit, Executor& executor) {
   if (executor.isRecording && !unrolls()) return recordOnDevice(visit, executor);
   while (trip_ < maxTrips_) {
     if (condition_ != nullptr && executor.fetch<uint8_t>(condition_->address) == 0) return;
+    if (suitsHandingOver(executor)) return handOver(visit, executor);
     if (readsTrip_) executor.buffers.device()->store(deviceTrip_, &trip_, sizeof trip_);
     runTrip(visit, executor);
   }

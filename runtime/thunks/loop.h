@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "runtime/schedule.h"
@@ -48,6 +49,9 @@ class LoopThunk final : public Thunk {
   void advance();
   void runOnDevice(Schedule::Visit& visit, Executor& executor);
   bool unrolls() const;
+  bool hasPlainBody() const;
+  bool suitsHandingOver(const Executor& executor) const;
+  void handOver(Schedule::Visit& visit, Executor& executor);
   void recordOnDevice(Schedule::Visit& visit, Executor& executor);
   void runTrip(Schedule::Visit& visit, Executor& executor);
   void storeCarries(const Buffers& buffers) const;
@@ -62,6 +66,9 @@ class LoopThunk final : public Thunk {
   /// On a device: where the trip's number lies, and whether the body reads it.
   std::byte* deviceTrip_ = nullptr;
   bool readsTrip_ = false;
+  /// The trips after the first, as they were last handed over to the device.
+  std::unique_ptr<Recording> laterTrips_;
+  Fingerprint laterTripsFingerprint_;
   int64_t maxTrips_ = 0;
   int64_t trip_ = 0;
 };

@@ -30,7 +30,7 @@ def plan(rlx):
 
 
 @pytest.mark.parametrize("flags", [(), ("-O0",)])
-@pytest.mark.parametrize("form", ["plain", "merged", "grouped", "no_positions"])
+@pytest.mark.parametrize("form", ["plain", "merged", "grouped", "no_positions", "indexed"])
 def test_greedy_tokens(rlx, form, flags):
     model = decoder(form)
     plan = rlx.compile(model, "--generate", *flags)
@@ -42,12 +42,13 @@ def test_greedy_tokens(rlx, form, flags):
         assert tokens(plan, PROMPTS, 20) == expected
 
 
-@pytest.mark.parametrize("form", ["plain", "merged", "grouped"])
+@pytest.mark.parametrize("form", ["plain", "merged", "grouped", "indexed"])
 def test_caches_grow_in_place_and_weights_are_stored_once(rlx, form):
     model = decoder(form)
     ir = rlx.print_ir(model, "--generate")
     assert ir.count("unfilled") == len(CACHES) + 1  # And the history of tokens.
     assert ir.count("= attention") == 4
+    assert not any("= gather" in line and ": bool" in line for line in ir.splitlines())
     assert "sequence_length, 83]" not in ir and "prompt, 83]" not in ir
     alone = rlx.compile(model).inspect()["weight_bytes"]
     assert rlx.compile(model, "--generate").inspect()["weight_bytes"] < 1.15 * alone
@@ -152,10 +153,8 @@ def test_a_fixed_batch(rlx):
     assert tokens(plan, PROMPTS[:1], 9) == [greedy(decoder(), PROMPTS[0], 9)]
 
 
-@pytest.mark.parametrize(
-    ("condition", "is_in_place"), [("Identity(go)", True), ("Less(i, stop)", False)]
-)
-def test_any_carry_that_only_grows(rlx, condition, is_in_place):
+@pytest.mark.parametrize("condition", ["Identity(go)", "Less(i, stop)"])
+def test_any_carry_that_only_grows(rlx, condition):
     model = f"""g (float[2, N] x, int64 trips, int64 stop)
         => (float[2, M] y, float[T, 2, 1] sums) {{
         yes = Constant<value = bool {{1}}>()
@@ -171,9 +170,13 @@ def test_any_carry_that_only_grows(rlx, condition, is_in_place):
             mean = Mul(before, after)
         }}>
     }}"""
+    # Without a bound, the capacity doubles after 8, 24 and 56 trips.
+    sizes = [(3, 7, 3), (1, 1, 3), (2, 8, 99), (2, 9, 99), (1, 60, 7), (1, 60, 8), (4, 60, 99)]
+    if condition != "Identity(go)":
+        sizes.append((2, 2**63 - 1, 30))
     inputs = [
-        {"x": normal(2, width), "trips": np.array(trips), "stop": np.array(3)}
-        for width, trips in [(3, 7), (1, 1)]
+        {"x": normal(2, width), "trips": np.array(trips), "stop": np.array(stop)}
+        for width, trips, stop in sizes
     ]
     rlx.check(model, *inputs)
-    assert ("unfilled" in rlx.print_ir(model)) == is_in_place
+    assert "unfilled" in rlx.print_ir(model)

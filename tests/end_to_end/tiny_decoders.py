@@ -23,6 +23,7 @@ def _weights():
     weights |= {"cosines": np.cos(angles, dtype="f"), "sines": np.sin(angles, dtype="f")}
     integers = {"zero": 0, "one": 1, "first": [0], "second": [1], "third": [2], "middle": [1, 2]}
     integers |= {"split": [0, 0, HEADS, DEPTH], "joined": [0, 0, WIDTH]}
+    integers |= {"inner": [1, 2, 3], "everything": [-1]}
     floats = {"scale": DEPTH**-0.5, "lowest": np.finfo("f").min, "none": 0, "gain": np.ones(WIDTH)}
     weights |= {name: np.array(value, np.int64) for name, value in integers.items()}
     return weights | {name: np.array(value, np.float32) for name, value in floats.items()}
@@ -57,8 +58,15 @@ def _body(form, outputs, uses_past=True):
         mask_shape = Shape(attention_mask) total = Gather(mask_shape, one)
         start = Sub(total, count) queries = Range(start, total, one) keys = Range(zero, total, one)
         column = Unsqueeze(queries, second) causal = LessOrEqual(keys, column)
-        flags = Cast<to=9>(attention_mask) real = Unsqueeze(flags, middle) seen = And(causal, real)
-        bias = Where(seen, none, lowest) words = Gather(table, input_ids)"""
+        flags = Cast<to=9>(attention_mask)"""
+    if form == "indexed":
+        nodes += """ batch = Gather(ids_shape, zero) rows = Range(zero, batch, one)
+            tall = Unsqueeze(rows, inner) starts = Mul(tall, total) at = Add(keys, starts)
+            flat = Reshape(flags, everything) real = Gather(flat, at)"""
+    else:
+        nodes += " real = Unsqueeze(flags, middle)"
+    nodes += """ seen = And(causal, real) bias = Where(seen, none, lowest)
+        words = Gather(table, input_ids)"""
     if form == "grouped":
         nodes += """ x0 = Identity(words) total32 = Cast<to=6>(total)
             lengths = ReduceSum<keepdims=0>(attention_mask, second) ends = Sub(lengths, one)
@@ -77,10 +85,12 @@ def _body(form, outputs, uses_past=True):
 
 
 def decoder(form="plain", extra_inputs=""):
-    """`form` is plain, no_positions, merged (with use_cache_branch) or grouped."""
+    """`form` is plain, no_positions, merged (with use_cache_branch), grouped, or indexed (which
+    gathers its mask).
+    """
     inputs = ["int64[batch_size, sequence_length] input_ids"]
     inputs.append("int64[batch_size, total_length] attention_mask")
-    if form in ("plain", "merged"):
+    if form in ("plain", "merged", "indexed"):
         inputs.append("int64[batch_size, sequence_length] position_ids")
     cache = f"float[batch_size, {HEADS}, past_length, {DEPTH}]"
     inputs += [f'{cache} "past_key_values.{name}"' for name in CACHES]

@@ -115,9 +115,8 @@ class PretendedDevice final : public runtime::Device {
     if (recorded_ == nullptr) throw std::logic_error("a loop needs a recording to be part of");
     ++counts.recordedLoops;
     enqueue([loop, body = collect(enqueueTrip)] {
-      for (int64_t trip = 0; trip < loop.maxTrips; ++trip) {
+      for (auto& trip = *reinterpret_cast<int64_t*>(loop.trip); trip < loop.maxTrips; ++trip) {
         if (loop.condition != nullptr && *loop.condition == std::byte{0}) break;
-        std::memcpy(loop.trip, &trip, sizeof trip);
         for (const auto& work : body) work();
       }
     });

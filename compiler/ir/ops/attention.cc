@@ -7,7 +7,7 @@ namespace {
 
 void checkMask(const Attention& op, TypeRule& rule, const Shape& scores) {
   std::vector<ElementType> elements;
-  for (const Value input : std::span(rule.operands()).subspan(Attention::kMaskInputs)) {
+  for (const Value input : op.maskInputs(rule.operands())) {
     rule.requireBroadcastable(input.shape(), scores);
     elements.push_back(input.element());
   }
@@ -21,12 +21,17 @@ void checkMask(const Attention& op, TypeRule& rule, const Shape& scores) {
 
 }  // namespace
 
+std::span<const Value> Attention::maskInputs(const Values& operands) const {
+  return std::span(operands).first(operands.size() - (countsKeys ? 1 : 0)).subspan(kMaskInputs);
+}
+
 void Attention::fields(Fields& field) const {
   field("scale", scale);
   if (cap != 0) field("cap", cap);
   if (maskProgram) field("mask", *maskProgram);
   if (maskReplaces) field("mask_replaces", maskReplaces);
   if (zeroesNan) field("zeroes_nan", zeroesNan);
+  if (countsKeys) field("counts_keys", countsKeys);
 }
 
 Types Attention::infer(TypeRule& rule) const {
@@ -47,6 +52,9 @@ Types Attention::infer(TypeRule& rule) const {
   if (q.dim(1) != k.dim(1)) {
     rule.require(isEqual(modulo(q.dim(1), k.dim(1)), 0), "{} heads can't share {} key heads",
                  {q.dim(1), k.dim(1)});
+  }
+  if (countsKeys && rule.operands().back().type() != Type{ElementType::Int64, {}}) {
+    fail("the key count of an attention is malformed");
   }
   checkMask(*this, rule, {q.dim(0), q.dim(1), q.dim(2), k.dim(2)});
   return {{q.element(), {q.dim(0), q.dim(2), q.dim(1), v.dim(3)}}};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "compiler/ir/builder.h"
 #include "kernels/program.h"
@@ -8,8 +9,8 @@
 namespace rlx::compiler {
 
 /// (q [batch, heads, queries, depth], k [batch, key heads, keys, depth],
-///  v [batch, key heads, keys, value depth], mask inputs...) -> [batch, queries, heads, value
-///  depth]
+///  v [batch, key heads, keys, value depth], mask inputs..., key count?)
+/// -> [batch, queries, heads, value depth]
 ///
 /// softmax(masked(capped(scale * q . k))) v, in float32 whatever the operands' type. Consecutive
 /// heads share a key head. Only recognition makes these: importers spell attention out.
@@ -24,7 +25,11 @@ struct Attention {
   std::optional<Program> maskProgram;  ///< Has one float32 output, and can't fail.
   bool maskReplaces = false;  ///< Instead of being added, it replaces scores wherever it isn't 0.
   bool zeroesNan = false;     ///< A row whose softmax is NaN gives zeros.
+  /// The last operand is an int64 scalar. Only that many first keys take part, and the others, with
+  /// their values and their part of the mask, are never read.
+  bool countsKeys = false;
 
+  std::span<const Value> maskInputs(const Values& operands) const;
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
 };

@@ -10,18 +10,19 @@ bool givesNothing(const AttentionShape& shape) {
   return shape.batch == 0 || shape.heads == 0 || shape.queries == 0 || shape.valueDepth == 0;
 }
 
-/// This way also serves where there are no keys, and gives the zeros of an empty sum.
-bool hasFewQueries(const AttentionShape& shape) {
+/// This way also serves where there are no keys, and gives the zeros of an empty sum. Unlike the
+/// other, it never needs more scratch for fewer keys.
+bool hasFewQueries(const AttentionProblem& problem) {
   constexpr int64_t kFew = 4;
-  return shape.queries <= kFew || shape.keys == 0;
+  return problem.shape.queries <= kFew || problem.shape.keys == 0 || problem.mayLoseKeys;
 }
 
 }  // namespace
 
 int64_t attentionScratchBytes(const AttentionProblem& problem, Isa isa, int workers) {
   if (givesNothing(problem.shape)) return 0;
-  return hasFewQueries(problem.shape) ? attention::FewQueries(problem, isa).scratchBytes(workers)
-                                      : attention::ManyQueries(problem, isa).scratchBytes(workers);
+  return hasFewQueries(problem) ? attention::FewQueries(problem, isa).scratchBytes(workers)
+                                : attention::ManyQueries(problem, isa).scratchBytes(workers);
 }
 
 void attend(const Context& context, const AttentionProblem& problem) {
@@ -33,7 +34,7 @@ void attend(const Context& context, const AttentionProblem& problem) {
   if (shape.keys < kFewScores / (shape.batch * shape.heads * shape.queries)) {
     chosen.workers = nullptr;
   }
-  if (hasFewQueries(shape)) {
+  if (hasFewQueries(problem)) {
     attention::FewQueries(problem, context.isa).run(chosen);
   } else {
     attention::ManyQueries(problem, context.isa).run(chosen);

@@ -57,6 +57,8 @@ struct AttentionProblem {
   AttentionShape shape;
   Scoring scoring;
   bool zeroesNan = false;  ///< A row whose softmax is NaN gives zeros.
+  /// The scratch for `shape` also serves a problem that differs only in having fewer keys.
+  bool mayLoseKeys = false;
   HeadTensor q;
   HeadTensor k;
   HeadTensor v;
