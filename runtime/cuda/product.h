@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/dense.h"
 #include "runtime/thunk.h"
+#include "schemas/dense_generated.h"
 
 namespace rlx::runtime {
 
@@ -16,6 +17,9 @@ struct ProductOperands {
   BoundOperand residual;  ///< Its address is unset where there is none.
   float lowest = -std::numeric_limits<float>::infinity();
   float highest = std::numeric_limits<float>::infinity();
+
+  /// Requires the epilogue, which may be null, to suit y.
+  void bindEpilogue(const fb::Epilogue* fields, Binder& binder);
 
   bool hasBias() const { return bias.slot != nullptr; }
   bool hasResidual() const { return residual.address.slot != nullptr; }

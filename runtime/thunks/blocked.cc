@@ -3,66 +3,27 @@
 
 #include "kernels/cpu/blocked/gather.h"
 #include "kernels/cpu/blocked/matmul.h"
+#include "runtime/thunks/blocked_operands.h"
 #include "runtime/thunks/epilogue.h"
 #include "runtime/thunks/families.h"
 
 namespace rlx::runtime {
 namespace {
 
-cpu::BlockedLayout layoutOf(const fb::BlockedMatrix& fields) {
-  const cpu::BlockedLayout layout{.format = static_cast<cpu::BlockFormat>(fields.format()),
-                                  .depth = fields.depth(),
-                                  .columns = fields.columns(),
-                                  .blockDepth = fields.blockDepth(),
-                                  .wideHeaders = fields.wideHeaders(),
-                                  .hasZeros = fields.hasZeros()};
-  require(layout.format <= cpu::BlockFormat::Int4, "a known format of weights");
-  require(
-      layout.depth > 0 && layout.columns > 0 && layout.depth <= kMaxBufferBytes / layout.columns,
-      "a matrix of a possible size");
-  require(layout.blockDepth > 0 && layout.blockDepth <= cpu::kMaxCodeBlockDepth &&
-              layout.blockDepth % cpu::kMinCodeBlockDepth == 0,
-          "blocks of a known depth");
-  return layout;
-}
-
-Address bindMatrix(Binder& binder, const fb::BlockedMatrix& fields,
-                   const cpu::BlockedLayout& layout) {
-  const BoundOperand storage = binder.denseInput(fields.storage());
-  require(storage.type == ElementType::Float32 && storage.bytes() == layout.bytes(),
-          "storage for the whole matrix");
-  return storage.address;
-}
-
-bool hasRowsOf(const BoundOperand& operand, int64_t length) {
-  return operand.type == ElementType::Float32 && operand.rank > 0 &&
-         operand.shape[operand.rank - 1] == length;
-}
-
 class BlockedMatMulThunk final : public Thunk {
  public:
   BlockedMatMulThunk(const fb::BlockedMatMul& fields, const Loader& loader)
-      : fields_(fields),
-        layout_(layoutOf(*fields.b())),
-        epilogue_(fields.epilogue(), loader.isa()) {
-    require(layout_.format != cpu::BlockFormat::Float32, "weights in fewer than 32 bits");
-  }
+      : fields_(fields), epilogue_(fields.epilogue(), loader.isa()) {}
 
   void bind(Binder& binder) override {
-    const BoundOperand a = binder.input(fields_.a());
-    const BoundOperand y = binder.output(fields_.y());
-    const int64_t rows = y.count / layout_.columns;
-    require(hasRowsOf(a, layout_.depth) && hasRowsOf(y, layout_.columns) &&
-                a.count / layout_.depth == rows,
-            "rows that suit the matrix");
+    const auto [a, b, y, rows] = BlockedProductOperands(fields_, binder);
+    require(y.type == ElementType::Float32, "a float32 product");
     kernel_ = cpu::BlockedMatMulKernel(
-        {layout_, rows, a.rowStride(), y.rowStride(), fields_.roundsInputs()}, binder.isa(),
+        {b.layout, rows, a.rowStride(), y.rowStride(), fields_.roundsInputs()}, binder.isa(),
         binder.workerCount());
     epilogue_.bind(binder, y, kernel_.scratchBytes());
-    constexpr int64_t kMaxFlops = int64_t{1} << 60;
-    if (y.count < kMaxFlops / layout_.depth) binder.countFlops(2 * y.count * layout_.depth);
     a_ = a.address;
-    b_ = bindMatrix(binder, *fields_.b(), layout_);
+    b_ = b.address;
     y_ = y.address;
   }
 
@@ -73,7 +34,6 @@ class BlockedMatMulThunk final : public Thunk {
 
  private:
   const fb::BlockedMatMul& fields_;
-  cpu::BlockedLayout layout_;
   BoundEpilogue epilogue_;
   cpu::BlockedMatMulKernel kernel_;
   Address a_;
@@ -83,46 +43,33 @@ class BlockedMatMulThunk final : public Thunk {
 
 class GatherColumnsThunk final : public Thunk {
  public:
-  explicit GatherColumnsThunk(const fb::GatherColumns& fields)
-      : fields_(fields), layout_(layoutOf(*fields.matrix())) {}
+  explicit GatherColumnsThunk(const fb::GatherColumns& fields) : fields_(fields) {}
 
-  void bind(Binder& binder) override {
-    const BoundOperand indices = binder.denseInput(fields_.indices());
-    const BoundOperand y = binder.denseOutput(fields_.y());
-    require(indices.type == ElementType::Int64 && hasRowsOf(y, layout_.depth) &&
-                y.count / layout_.depth == indices.count,
-            "a row for each int64 index");
-    count_ = indices.count;
-    matrix_ = bindMatrix(binder, *fields_.matrix(), layout_);
-    indices_ = indices.address;
-    y_ = y.address;
-  }
+  void bind(Binder& binder) override { operands_ = {fields_, binder}; }
 
   void run(Executor& executor) override {
-    const std::span<const int64_t> indices(indices_.get<int64_t>(), count_);
-    const int64_t bound = layout_.columns;
+    const cpu::BlockedLayout& layout = operands_.matrix.layout;
+    const std::span<const int64_t> indices(operands_.indices.get<int64_t>(), operands_.count);
+    const int64_t bound = layout.columns;
     for (const int64_t index : indices) {
       if (index >= -bound && index < bound) continue;
       fail(RLX_RUN_FAILED, "index %" PRId64 " is out of range for an axis of extent %" PRId64,
            index, bound);
     }
     constexpr int64_t kIndicesPerTask = 8;
-    const cpu::Split tasks = cpu::splitAtMost(count_, 1, kIndicesPerTask);
+    const cpu::Split tasks = cpu::splitAtMost(operands_.count, 1, kIndicesPerTask);
     cpu::parallelFor(executor.cpu, tasks.parts, [&](int64_t task, int) {
       for (int64_t row = tasks[task].begin; row < tasks[task].end; ++row) {
-        cpu::readColumn(executor.cpu.isa, layout_, matrix_.get(), (indices[row] + bound) % bound,
-                        y_.get<float>() + row * layout_.depth);
+        cpu::readColumn(executor.cpu.isa, layout, operands_.matrix.address.get(),
+                        (indices[row] + bound) % bound,
+                        operands_.y.get<float>() + row * layout.depth);
       }
     });
   }
 
  private:
   const fb::GatherColumns& fields_;
-  cpu::BlockedLayout layout_;
-  int64_t count_ = 0;
-  Address matrix_;
-  Address indices_;
-  Address y_;
+  GatherColumnsOperands operands_;
 };
 
 }  // namespace
