@@ -14,6 +14,7 @@ View storageOf(BlockedConstant weights, Lowering& lowering) {
   // These don't change what is stored.
   weights.rank = 2;
   weights.roundsInputs = false;
+  weights.element = ElementType::Float32;
   const Type type{ElementType::Float32, {weights.layout.bytes() / int64_t{sizeof(float)}}};
   return lowering.weights(type, "blocked " + Op(weights).fields(Fields::Purpose::Compare).text(),
                           [weights](std::span<std::byte> bytes) { packBlocks(weights, bytes); });

@@ -80,10 +80,12 @@ void packStored(const BlockedLayout& layout, const StoredCodes& stored, std::byt
 /// One panel as float32 [depth, 16].
 Tensor floatPanel(const Tensor& matrix, int64_t panel) {
   const int64_t first = panel * kPanelColumns;
-  const Extents& strides = matrix.strides();
-  Tensor floats = Tensor::allocate(ElementType::Float32, {matrix.shape()[0], kPanelColumns});
-  cpu::packPanels({matrix.data<float>() + first * strides[1], matrix.shape()[0],
-                   std::min(kPanelColumns, matrix.shape()[1] - first), strides[0], strides[1]},
+  const int64_t depth = matrix.shape()[0];
+  const int64_t width = std::min(kPanelColumns, matrix.shape()[1] - first);
+  const Tensor part = matrix.view({depth, width}, matrix.strides(), first * matrix.strides()[1])
+                          .converted(ElementType::Float32);
+  Tensor floats = Tensor::allocate(ElementType::Float32, {depth, kPanelColumns});
+  cpu::packPanels({part.data<float>(), depth, width, part.strides()[0], part.strides()[1]},
                   floats.mutableData<float>());
   return floats;
 }

@@ -10,7 +10,7 @@ namespace rlx::compiler {
 
 /// The layout that holds these codes without loss.
 cpu::BlockedLayout layoutFor(const StoredCodes& stored, int64_t depth);
-/// The layout that a float32 matrix is rounded to.
+/// The layout that a matrix of floats is rounded to.
 cpu::BlockedLayout layoutFor(const Tensor& matrix, cpu::BlockFormat format);
 
 /// `bytes` arrive zeroed, and are as many as the layout needs.

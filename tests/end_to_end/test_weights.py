@@ -102,9 +102,8 @@ def test_extreme_values(rlx, format_name):
     rlx.check(parse(text, w=weights), {"x": x[:1]}, flags=("--weights", format_name))
 
 
-@pytest.mark.parametrize("bits", [2, 4, 8])
-@pytest.mark.parametrize(("block", "level"), [(16, 0), (32, 4), (256, 0), (256, 4)])
-def test_matmul_nbits_stays_in_blocks(rlx, bits, block, level):
+def nbits_model(bits, block, level=0):
+    """A MatMulNBits, and the matrix that it stands for."""
     depth, columns = 500, 100
     blocks = -(-depth // block)
     random = np.random.default_rng(bits)
@@ -116,7 +115,14 @@ def test_matmul_nbits_stays_in_blocks(rlx, bits, block, level):
         y = com.microsoft.MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size={block},
                                       accuracy_level={level}>(x, codes, scales, zeros) }}"""
     model = parse(text, codes=packed.astype(np.uint8), scales=scales, zeros=zeros)
-    weights = ((codes - zeros) * scales).reshape(columns, -1)[:, :depth].T
+    return model, ((codes - zeros) * scales).reshape(columns, -1)[:, :depth].T
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+@pytest.mark.parametrize(("block", "level"), [(16, 0), (32, 4), (256, 0), (256, 4)])
+def test_matmul_nbits_stays_in_blocks(rlx, bits, block, level):
+    model, weights = nbits_model(bits, block, level)
+    depth, columns = weights.shape
     plan = rlx.check(
         model,
         *({"x": normal(rows, depth)} for rows in (1, 2, 9)),

@@ -8,6 +8,7 @@ void BlockedConstant::fields(Fields& field) const {
   field("bits", layout.bits());
   field("depth", layout.depth);
   field("rank", rank);
+  if (element != ElementType::Float32) field("element", element);
   if (layout.hasCodes()) field("rounds_inputs", roundsInputs);
   if (matrix) field("matrix", *matrix);
   if (!stored) return;
@@ -22,7 +23,7 @@ Types BlockedConstant::infer(TypeRule& /*rule*/) const {
   Shape shape(rank, 1);
   shape[rank - 2] = layout.depth;
   shape[rank - 1] = layout.columns;
-  return {{ElementType::Float32, shape}};
+  return {{element, shape}};
 }
 
 Types GatherColumns::infer(TypeRule& rule) {

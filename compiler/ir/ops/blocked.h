@@ -17,23 +17,25 @@ struct StoredCodes {
   int64_t blockDepth = 32;
 };
 
-/// () -> float32[1..., depth, columns]. A plan holds it only as the right-hand side of a MatMul or
+/// () -> element[1..., depth, columns]. A plan holds it only as the right-hand side of a MatMul or
 /// the matrix of a GatherColumns; `storeWeights` expands it for any other use.
 struct BlockedConstant {
   static constexpr std::string_view kName = "blocked_constant";
   cpu::BlockedLayout layout;
-  /// One of these two is set. The matrix is float32 [depth, columns], and is rounded when packed.
+  /// One of these two is set. The matrix is of floats [depth, columns], and is rounded when packed.
   std::optional<Tensor> matrix;
   std::optional<StoredCodes> stored;
   /// Whether a product with it may round its other operand to 16 bits.
   bool roundsInputs = false;
   int rank = 2;
+  /// What its products take and give. Only a device has any but float32.
+  ElementType element = ElementType::Float32;
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
 };
 
-/// (BlockedConstant, int64 indices[positions...]) -> [positions..., depth]. Indices are as
+/// (BlockedConstant, int64 indices[positions...]) -> float32[positions..., depth]. Indices are as
 /// Gather's.
 struct GatherColumns {
   static constexpr std::string_view kName = "gather_columns";

@@ -8,6 +8,21 @@
 
 namespace rlx::compiler {
 
+namespace {
+
+/// Stored without its leading axes of extent 1, so that users of any rank share one copy.
+View sharedWeights(const Tensor& tensor, Lowering& lowering) {
+  int ones = 0;
+  while (ones < tensor.rank() - 2 && tensor.shape()[ones] == 1) ++ones;
+  const auto rest = [&](const Extents& axes) { return Extents(axes.begin() + ones, axes.end()); };
+  View view = lowering.weights(tensor.view(rest(tensor.shape()), rest(tensor.strides())));
+  view.strides.insert(view.strides.begin(), ones, product(view.shape));
+  view.shape.insert(view.shape.begin(), ones, 1);
+  return view;
+}
+
+}  // namespace
+
 View deviceWeights(const Node& node, Lowering& lowering) {
   const Value weights = node.operand(1);
   const Tensor* tensor = constantOf(weights);
@@ -25,10 +40,10 @@ View deviceWeights(const Node& node, Lowering& lowering) {
     view.strides = permute(view.strides, permutation);
     return view;
   };
-  View stored = tensor != nullptr
-                    ? lowering.weights(tensor->view(permute(tensor->shape(), order),
-                                                    permute(tensor->strides(), order)))
-                    : permuted(lowering.input(weights), order);
+  View stored = tensor != nullptr ? sharedWeights(tensor->view(permute(tensor->shape(), order),
+                                                               permute(tensor->strides(), order)),
+                                                  lowering)
+                                  : permuted(lowering.input(weights), order);
   if (isFilter && !satisfies(stored, Layout::Dense)) {
     const View dense = lowering.temporary(stored.type());
     lowering.copy(stored, dense);
