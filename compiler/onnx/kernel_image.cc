@@ -59,7 +59,7 @@ Words functionsOfCubin(std::string_view cubin) {
   return functions;
 }
 
-/// Names, numbers, directives with their dot, and single marks. Comments and strings are left out.
+/// Names, numbers, directives with their dot, and single marks. Comments, pragmas and strings are left out.
 Words tokensOfPtx(std::string_view ptx) {
   const auto after = [&](std::string_view closing, size_t from) {
     const size_t found = ptx.find(closing, from);
@@ -76,6 +76,8 @@ Words tokensOfPtx(std::string_view ptx) {
       end = after("\n", begin);
     } else if (rest.starts_with("/*")) {
       end = after("*/", begin + 2);
+    } else if (rest.starts_with(".pragma")) {
+      end = after(";", begin);
     } else if (rest.starts_with('"')) {
       end = after("\"", begin + 1);
     } else if (std::isspace(static_cast<unsigned char>(rest.front())) == 0) {

@@ -44,11 +44,10 @@ class ModelKernel final : public DeviceKernel {
   size_t sharedBytes_;
 };
 
-/// A kernel has 48 KB unless it asks for more. The limit only rises, as thunks may share a kernel.
+/// A kernel may have 48 KB unless it asks for more. It asks for all, as thunks may share a kernel.
 void allowSharedMemory(cudaKernel_t kernel, const cudaFuncAttributes& attributes,
                        const fb::Launch& fields, int device) {
-  const auto bytes = static_cast<int>(fields.sharedBytes());
-  if (bytes <= attributes.maxDynamicSharedSizeBytes) return;
+  if (static_cast<int>(fields.sharedBytes()) <= attributes.maxDynamicSharedSizeBytes) return;
   int most = 0;
   check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
         "asking for the device's shared memory");
@@ -58,6 +57,7 @@ void allowSharedMemory(cudaKernel_t kernel, const cudaFuncAttributes& attributes
          "the kernel \"%s\" needs %zu bytes of shared memory, but the device gives a block %d",
          fields.entry()->c_str(), needed, most);
   }
+  const int bytes = most - static_cast<int>(attributes.sharedSizeBytes);
   check(cudaKernelSetAttributeForDevice(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes,
                                         device),
         "giving a kernel its shared memory");

@@ -1,16 +1,27 @@
 """State and custom calls through the programs, with the examples of docs/host-calls.md."""
 
+import subprocess
+
 import numpy as np
 import pytest
-from native import build, example
+from cuda_harness import CUDA, compile_for_cuda, host_reasons, require_gpu
+from native import build, configured, example
+from toolkit import toolkit_program
 
-from harness import normal
+from harness import ROOT, normal
 
 PAGE = "host-calls.md"
 CACHE = """g (float[B,P] past, float[B,1] x) => (float[B,?] present, float[B,1] y)
     <int64[1] ax = {1}> {
   present = Concat<axis = 1>(past, x)
   y = ReduceSum(present, ax)
+}"""
+CALLS_IN_LOOP = """g (float[N] x) => (float[N] y) <int64 trips = {100}, bool go = {1}> {
+  y = Loop <body = step (int64 trip, bool going, float[N] value) => (bool again, float[N] next) {
+    scaled = ai.rlx.CustomCall <name = "scale", config = "factor=-1"> (value)
+    next = Add(scaled, x)
+    seen, again = ai.rlx.Hook <name = "next"> (next)
+  }> (trips, go, x)
 }"""
 
 
@@ -48,6 +59,50 @@ def test_failing_function_names_its_node(rlx, plugin):
 def test_programs_refuse_streams(rlx):
     plan = rlx.compile(example(PAGE, "onnxtxt", 1))
     assert 'the stream "in"' in plan.run_error({"start": normal(2)})
+
+
+def test_streams_from_c(rlx):
+    program = build(rlx, example(PAGE, "c", 1), "c")
+    plan = rlx.compile(example(PAGE, "onnxtxt", 1))
+    printed = subprocess.run([program, plan.path], capture_output=True, text=True, check=True)
+    assert printed.stdout.splitlines() == ["sum 2", "sum 2", "out 2", "out 2"]
+
+
+def test_streams_draw_a_light_loop_to_the_host(rlx):
+    reasons = host_reasons(compile_for_cuda(rlx, example(PAGE, "onnxtxt", 1)))
+    assert reasons["Loop"] == "each trip needs the host for its Infeed"
+    assert reasons["Hook"] == "its loop runs there"
+
+
+def test_calls_say_when_they_leave_the_device(rlx, plugin):
+    plan = compile_for_cuda(rlx, CALLS_IN_LOOP)
+    assert host_reasons(plan) == {
+        "CustomCall": "unless its function is registered with on_device",
+        "Hook": "only while a callback is set for it",
+    }
+    assert plan.inspect()["host_thunk_count"] == 2
+    notices = rlx.call("rlxc", rlx.save(CALLS_IN_LOOP), "-o", "plan", *CUDA).stderr
+    assert '"scaled" (ai.rlx.CustomCall) runs on the host: unless its function' in notices
+    moved = compile_for_cuda(rlx, CALLS_IN_LOOP, "--scan-on", "host")
+    assert host_reasons(moved)["CustomCall"] == "its loop runs there"
+    require_gpu()
+    x = normal(5)
+    np.testing.assert_array_equal(plan.run({"x": x}, "--plugin", plugin)["y"], x)
+
+
+def test_device_function(rlx):
+    source = rlx.new_path(".cu")
+    source.write_text(example(PAGE, "cuda"))
+    plugin = rlx.new_path(".so")
+    flags = ["-shared", "-Xcompiler", "-fPIC", f"-I{ROOT}/runtime/include"]
+    flags += ["-ccbin", configured("CMAKE_CXX_COMPILER")]
+    subprocess.run([toolkit_program("nvcc"), *flags, source, "-o", plugin], check=True)
+    x = normal(300)
+    on_cpu = rlx.compile(CALLS_IN_LOOP, "--target", "cpu")
+    assert "but the plan is for the CPU" in on_cpu.run_error({"x": x}, "--plugin", plugin)
+    plan = compile_for_cuda(rlx, CALLS_IN_LOOP)
+    require_gpu()
+    np.testing.assert_array_equal(plan.run({"x": x}, "--plugin", plugin)["y"], x)
 
 
 def test_state_grows_from_empty(rlx):

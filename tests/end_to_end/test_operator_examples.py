@@ -6,8 +6,9 @@ import re
 import numpy as np
 import onnx
 import pytest
+from cuda_harness import compile_for_cuda, require_gpu
 
-from harness import ROOT, normal, parse
+from harness import ROOT, assert_outputs, normal, parse
 
 
 def blocks(page, language):
@@ -15,11 +16,14 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-EXAMPLES = blocks("numeric-operators.md", "onnx") + blocks("region-operators.md", "onnx")
+PAGES = ["rlx-operators.md", "numeric-operators.md", "region-operators.md"]
+EXAMPLES = [text for page in PAGES for text in blocks(page, "onnx")]
+each_example = pytest.mark.parametrize("text", EXAMPLES, ids=lambda text: parse(text).graph.name)
+TRIPS = 3
 
 
-@pytest.mark.parametrize("text", EXAMPLES, ids=lambda text: text.split()[0])
-def test_example(rlx, text):
+def arrays_of(text):
+    """The example's inputs and its outputs."""
     values = {name: json.loads(value) for name, value in re.findall(r"# (\w+) = (.*)", text)}
 
     def arrays(declared):
@@ -30,7 +34,65 @@ def test_example(rlx, text):
         }
 
     graph = parse(text).graph
-    rlx.check(text, arrays(graph.input), expected=arrays(graph.output))
+    return arrays(graph.input), arrays(graph.output)
+
+
+def in_loop(text):
+    """A model whose Loop runs the example on a row of each input, its inputs and its outputs."""
+    inputs, outputs = (
+        {f"all_{name}": np.stack([array] * TRIPS) for name, array in arrays.items()}
+        for arrays in arrays_of(text)
+    )
+    inputs["trips"] = np.array(TRIPS)
+
+    def declared(arrays):
+        type_of = onnx.helper.np_dtype_to_tensor_dtype
+        return [
+            onnx.helper.make_tensor_value_info(name, type_of(array.dtype), array.shape)
+            for name, array in arrays.items()
+        ]
+
+    model = parse(text)
+    example = model.graph
+    rows = [
+        onnx.helper.make_node("Gather", [f"all_{item.name}", "trip"], [item.name])
+        for item in example.input
+    ]
+    trip, going = declared({"trip": np.array(0), "going": np.array(True)})
+    body = onnx.helper.make_graph(
+        [*rows, *example.node], "body", [trip, going], [going, *example.output], example.initializer
+    )
+    loop = onnx.helper.make_node("Loop", ["trips", ""], list(outputs), body=body)
+    model.graph.CopyFrom(onnx.helper.make_graph([loop], "g", declared(inputs), declared(outputs)))
+    return model, inputs, outputs
+
+
+@each_example
+def test_example(rlx, text):
+    inputs, outputs = arrays_of(text)
+    rlx.check(text, inputs, expected=outputs)
+
+
+@each_example
+def test_example_in_a_loop(rlx, text):
+    model, inputs, outputs = in_loop(text)
+    rlx.check(model, inputs, expected=outputs)
+
+
+@each_example
+def test_example_in_a_loop_on_cuda(rlx, text):
+    model, inputs, outputs = in_loop(text)
+    plan = compile_for_cuda(rlx, model, "--cuda-arch", "sm_80")
+    assert plan.inspect()["target"] == "cuda"
+    require_gpu()
+    assert_outputs(plan.run(inputs), outputs)
+
+
+def test_every_operator_has_an_example(rlx):
+    """test_host_calls.py and test_kernel_launch.py run those of their own pages."""
+    texts = EXAMPLES + blocks("host-calls.md", "onnxtxt") + blocks("kernel-launch.md", "onnxtxt")
+    shown = set(re.findall(r"ai\.rlx\.(\w+)", "".join(texts)))
+    assert shown == set(re.findall(r"ai\.rlx (\w+)", rlx.call("rlxc", "--list-operators").stdout))
 
 
 def test_example_with_onnx_helper(rlx):

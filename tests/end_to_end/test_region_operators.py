@@ -320,7 +320,7 @@ def test_pad(rlx, shape):
     ("node", "message"),
     [
         (f"Reduce<body = {plain_body('Less')}>(x, f)", "gives (bool), but must give (float32)"),
-        (f"Reduce<body = {plain_body('Add')}>(x)", "an initial value for each"),
+        (f"Reduce<body = {plain_body('Add')}>(x, f, f)", "an initial value for each"),
         (f"Reduce<body = {plain_body('Add')}>(x, x)", "has 3 elements, not one"),
         (f"Map<body = {plain_body('Add')}>(x)", "takes 2 inputs, but must take 1"),
         ("Map<body = b (a) => (c) { c = Add(a, x) }>(x)", "has 3 elements, not one"),
