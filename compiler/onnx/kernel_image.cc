@@ -59,7 +59,8 @@ Words functionsOfCubin(std::string_view cubin) {
   return functions;
 }
 
-/// Names, numbers, directives with their dot, and single marks. Comments, pragmas and strings are left out.
+/// Names, numbers, directives with their dot, and single marks. Comments, pragmas and strings are
+/// left out.
 Words tokensOfPtx(std::string_view ptx) {
   const auto after = [&](std::string_view closing, size_t from) {
     const size_t found = ptx.find(closing, from);

@@ -41,7 +41,6 @@ struct Windows {
 
 Windows windowsOf(const OnnxNode& node, Value x) {
   const int rank = x.rank();
-  if (rank > 0 && !node.has("window_shape")) fail("the attribute \"window_shape\" is missing");
   const auto positive = [&](std::string_view name) { return boundedList(node, name, rank, 1, 1); };
   const Extents taps = positive("window_shape");
   const Extents strides = positive("strides");
