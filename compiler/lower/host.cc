@@ -82,6 +82,7 @@ void lowerLaunch(const Node& node, const Launch& op, Lowering& lowering) {
   const fb::LaunchExtents block(op.block[0], op.block[1], op.block[2]);
   LaunchArguments collected(node, lowering);
   std::vector<fb::KernelArgument> arguments;
+  arguments.reserve(op.arguments.size());
   for (const Launch::Argument& argument : op.arguments) {
     arguments.push_back(collected.lower(argument));
   }
