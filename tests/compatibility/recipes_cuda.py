@@ -1,6 +1,9 @@
 """Plans for CUDA. Making them needs NVRTC, but no GPU."""
 
+from dataclasses import replace
+
 import numpy as np
+import recipes_dense
 from recipe import Recipe, model_of, recipe
 
 from harness import normal
@@ -100,3 +103,41 @@ def cuda_products():
 @recipe
 def cuda_products_fp16():
     return _products("--precision", "fp16", tolerance=1e-2)
+
+
+@recipe
+def cuda_growing_attention():
+    """A cache that grows stays at its capacity, and attention reads its length on the device."""
+    model = model_of(
+        "float[1, 2, 1, 8] q, float[1, 2, P, 8] past, int64 trips",
+        """last, cache = Loop<body = step (int64 trip, bool going, float[1, 2, 1, 8] h,
+                float[1, 2, K, 8] keys) => (bool again, float[1, 2, 1, 8] next,
+                                            float[1, 2, L, 8] more) {
+            again = Identity(going)  more = Concat<axis = 2>(keys, h)
+            next = Attention(h, more, more) }>(trips, "", q, past)""",
+        "last cache",
+        opset=23,
+    )
+    inputs = {"q": normal(1, 2, 1, 8), "past": normal(1, 2, 3, 8), "trips": np.array(5)}
+    return Recipe(model, inputs, flags=CUDA, needs="cuda")
+
+
+def _moved_to_cuda(made):
+    """Its outputs are the reference's, so they are as far off as the weights' rounding."""
+    tolerance = made.reference_tolerance or made.tolerance
+    return replace(made, flags=[*CUDA, *made.flags], needs="cuda", tolerance=tolerance)
+
+
+@recipe
+def cuda_weights_f16():
+    return _moved_to_cuda(recipes_dense.weights_f16())
+
+
+@recipe
+def cuda_weights_int8():
+    return _moved_to_cuda(recipes_dense.weights_int8())
+
+
+@recipe
+def cuda_weights_int4():
+    return _moved_to_cuda(recipes_dense.weights_with_wide_headers())

@@ -13,8 +13,6 @@ from harness import BIN, assert_outputs, load_arrays
 
 EACH_PLAN = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 STATEFUL = PLANS / "saved_state"
-# In the schema, but not yet written by the compiler.
-UNUSED = {"Attention.key_count"}
 
 
 @EACH_PLAN
@@ -41,7 +39,7 @@ def test_it_gives_its_outputs(rlx, folder, monkeypatch):
 def test_they_use_every_thunk_kind_field_and_enumerator(tmp_path):
     used = plan_schema.features_used([folder / "model.plan" for folder in FOLDERS], tmp_path)
     assert {"ThunkKind.Copy", "WeightLayout.Winograd4", "Function.Gelu"} <= plan_schema.features()
-    assert plan_schema.features() - used == UNUSED, "add a recipe, and run add.py"
+    assert plan_schema.features() - used == set(), "add a recipe, and run add.py"
 
 
 def test_each_has_its_recipe():

@@ -102,6 +102,17 @@ def test_the_map_has_nested_schedules_and_later_stages(rlx, rows):
     assert_is_the_sessions_arena(page, plan.bench({"x": normal(rows, 16), "trips": np.array(2)}))
 
 
+def test_what_follows_a_while_loop_is_sized_by_its_trips(rlx):
+    model = """g (float x, bool go) => (float[?] y) {
+        last, rows = Loop("", go, x) <body = step (int64 i, bool on, float h)
+                => (bool again, float next, float row) {
+            next = Sqrt(h)  again = Less(next, h)  row = Neg(h) }>
+        y = Softmax(rows) }"""
+    page = Page(rlx, rlx.compile(model, *CPU))
+    assert "Not shown: 1 growable buffer" in page.text
+    assert 4 * 128 in [len(place) for place, _ in page.buffers()]
+
+
 def test_bounded_sizes_are_drawn_at_their_bounds(rlx):
     plan = rlx.compile(staged(), *CPU, "--dim", "N=1..8")
     page = Page(rlx, plan)

@@ -99,6 +99,7 @@ class Walk {
     const size_t number = layout_.steps.size() - 1;
     if (const fb::Loop* loop = thunk.kind_as_Loop()) {
       walkSchedule(loop->body(), floor, "");
+      if (loop->tripsSymbol() >= 0) assume(loop->tripsSymbol());
     } else if (const fb::Case* choice = thunk.kind_as_Case()) {
       for (uint32_t branch = 0; branch < choice->branches()->size(); ++branch) {
         walkSchedule(choice->branches()->Get(branch), floor, fmt::format("branch {}", branch));
@@ -132,6 +133,13 @@ class Walk {
       dims_.setSymbol(symbol, values[position]);
       isDerived_[symbol] = true;
     }
+  }
+
+  /// A loop's count of trips starts at 0, and then gets a value that only a run would tell.
+  void assume(uint32_t symbol) {
+    require(symbol < sizes_.size(), "a known symbol");
+    dims_.setSymbol(symbol, sizes_[symbol].value);
+    isDerived_[symbol] = false;
   }
 
   void collectBuffers() {
