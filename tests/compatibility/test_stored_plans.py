@@ -8,8 +8,9 @@ import pytest
 from cuda_harness import require_gpu
 from making import add_plans, all_recipes
 from stored_plans import FOLDERS, PLANS, run, settings
+from test_device_loops import pretend
 
-from harness import BIN, assert_outputs, load_arrays
+from harness import BIN, Plan, assert_outputs, load_arrays
 
 EACH_PLAN = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 STATEFUL = PLANS / "saved_state"
@@ -33,6 +34,18 @@ def test_it_gives_its_outputs(rlx, folder, monkeypatch):
         monkeypatch.setenv("RLX_ISA", isa)
         outputs = run(rlx, folder, "--threads", threads)
         assert_outputs(outputs, expected, tolerance, tolerance)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["generated_kernels", "growing_attention", "weights_f16", "weights_int8", "weights_int4"],
+)
+def test_a_cuda_schedule_gives_its_outputs_on_the_pretended_device(rlx, name):
+    """That runs the CPU's thunks, so it can't take a launch or weights laid out for a library."""
+    folder = PLANS / f"cuda_{name}"
+    (result,) = pretend(Plan(rlx, folder / "model.plan"), load_arrays(folder / "inputs.npz"))
+    tolerance = settings(folder)["tolerance"]
+    assert_outputs(result.outputs, load_arrays(folder / "expected.npz"), tolerance, tolerance)
 
 
 @pytest.mark.skipif(not shutil.which("flatc"), reason="flatc is in the build environment only")
