@@ -4,40 +4,14 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
-#include <utility>
 
 #include "kernels/cpu/elementwise/convert.h"
 #include "kernels/cuda/blocked.h"
+#include "tests/kernels/blocked/host_numbers.h"
 #include "tests/support/kernel_harness.h"
-
-// NOLINTBEGIN(readability-identifier-naming): these are CUDA's names.
-#define __device__
-
-inline float __uint_as_float(unsigned bits) {
-  return std::bit_cast<float>(bits);
-}
-inline int atomicCAS(int* target, int expected, int value) {
-  return std::exchange(*target, *target == expected ? value : *target);
-}
-
-// Only functions that these kernels never call use the rest.
-unsigned __float_as_uint(float value);
-float __double2float_rz(double value);
-struct ThreadIndex {
-  unsigned x;
-};
-extern const ThreadIndex blockIdx;
-extern const ThreadIndex blockDim;
-extern const ThreadIndex threadIdx;
-
-#define asm(...)
-#include "kernels/cuda/numbers.cuh"
-#undef asm
-// NOLINTEND(readability-identifier-naming)
 
 namespace rlx::cuda {
 
