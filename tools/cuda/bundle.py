@@ -17,6 +17,7 @@ _SOURCES = [
     "tests/*.txt",
     "examples",
     "tests/cases",
+    "tests/compatibility",
     "docs",
     "models",
     "tools/*.py",
@@ -36,7 +37,8 @@ export LD_LIBRARY_PATH="$folders${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 export PATH="$PWD/build/bin:$PATH"
 [ $# -gt 0 ] && exec "$@"
 export RLX_COMPILE_FLAGS="${RLX_COMPILE_FLAGS:---target cuda}"
-exec python3 -m pytest -p in_process -n auto tests/end_to_end
+exec python3 -m pytest -p in_process -n auto tests/end_to_end \\
+  tests/compatibility/test_stored_plans.py::test_it_gives_its_outputs
 """
 
 
@@ -61,6 +63,7 @@ def pack(folder: Path) -> int:
         _BUILD / "lib" / "librlx.so",
         _BUILD / "lib" / "librlx_cuda.so",
         *_BUILD.glob("tests/*_tests"),
+        *_BUILD.glob("tests/pretended-run"),
     ]
     for binary in binaries:
         _copy_stripped(binary, folder / binary.parent.relative_to(ROOT))

@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 
+from tools.cuda import generation
 from tools.cuda.session import Session
 from tools.cuda.workloads import NETWORKS, WORKLOADS, Workload
 from tools.programs import Plan, call
@@ -22,6 +23,7 @@ from tools.programs import Plan, call
 # Of the error's norm over the answer's.
 _TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 2e-2, "bf16": 1e-1}
 _ROUNDS = 7
+_NAMES = [*WORKLOADS, generation.NAME]
 
 Enqueue = Callable[[], object]
 
@@ -125,6 +127,8 @@ def _print_kernels(enqueue: Enqueue) -> None:
 
 
 def _compare(name: str, options: argparse.Namespace) -> bool:
+    if name == generation.NAME:
+        return generation.compare(options.folder)
     workload = _make(name, options.folder)
     if isinstance(workload.function, torch.nn.Module):
         workload.function.cuda()
@@ -161,15 +165,15 @@ def _compare(name: str, options: argparse.Namespace) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m tools.cuda.compare", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(WORKLOADS)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(_NAMES)}")
     parser.add_argument(
         "--torch-compile", nargs="*", default=["resnet50", "bert_base"], metavar="NAME"
     )
     parser.add_argument("--kernels", action="store_true", help="show the time of each kernel")
     parser.add_argument("--folder", type=Path, help="keep the models and plans here")
     options = parser.parse_args()
-    names = options.names or list(WORKLOADS)
-    if unknown := set(names) - set(WORKLOADS):
+    names = options.names or _NAMES
+    if unknown := set(names) - set(_NAMES):
         parser.error(f"no workload is named {', '.join(sorted(unknown))}")
 
     torch.backends.cudnn.benchmark = True
@@ -185,7 +189,7 @@ def main() -> int:
         exports: dict[str, Future[None]] = {
             name: pool.submit(_export, name, options.folder)
             for name in names
-            if WORKLOADS[name] in NETWORKS
+            if WORKLOADS.get(name) in NETWORKS
         }
         for name in names:
             try:
