@@ -16,6 +16,9 @@
 namespace rlx::compiler {
 namespace {
 
+constexpr std::string_view kRemedy =
+    "\n  if the model takes only so many positions, give that as --max-length";
+
 /// The new loop has no length markers. Its last carry counts the trips that it made, from which the
 /// lengths are read back after it.
 class ShapeFixer {
@@ -23,13 +26,11 @@ class ShapeFixer {
   ShapeFixer(Rewriter& rewriter, const Node& node, const CompileOptions& options)
       : rewriter_(rewriter),
         b_(rewriter.builder()),
+        isGenerating_(options.generate),
         node_(node),
         old_(*node.as<Loop>()),
         body_(*node.regions.front()),
-        dims_(*b_.graph().dims(), old_.maxTrips),
-        remedy_(options.generate
-                    ? "\n  if the model takes only so many positions, give that as --max-length"
-                    : "") {
+        dims_(*b_.graph().dims(), old_.maxTrips) {
     const LoopExit exit(node);
     for (int index = 0; index < old_.carryCount; ++index) {
       const Value result = node.results[index];
@@ -118,7 +119,8 @@ class ShapeFixer {
     const Dim condition = dims_.at(requirement.condition, trip);
     if (trend == Trend::Unknown ||
         (trend == Trend::Falling && old_.conditional && condition != 1)) {
-      fail("what it requires of the length may not hold on every trip{}", remedy_);
+      fail("what it requires of the length may not hold on every trip{}",
+           isGenerating_ ? kRemedy : "");
     }
     Shape arguments = requirement.arguments;
     for (Dim& argument : arguments) argument = dims_.at(argument, trip);
@@ -137,11 +139,11 @@ class ShapeFixer {
 
   Rewriter& rewriter_;
   Builder& b_;
+  bool isGenerating_;
   const Node& node_;
   const Loop& old_;
   const Region& body_;
   TripDims dims_;
-  std::string_view remedy_;   ///< For a check that can't be proven.
   std::vector<int> markers_;  ///< Among the carries, ascending.
 };
 

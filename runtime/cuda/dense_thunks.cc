@@ -23,21 +23,7 @@ ProductOperands bindProduct(const Fields& fields, const fb::Operand* x, const fb
               operands.weights.type == y.type &&
               (isDeviceFloat(y.type) || y.type == computeTypeOf(y.type)),
           "a product of plain operands of one type");
-  const fb::Epilogue* epilogue = fields.epilogue();
-  if (epilogue == nullptr) return operands;
-  require(epilogue->program() == nullptr, "an epilogue without a program");
-  operands.lowest = epilogue->lowest();
-  operands.highest = epilogue->highest();
-  if (epilogue->bias() != nullptr) {
-    const BoundOperand bias = binder.denseInput(epilogue->bias());
-    require(bias.type == y.type && bias.count == lastExtent(y), "one bias to a column");
-    operands.bias = bias.address;
-  }
-  if (epilogue->residual() != nullptr) {
-    operands.residual = binder.input(epilogue->residual());
-    require(operands.residual.type == y.type && operands.residual.hasShapeOf(y),
-            "a residual like y");
-  }
+  operands.bindEpilogue(fields.epilogue(), binder);
   return operands;
 }
 

@@ -236,3 +236,30 @@ def test_half_precision_does_not_round_the_angles_of_rotary_embeddings(rlx):
     inputs = {"positions": np.float32([[0, 1001, 4095]])}
     (run,) = pretend(compile_for_cuda(rlx, model, "--precision", "bf16", *ONE_GPU), inputs)
     assert_outputs(run.outputs, onnx_runtime(model, inputs))
+
+
+def test_loops_without_a_bound_may_nest_stack_and_build_sequences(rlx):
+    model = """g (float[N] x, int64 stop) => (float[] y, float[] totals, float[] list)
+        <bool yes = {1}> {
+        none = SequenceEmpty<dtype=1>()
+        y, items, totals = Loop("", yes, x, none) <body = outer (int64 i, bool go, float[K] all,
+            seq(float[1]) kept) => (bool again, float[L] more, seq(float[1]) longer, float[1] sum) {
+            again = Less(i, stop)
+            grown = Loop("", yes, all) <body = inner (int64 j, bool on, float[A] some)
+                => (bool onward, float[B] further) {
+                onward = Less(j, i)
+                mean = ReduceMean(some)
+                wave = Cos(mean)
+                further = Concat<axis=0>(some, wave)
+            }>
+            sum = ReduceMean(grown)
+            longer = SequenceInsert(kept, sum)
+            more = Concat<axis=0>(all, sum, sum)
+        }>
+        list = ConcatFromSequence<axis=0>(items)
+    }"""
+    inputs = [{"x": normal(3), "stop": np.array(stop)} for stop in (26, 0, 9)]
+    rlx.check(model, *inputs)
+    runs = pretend(compile_for_cuda(rlx, model, *ONE_GPU), *inputs)
+    for given, run in zip(inputs, runs, strict=True):
+        assert_outputs(run.outputs, onnx_runtime(model, given))
