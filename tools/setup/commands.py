@@ -14,6 +14,25 @@ from tools.setup import environment
 from tools.setup.environment import PYTHON, ROOT
 
 _BIN = Path("build/bin")
+# Between them these reach every family of kernels. The whole suite is too slow under qemu.
+_EMULATED_TOPICS = (
+    "cases",
+    "demo_models",
+    "attention",
+    "control_flow",
+    "convolution",
+    "elementwise_operators",
+    "indexing",
+    "integer_kernels",
+    "linear_algebra",
+    "matmul",
+    "ml_operators",
+    "ordering",
+    "random",
+    "reduction",
+    "signal",
+    "weights",
+)
 
 
 def _run(*command: str | Path) -> None:
@@ -98,7 +117,8 @@ def test_aarch64(arguments: list[str]) -> None:
         )
     _build_programs()
     _build("aarch64", "build-aarch64", [])
-    _run(PYTHON, "-m", "pytest", "-p", "on_aarch64", *(arguments or ["tests/end_to_end"]))
+    files = [f"tests/end_to_end/test_{topic}.py" for topic in _EMULATED_TOPICS]
+    _run(PYTHON, "-m", "pytest", "-p", "on_aarch64", *(arguments or files))
 
 
 def wheel(arguments: list[str]) -> None:
@@ -164,6 +184,12 @@ def check_gradients(arguments: list[str]) -> None:
     _run(python, "-m", "examples.train_digits")
 
 
+def check_exports(arguments: list[str]) -> None:
+    """run and verify the examples of docs/exporting.md"""
+    _build_python()
+    _run(environment.ensure_peers_environment(), "-m", "tools.compare.exports", *arguments)
+
+
 def check_generation(arguments: list[str]) -> None:
     """check and time --generate and --weights on real language models"""
     _build_python()
@@ -208,6 +234,7 @@ _COMMANDS = {
         compare,
         check_models,
         check_gradients,
+        check_exports,
         check_generation,
         check_jax,
         bundle,
