@@ -2,13 +2,18 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import normal, parse
+from harness import Programs, normal, parse
 
 CHAIN = """g (float[N, 64] x) => (float[N, 64] y) {
   [first] a = Relu(x)
   [product] b = MatMul(a, w)
   [last] y = Tanh(b)
 }"""
+
+
+@pytest.fixture
+def rlx(tmp_path):
+    return Programs(tmp_path)
 
 
 def verify(rlx, model, *flags, status=0):
