@@ -161,6 +161,15 @@ def test_a_hook_sees_tokens_and_stops_them(language_model, count, limit):
     assert drawn[0].tolist() == seen == greedy(decoder(), PROMPT, 9)[: min(count, limit)]
 
 
+@pytest.mark.parametrize(
+    ("answer", "count"), [(0, 3), ("", 3), (np.False_, 1), (np.array([False]), 1)]
+)
+def test_only_false_stops_a_model(language_model, answer, count):
+    model = rlxc.load(language_model)
+    model.set_hook("token", lambda _: answer)
+    assert model.run({"input_ids": [PROMPT], "max_new_tokens": 3})["tokens"].size == count
+
+
 def test_tokens_as_an_iterator(language_model):
     expected, request = greedy(decoder(), PROMPT, 9), {"input_ids": [PROMPT], "max_new_tokens": 9}
     threads = threading.active_count()

@@ -46,6 +46,9 @@ target_link_options(rlx_native PRIVATE -static-libstdc++ -Wl,--exclude-libs,ALL)
 if(SKBUILD)
   install(TARGETS rlx_native DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
   rlx_installed_rpath(rlx_native . python "")
+  file(GLOB license ${nanobind_folder}/../../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${license} DESTINATION share/doc/rlxc/licenses/nanobind
+    COMPONENT python EXCLUDE_FROM_ALL)
   foreach(program rlxc rlx-run rlx-bench rlx-inspect)
     install(PROGRAMS launcher.sh DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME ${program}
       COMPONENT python EXCLUDE_FROM_ALL)

@@ -19,8 +19,9 @@ from tools.programs import call
 
 _MODEL = """<ir_version: 10, opset_import: ["" : 21]>
 tiny (float[1, 4] x, float[1, 4] y) => (float[1, 4] z) { z = Add(x, y) }"""
-_CALLS = 5000
-_ROUNDS = 40
+# Short rounds, so that the median is one that the system left alone.
+_CALLS = 100
+_ROUNDS = 2000
 _LIMIT_MICROSECONDS = 5
 
 

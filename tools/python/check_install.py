@@ -16,7 +16,7 @@ from pathlib import Path
 from tools.setup.environment import PREFIX, ROOT
 
 _DIGITS = ROOT / "models" / "digits"
-_TOOLCHAIN = re.compile("CC$|CXX$|CCACHE_|CMAKE_|CONDA_|PYTHONPATH|RLX_ENV|STRIP|READELF")
+_TOOLCHAIN = re.compile("CC$|CXX$|CMAKE_|CONDA_|PYTHONPATH|RLX_ENV|STRIP|READELF")
 _USE = """
 import numpy as np, pickle, rlxc
 inputs, expected = dict(np.load("inputs.npz")), dict(np.load("outputs.npz"))
@@ -49,6 +49,8 @@ def _unactivated() -> dict[str, str]:
 def _require_self_contained(package: Path) -> None:
     """No binary may look for libraries outside the package, or need a glibc after its tag's."""
     tag = next(package.parent.glob("rlxc-*.dist-info")).joinpath("WHEEL").read_text()
+    if "-none-" in tag:
+        raise CheckError(f"the wheel claims to need no ABI:\n{tag}")
     newest = int(re.findall(r"manylinux_2_(\d+)", tag)[0])
     for path in [*package.glob("bin/*"), *package.rglob("*.so*")]:
         command = [os.environ["READELF"], "--dynamic", "--version-info", str(path)]

@@ -7,7 +7,6 @@ as new as the environment's sysroot.
 from __future__ import annotations
 
 import os
-import platform
 import re
 import sys
 import sysconfig
@@ -35,12 +34,6 @@ def _install(pins: str, prefix: Path) -> None:
         environment.install_conda_packages(path, prefix)
 
 
-def _set_platform_tag() -> None:
-    environment.require_linux()
-    major, minor = re.findall(r"sysroot_\S+=(\d+)\.(\d+)", _PINS.read_text())[0]
-    os.environ["_PYTHON_HOST_PLATFORM"] = f"manylinux_{major}_{minor}_{platform.machine()}"
-
-
 def _python_header_settings() -> dict[str, str]:
     """Distributions ship Python's headers apart from it. Any of the same version will do."""
     if Path(sysconfig.get_path("include"), "Python.h").exists():
@@ -59,8 +52,9 @@ def get_requires_for_build_wheel(config_settings: dict[str, Any] | None = None) 
 def prepare_metadata_for_build_wheel(
     metadata_directory: str, config_settings: dict[str, Any] | None = None
 ) -> str:
-    _set_platform_tag()
-    return str(scikit_build.prepare_metadata_for_build_wheel(metadata_directory, config_settings))
+    # There may be no CMake yet.
+    settings = {"wheel.cmake": "false", "wheel.platlib": "true", **(config_settings or {})}
+    return str(scikit_build.prepare_metadata_for_build_wheel(metadata_directory, settings))
 
 
 def build_wheel(
@@ -69,7 +63,7 @@ def build_wheel(
     metadata_directory: str | None = None,
 ) -> str:
     try:
-        _set_platform_tag()
+        environment.require_linux()
         if not environment.is_installed(_PINS):
             _install(_NEEDLESS_PIN.sub("", _PINS.read_text()), PREFIX)
         settings = {**_python_header_settings(), **(config_settings or {})}

@@ -11,6 +11,13 @@
 namespace rlx::python {
 namespace {
 
+/// Only Python's or NumPy's False counts, and not the 0 that a hook may pass on from `write`.
+bool isFalse(nb::handle answer) {
+  const bool isBool = nb::isinstance<nb::bool_>(answer) ||
+                      nb::getattr(answer, "dtype", nb::none()).is(numpyType(RLX_BOOL));
+  return isBool && !nb::bool_(answer);
+}
+
 /// rlxc/_arrays.py checks and converts what the function returns.
 void computeResults(nb::handle function, const nb::str& name, const rlx_call& call) {
   nb::list inputs;
@@ -84,10 +91,8 @@ int Callbacks::callHook(void* user, const char* /*name*/, const rlx_tensor* tens
   const Endpoint& endpoint = *static_cast<Endpoint*>(user);
   Callbacks& owner = *endpoint.owner;
   bool stops = true;
-  const bool returned = owner.attempt([&] {
-    const nb::object answer = owner.loan.hooks[endpoint.name](copyOf(*tensor));
-    stops = !answer.is_none() && !nb::bool_(answer);
-  });
+  const bool returned =
+      owner.attempt([&] { stops = isFalse(owner.loan.hooks[endpoint.name](copyOf(*tensor))); });
   // A model is free to ignore its hook's answer.
   if (!returned) owner.cancellation_.request();
   return stops ? 1 : 0;

@@ -5,6 +5,7 @@ outputs = model.run({"x": x})
 """
 
 import importlib as _importlib
+import typing as _typing
 
 from rlxc import _native
 from rlxc._compile import compile
@@ -35,13 +36,12 @@ __all__ = [
     "load",
 ]
 
-# Tracebacks and pickles then use the public names.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+if _typing.TYPE_CHECKING:
+    from rlxc import backend as backend
+else:
 
-
-def __getattr__(name: str) -> object:
-    # It is imported on first use, since it needs onnx.
-    if name == "backend":
-        return _importlib.import_module("rlxc.backend")
-    raise AttributeError(f"module 'rlxc' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        # It is imported on first use, since it needs onnx.
+        if name == "backend":
+            return _importlib.import_module("rlxc.backend")
+        raise AttributeError(f"module 'rlxc' has no attribute {name!r}")

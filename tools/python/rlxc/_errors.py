@@ -23,3 +23,8 @@ class TimedOutError(Error, TimeoutError):
 
 class CompileWarning(UserWarning):
     """A notice of the compiler's."""
+
+
+# Tracebacks then show the names by which these are caught.
+for _class in Error, *Error.__subclasses__(), CompileWarning:
+    _class.__module__ = "rlxc"

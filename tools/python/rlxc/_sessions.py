@@ -17,6 +17,7 @@ Callables: TypeAlias = dict[str, Callable[..., Any]]
 
 # Sets the seeds of one model's sessions far apart, so that concurrent runs draw different numbers.
 _SEED_STEP = 0x9E3779B97F4A7C15
+_STREAM_IS_OPEN = "this model makes one run at a time: finish or close its stream first"
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Sessions:
     def __init__(self, plan: _native.Plan, settings: Settings, state: bytes | None = None) -> None:
         self.settings = settings
         # The thread that is reading `Model.stream`, while that run holds the single session.
-        self.reading_thread: int | None = None
+        self._reading_thread: int | None = None
         self._plan = plan
         self._is_single = plan.has_state() or bool(plan.infeeds() or plan.outfeeds())
         self._all: list[_native.Session] = []
@@ -57,7 +58,7 @@ class Sessions:
         """In a forked child, which lacks the threads that the sessions and the locks had."""
         if self._all:
             self._first_state = self._all[0].save_state
-        self._all, self._threads, self.reading_thread = [], None, None
+        self._all, self._threads, self._reading_thread = [], None, None
         self._make_locks()
 
     def _seed_of(self, index: int) -> int:
@@ -90,8 +91,8 @@ class Sessions:
         return self._all[0]
 
     def _require_no_open_stream(self) -> None:
-        if self.reading_thread == threading.get_ident():
-            raise Error("this model makes one run at a time: finish or close its stream first")
+        if self._reading_thread == threading.get_ident():
+            raise Error(_STREAM_IS_OPEN)
 
     @contextlib.contextmanager
     def between_runs(self) -> Iterator[_native.Session]:
@@ -100,10 +101,10 @@ class Sessions:
             yield self.first()
 
     def note_reader(self, thread: int | None) -> None:
-        if thread is not None:
-            self._require_no_open_stream()
+        if thread is not None and self._reading_thread is not None:
+            raise Error(_STREAM_IS_OPEN)
         if self._is_single:
-            self.reading_thread = thread
+            self._reading_thread = thread
 
     def run(
         self, inputs: Mapping[str, object], outputs: Iterable[str] | None, hooks: Callables
