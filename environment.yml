@@ -12,7 +12,7 @@ dependencies:
   - libprotobuf=7.35
   - flatbuffers=25.12
   - libhwy=1.4
-  - onednn=3.13=threadpool* # Optional: for librlx_onednn.so.
+  - onednn=3.13.*=threadpool* # Optional: for librlx_onednn.so.
   - cli11=2.7
   - fmt=12
   - catch2=3.16

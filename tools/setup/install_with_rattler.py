@@ -12,7 +12,8 @@ async def install(pins: Path, prefix: Path) -> None:
     environment = yaml.safe_load(pins.read_text())
     records = await rattler.solve(
         environment["channels"],
-        environment["dependencies"],
+        # Plain strings are parsed strictly, which refuses conda's NAME=VERSION=BUILD.
+        [rattler.MatchSpec(pin, strict=False) for pin in environment["dependencies"]],
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
