@@ -1,6 +1,7 @@
 """Installs an environment.yml into a prefix, for machines that have no conda program."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -21,3 +22,6 @@ async def install(pins: Path, prefix: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2])))
+    # One of rattler's threads now and then calls into an interpreter that is shutting down, and
+    # crashes it.
+    os._exit(0)
