@@ -62,6 +62,12 @@ def test_a_session_answers_as_onnx_runtime_does(tmp_path):
     assert described(kept) == described(theirs.get_overridable_initializers())
 
 
+def test_an_input_that_nothing_reads_is_an_ordinary_one():
+    session = rlxc.InferenceSession(parse("g (float[2] x, float[2] idle) => (y) { y = Neg(x) }"))
+    assert [argument.name for argument in session.get_inputs()] == ["x", "idle"]
+    assert session.get_overridable_initializers() == []
+
+
 def test_a_provider_that_cannot_be_used_is_passed_over():
     providers = ["OtherExecutionProvider", ("CUDAExecutionProvider", {"device_id": 999})]
     with pytest.warns(UserWarning) as caught:

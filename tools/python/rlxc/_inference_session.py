@@ -13,7 +13,7 @@ from rlxc._arrays import Array
 from rlxc._compile import compile
 from rlxc._errors import CancelledError, Error
 from rlxc._model import Model, TensorInfo, load
-from rlxc._options import CompileOptions, LoadOptions
+from rlxc._options import CompileOptions, LoadOptions, listed
 from rlxc._plan import MAGIC, StrPath
 
 if TYPE_CHECKING:
@@ -97,6 +97,12 @@ class InferenceSession:
         **options: Unpack[CompileOptions],
     ) -> None:
         given = {"threads": getattr(sess_options, "intra_op_num_threads", 0), **options}
+        # A plan marks as optional both an input with a default and one that nothing reads, which
+        # ONNX Runtime counts among the ordinary ones. The options tell them apart, where known.
+        self._with_defaults: set[str] | None = None
+        if not (_is_plan(path_or_bytes) or options.get("generate") or options.get("flags")):
+            kept = options.get("keep_inputs") or (), options.get("wrt") or ()
+            self._with_defaults = {name for names in kept for name in listed(names)}
         gpu = _requested_gpu(providers or (), provider_options or ())
         if gpu is not None and _is_plan(path_or_bytes):
             given = {"device": gpu, **given}
@@ -122,12 +128,21 @@ class InferenceSession:
         arrays = self.model.run(input_feed, output_names)
         return [arrays[name] for name in output_names]
 
+    def _inputs(self, with_default: bool) -> list[NodeArg]:
+        known = self._with_defaults
+        tensors = [
+            tensor
+            for tensor in self.model.inputs
+            if with_default == (tensor.optional and (known is None or tensor.name in known))
+        ]
+        return _node_args(self.model, tensors)
+
     def get_inputs(self) -> list[NodeArg]:
-        return _node_args(self.model, (each for each in self.model.inputs if not each.optional))
+        return self._inputs(with_default=False)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """Those that `keep_inputs` named."""
-        return _node_args(self.model, (each for each in self.model.inputs if each.optional))
+        return self._inputs(with_default=True)
 
     def get_outputs(self) -> list[NodeArg]:
         return _node_args(self.model, self.model.outputs)
