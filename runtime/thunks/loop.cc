@@ -176,18 +176,27 @@ bool LoopThunk::suitsHandingOver(const Executor& executor) const {
          hasPlainBody() && rows_.empty() && !unrolls() && body_.lastStage().onlyEnqueues();
 }
 
-void LoopThunk::handOver(Schedule::Visit& visit, Executor& executor) {
+/// False where the device refuses the loop, so that the host must go on driving it.
+bool LoopThunk::handOver(Schedule::Visit& visit, Executor& executor) {
   Fingerprint fingerprint = visit.enterFirst().fingerprint(executor);
   fingerprint.add(maxTrips_);
   for (const Carry& carry : carries_) {
     fingerprint.add(carry.current->address);
     fingerprint.add(carry.next->address);
   }
-  if (!laterTrips_ || fingerprint != laterTripsFingerprint_) {
-    laterTrips_ = record(executor, [&] { recordOnDevice(visit, executor); });
+  if (fingerprint != laterTripsFingerprint_) {
+    try {
+      laterTrips_ = record(executor, [&] { recordOnDevice(visit, executor); });
+    } catch (const Error& error) {
+      // A driver allows less in a loop's body than elsewhere, and a library chooses for itself what
+      // it enqueues. A failure that has another cause comes again on the next trip.
+      if (error.status() != RLX_RUN_FAILED) throw;
+      laterTrips_.reset();
+    }
     laterTripsFingerprint_ = fingerprint;
   }
-  laterTrips_->replay();
+  if (laterTrips_) laterTrips_->replay();
+  return laterTrips_ != nullptr;
 }
 
 void LoopThunk::recordOnDevice(Schedule::Visit& visit, Executor& executor) {
@@ -216,7 +225,7 @@ void LoopThunk::runOnDevice(Schedule::Visit& visit, Executor& executor) {
   if (executor.isRecording && !unrolls()) return recordOnDevice(visit, executor);
   while (trip_ < maxTrips_) {
     if (condition_ != nullptr && executor.fetch<uint8_t>(condition_->address) == 0) return;
-    if (suitsHandingOver(executor)) return handOver(visit, executor);
+    if (suitsHandingOver(executor) && handOver(visit, executor)) return;
     if (readsTrip_) executor.buffers.device()->store(deviceTrip_, &trip_, sizeof trip_);
     runTrip(visit, executor);
   }

@@ -51,7 +51,7 @@ class LoopThunk final : public Thunk {
   bool unrolls() const;
   bool hasPlainBody() const;
   bool suitsHandingOver(const Executor& executor) const;
-  void handOver(Schedule::Visit& visit, Executor& executor);
+  bool handOver(Schedule::Visit& visit, Executor& executor);
   void recordOnDevice(Schedule::Visit& visit, Executor& executor);
   void runTrip(Schedule::Visit& visit, Executor& executor);
   void storeCarries(const Buffers& buffers) const;
@@ -66,7 +66,7 @@ class LoopThunk final : public Thunk {
   /// On a device: where the trip's number lies, and whether the body reads it.
   std::byte* deviceTrip_ = nullptr;
   bool readsTrip_ = false;
-  /// The trips after the first, as they were last handed over to the device.
+  /// The trips after the first, as they were last handed over to the device. Null if it refused.
   std::unique_ptr<Recording> laterTrips_;
   Fingerprint laterTripsFingerprint_;
   int64_t maxTrips_ = 0;
