@@ -5,10 +5,9 @@ namespace rlx::cuda {
 namespace {
 
 __global__ void decide(WhileLoop loop, bool isFirst, const volatile Status* status) {
-  constexpr int kTripsPerPoll = 256;
   const int64_t trip = *loop.trip += isFirst ? 0 : 1;
-  const bool mustStop =
-      (trip + 1) % kTripsPerPoll == 0 && (status->mustStop != 0 || status->fault != Fault::None);
+  const bool mustStop = (trip + 1) % loop.tripsPerPoll == 0 &&
+                        (status->mustStop != 0 || status->fault != Fault::None);
   const bool holds = loop.condition == nullptr || *loop.condition != std::byte{0};
   cudaGraphSetConditional(loop.handle, holds && trip < loop.maxTrips && !mustStop ? 1 : 0);
 }

@@ -1,5 +1,6 @@
 #include "runtime/cuda/cuda_device.h"
 
+#include <algorithm>
 #include <cinttypes>
 #include <cstring>
 #include <string>
@@ -41,6 +42,15 @@ std::string describe(const cuda::Status& status) {
       return "index " + std::to_string(status.index) + " is out of range for an axis of extent " +
              std::to_string(status.bound);
   }
+}
+
+/// A poll takes about as long as a small kernel. So a light body makes many trips between polls,
+/// and one that generates a token makes few.
+int64_t tripsPerPollOf(cudaGraph_t body) {
+  constexpr int64_t kNodesPerPoll = 512;
+  size_t nodes = 0;
+  check(cudaGraphGetNodes(body, nullptr, &nodes), "counting a graph's nodes");
+  return std::max<int64_t>(kNodesPerPoll / static_cast<int64_t>(nodes + 1), 1);
 }
 
 }  // namespace
@@ -201,8 +211,10 @@ void CudaDevice::recordLoop(const DeviceLoop& loop, const std::function<void()>&
   check(cudaStreamUpdateCaptureDependencies(stream_, &added, nullptr, 1,
                                             cudaStreamSetCaptureDependencies),
         kDoing);
-  capture(parameters.conditional.phGraph_out[0], [&] {
+  cudaGraph_t body = parameters.conditional.phGraph_out[0];
+  capture(body, [&] {
     enqueueTrip();
+    node.tripsPerPoll = tripsPerPollOf(body);
     decide(false);
   });
 }
