@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from cuda_harness import CUDA, compile_for_cuda, obstacles
+from cuda_harness import CUDA, compile_for_cuda, obstacles, relative_error, require_gpu
+from in_process import run_in_process
 from test_generation import PROMPTS, request, tokens
-from tiny_decoders import decoder, greedy
+from tiny_decoders import CACHES, DEPTH, HEADS, decoder, greedy
 
 from harness import assert_outputs, load_arrays, normal, onnx_runtime, parse
 
@@ -263,3 +264,63 @@ def test_loops_without_a_bound_may_nest_stack_and_build_sequences(rlx):
     runs = pretend(compile_for_cuda(rlx, model, *ONE_GPU), *inputs)
     for given, run in zip(inputs, runs, strict=True):
         assert_outputs(run.outputs, onnx_runtime(model, given))
+
+
+# The rest need a GPU, as the pretended device has neither its kernels nor its half types.
+
+
+def attending(depth):
+    """A loop that attends to a cache which grows, all but its first `hidden` keys."""
+    query = f"float[1, 2, 1, {depth}]"
+    text = f"""g ({query} q, float[1, 1, P, {depth}] past, int64 hidden, int64 trips)
+        => ({query} y) <bool yes = {{1}}, int64[1] heads = {{1}}, int64 zero = {{0}},
+            int64 one = {{1}}, int64 two = {{2}}, int64 stop = {{5}}> {{
+        y, cache = Loop(trips, yes, q, past) <body = step (int64 i, bool go, {query} now,
+            float[1, 1, K, {depth}] keys)
+            => (bool again, {query} next, float[1, 1, L, {depth}] more) {{
+            again = Less(i, stop)
+            key = ReduceMean(now, heads)
+            more = Concat<axis=2>(keys, key)
+            shape = Shape(more)
+            length = Gather(shape, two)
+            places = Range(zero, length, one)
+            shown = GreaterOrEqual(places, hidden)
+            mixed = Attention(now, more, more, shown)
+            next = Sin(mixed)
+        }}>
+    }}"""
+    return parse(text, opset=23)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 4e-3)])
+@pytest.mark.parametrize("depth", [12, 64, 136])
+def test_attention_splits_a_long_cache_among_blocks(rlx, depth, precision, tolerance):
+    model = attending(depth)
+    plan = compile_for_cuda(rlx, model, "--precision", precision)
+    assert "counts_keys" in rlx.print_ir(model, *CUDA, "--precision", precision)
+    require_gpu()
+
+    def inputs(length, hidden, trips):
+        arrays = {"q": normal(1, 2, 1, depth), "past": normal(1, 1, length, depth)}
+        return arrays | {"hidden": np.array(hidden), "trips": np.array(trips)}
+
+    # Parts that are full, that are all masked, and that lie beyond the keys.
+    input_sets = [inputs(700, 0, 9), inputs(637, 400, 9), inputs(30, 30, 900)]
+    poison = inputs(2000, 0, 9)
+    poison["past"][:] = np.nan
+    reference = rlx.compile(model, "--target", "cpu")
+    for given, got in zip(input_sets, run_in_process(plan, [poison, *input_sets])[1:], strict=True):
+        assert relative_error(got["y"], reference.run(given)["y"]) < tolerance
+
+
+def test_half_precision_generates_tokens_that_are_nearly_the_likeliest(rlx):
+    model = decoder("grouped")
+    plan = compile_for_cuda(rlx, model, "--generate", "--precision", "fp16")
+    require_gpu()
+    empty = np.zeros((1, HEADS, 0, DEPTH), np.float32)
+    caches = {f"past_key_values.{name}": empty for name in CACHES}
+    for prompt, row in zip(PROMPTS, tokens(plan, PROMPTS, 20), strict=True):
+        text = np.array([[*prompt, *row]])
+        inputs = caches | {"input_ids": text, "attention_mask": np.ones_like(text)}
+        logits = onnx_runtime(model, inputs)["logits"][0, len(prompt) - 1 : -1]
+        np.testing.assert_allclose(logits[range(20), row], logits.max(axis=1), atol=0.2)
