@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <unordered_set>
 
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/attention.h"
@@ -11,6 +12,7 @@
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/storage.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/ir/polynomial.h"
 #include "compiler/passes/loop_analysis.h"
 #include "compiler/passes/rewriter.h"
 
@@ -42,6 +44,21 @@ bool mayReserve(const Loop& loop, const Type& storage) {
   return bytes <= kMaxFixedReserveBytes;
 }
 
+/// `seen` has the parts that were looked at, since formulas share them.
+bool mayDivideByZero(Dim dim, std::unordered_set<const Atom*>& seen) {
+  for (const Term& term : termsOf(dim)) {
+    for (const Atom* atom : term.factors) {
+      if (!seen.insert(atom).second) continue;
+      const bool divides = atom->kind == AtomKind::FloorDivide || atom->kind == AtomKind::Modulo;
+      if (divides && isEqual(atom->arguments[1], 0) != 0) return true;
+      for (const Dim argument : atom->arguments) {
+        if (mayDivideByZero(argument, seen)) return true;
+      }
+    }
+  }
+  return false;
+}
+
 /// Its storage has no length yet.
 std::optional<GrowingCarry> growingCarry(const Node& node, const LoopExit& exit, size_t index) {
   const Loop& loop = *node.as<Loop>();
@@ -56,6 +73,9 @@ std::optional<GrowingCarry> growingCarry(const Node& node, const LoopExit& exit,
   const Dim length = parameter.dim(axis);
   const Dim growth = next.dim(axis) - length;
   if (!loop.dependsOnRun({length}) || !exit.knows(growth)) return {};
+  // The capacity is computed even for a loop that makes no trip, and so must not fail.
+  std::unordered_set<const Atom*> seen;
+  if (mayDivideByZero(growth, seen)) return {};
   Type type = parameter.type();
   type.shape[axis] = 0;
   if (loop.dependsOnRun(type.shape)) return {};
@@ -65,9 +85,24 @@ std::optional<GrowingCarry> growingCarry(const Node& node, const LoopExit& exit,
 /// Gives the storage its length, if that much may be reserved.
 bool findCapacity(const Loop& loop, GrowingCarry& carry) {
   if (loop.maxTrips.isConstant() && loop.maxTrips.constant() > kMostReservedTrips) return false;
+  // A negative size is for the body to report, if it runs.
   carry.storageType.shape[carry.axis] =
-      carry.initial.dim(carry.axis) + loop.maxTrips * carry.growth;
+      carry.initial.dim(carry.axis) + loop.maxTrips * maxOf(carry.growth, 0);
   return mayReserve(loop, carry.storageType);
+}
+
+/// Whether the room for all trips could be far too much for a loop that ends early. A device also
+/// computes on all of that room in each trip.
+bool mayWasteRoom(const Loop& loop, const GrowingCarry& carry) {
+  constexpr int64_t kFewTrips = 128;
+  constexpr int64_t kManyTrips = 4096;
+  const int64_t trips = loop.maxTrips.range().upper;
+  if (trips <= kFewTrips) return false;
+  Shape part = carry.storageType.shape;
+  part[carry.axis] = carry.growth;
+  double bytes = static_cast<double>(trips) * elementSize(carry.storageType.element);
+  for (const Dim extent : part) bytes *= static_cast<double>(extent.range().upper);
+  return trips > kManyTrips || bytes > kMaxFixedReserveBytes;
 }
 
 /// Under a device's lower precision, attention rounds its keys and values. A cache that nothing
@@ -217,11 +252,16 @@ class Appender {
 
 }  // namespace
 
-bool growsWithoutBound(const Node& loop) {
-  const LoopExit exit(loop);
-  for (int index = 0; index < loop.as<Loop>()->carryCount; ++index) {
-    std::optional<GrowingCarry> carry = growingCarry(loop, exit, index);
-    if (carry && !findCapacity(*loop.as<Loop>(), *carry)) return true;
+bool lacksModestBound(const Node& node, const CompileOptions& options) {
+  const Loop& loop = *node.as<Loop>();
+  const LoopExit exit(node);
+  for (int index = 0; index < loop.carryCount; ++index) {
+    std::optional<GrowingCarry> carry = growingCarry(node, exit, index);
+    if (!carry) continue;
+    // Generation reserves the room that each request asks for.
+    if (!findCapacity(loop, *carry) || (!options.generate && mayWasteRoom(loop, *carry))) {
+      return true;
+    }
   }
   return false;
 }

@@ -14,8 +14,9 @@ inline constexpr int64_t kMostReservedTrips = int64_t{1} << 24;
 /// after `pruneLoops`, which would remove the empty carries that keep count of the lengths.
 Graph appendInPlace(Graph graph, const CompileOptions& options);
 
-/// Whether the loop has a carry that is left alone only for want of such a bound.
-bool growsWithoutBound(const Node& loop);
+/// Whether a loop that may end early has a carry to append to, but no bound on its trips that is
+/// worth reserving at once.
+bool lacksModestBound(const Node& node, const CompileOptions& options);
 
 /// A tensor of no elements, through which a loop carries just a length: its first extent.
 Value lengthMarker(Builder& b, Dim length);

@@ -1,6 +1,7 @@
 #include "compiler/passes/double_capacity.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "compiler/ir/ops/assembly.h"
@@ -21,14 +22,14 @@ constexpr int kGoesOn = 0;
 constexpr int kTripsMade = 1;  ///< A length marker.
 constexpr int kOwnCarries = 2;
 
-bool needsRounds(const Node& node) {
+bool needsRounds(const Node& node, const CompileOptions& options) {
   const auto* loop = node.as<Loop>();
   if (loop == nullptr || !loop->conditional || !loop->reversedInputs.empty()) return false;
   const auto hasOpenRows = [&](const Shape& stack) {
     return loop->dependsOnRun({stack.begin() + 1, stack.end()});
   };
   return std::ranges::none_of(loop->stackShapes, hasOpenRows) &&
-         std::ranges::count(loop->reversedStacks, true) == 0 && growsWithoutBound(node);
+         std::ranges::count(loop->reversedStacks, true) == 0 && lacksModestBound(node, options);
 }
 
 Values buildRound(Rewriter& rewriter, const Node& node, const Values& carries) {
@@ -74,8 +75,8 @@ void defineSymbolsAgain(Builder& b, const Node& node, const Values& results) {
   b.addNodeWithoutResults(ReadDims{symbols}, {dimVector(b, values)});
 }
 
-bool splitIntoRounds(Rewriter& rewriter, const Node& node) {
-  if (!needsRounds(node)) return false;
+bool splitIntoRounds(const CompileOptions& options, Rewriter& rewriter, const Node& node) {
+  if (!needsRounds(node, options)) return false;
   Builder& b = rewriter.builder();
   const Loop& loop = *node.as<Loop>();
   LoopInputs rounds{.maxTrips = loop.maxTrips, .conditional = true};
@@ -97,10 +98,11 @@ bool splitIntoRounds(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph doubleCapacity(Graph graph, const CompileOptions& /*options*/) {
+Graph doubleCapacity(Graph graph, const CompileOptions& options) {
   bool isNeeded = false;
-  forEachNode(graph.body(), [&](const Node& node) { isNeeded |= needsRounds(node); });
-  return isNeeded ? Rewriter::rewrite(graph, splitIntoRounds) : std::move(graph);
+  forEachNode(graph.body(), [&](const Node& node) { isNeeded |= needsRounds(node, options); });
+  if (!isNeeded) return graph;
+  return Rewriter::rewrite(graph, std::bind_front(splitIntoRounds, std::cref(options)));
 }
 
 }  // namespace rlx::compiler

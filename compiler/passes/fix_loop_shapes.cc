@@ -34,7 +34,9 @@ class ShapeFixer {
     const LoopExit exit(node);
     for (int index = 0; index < old_.carryCount; ++index) {
       const Value result = node.results[index];
-      const bool isMarker = isLengthMarker(result.type()) && old_.dependsOnRun({result.dim(0)});
+      const bool isMarker = isOnlyLength(result) && isOnlyLength(body_.parameters[1 + index]) &&
+                            !rewriter.uses().isRegionResult(result) &&
+                            old_.dependsOnRun({result.dim(0)});
       const Dim growth = isMarker ? body_.results[index].dim(0) - result.dim(0) : 0;
       if (isMarker && exit.knows(growth) && isAtMost(0, growth) == 1) {
         dims_.addLength(result.dim(0), node.operand(index).dim(0), growth);
@@ -67,6 +69,11 @@ class ShapeFixer {
   }
 
  private:
+  /// A model may have tensors of a marker's type too, but it reads them.
+  bool isOnlyLength(Value value) const {
+    return isLengthMarker(value.type()) && rewriter_.uses().users(value).empty();
+  }
+
   /// Of a list whose carries start at `first`.
   Values withoutMarkers(Values values, int first) const {
     for (size_t marker = markers_.size(); marker-- > 0;) {
@@ -103,7 +110,7 @@ class ShapeFixer {
       if (!node.op.definedSymbols().empty()) fail("it takes a size from data");
       if (const auto* check = node.as<Check>()) {
         requireOnEveryTrip(check->requirement);
-      } else if (node.results.size() != 1 || !isLengthMarker(node.result().type()) ||
+      } else if (node.results.size() != 1 || !isOnlyLength(node.result()) ||
                  !dims_.varies(node.result().shape())) {
         padded.rewrite(node);
       }
