@@ -1,5 +1,6 @@
 """rlxc as a backend of `onnx.backend`, which ONNX's test runner can drive. It needs `onnx`."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -125,14 +126,18 @@ class Backend(base.Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        if device.partition(":")[0] != "CUDA":
-            return device.partition(":")[0] == "CPU"
-        text = '<ir_version: 10, opset_import: ["" : 21]> g (float[1] x) => (y) { y = Neg(x) }'
-        try:
-            cls.prepare(onnx.parser.parse_model(text), device).run([np.zeros(1, np.float32)])
-        except rlxc.Error:
-            return False
-        return True
+        kind = device.partition(":")[0]
+        return kind == "CPU" or (kind == "CUDA" and _runs_a_model(device))
+
+
+@functools.cache  # ONNX's runner asks once for each of its tests.
+def _runs_a_model(device: str) -> bool:
+    text = '<ir_version: 10, opset_import: ["" : 21]> g (float[1] x) => (y) { y = Neg(x) }'
+    try:
+        Backend.run_model(onnx.parser.parse_model(text), [np.zeros(1, np.float32)], device)
+    except rlxc.Error:
+        return False
+    return True
 
 
 is_compatible = Backend.is_compatible
