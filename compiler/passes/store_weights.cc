@@ -106,12 +106,6 @@ BlockFormat askedFormat(const CompileOptions& options) {
   }
 }
 
-/// What the means give is added to a product's result, so its epilogue must do nothing but add.
-bool toleratesBalancing(const Node& node) {
-  const Epilogue* epilogue = epilogueOf(node);
-  return epilogue == nullptr || (!epilogue->clamps() && !epilogue->program);
-}
-
 Value blockedProduct(Builder& b, const Node& node, Values operands, Value weights,
                      const BalancedMatrix* balanced) {
   operands[1] = weights;
@@ -121,7 +115,11 @@ Value blockedProduct(Builder& b, const Node& node, Values operands, Value weight
       constant(b, balanced->means.converted(type).reshaped({balanced->means.count(), 1}));
   const Value shift = b.add(MatMul{}, {operands[0], withRank(b, means, weights.rank())});
   operands[0] = multiply(b, operands[0], constant(b, balanced->scales.converted(type)));
-  return add(b, b.add(node.op, operands), shift);
+  // What the means give joins the residual, so that it is added before a clamp or a program.
+  operands.resize(std::max(operands.size(), Epilogue::kResidual + 1));
+  Value& residual = operands[Epilogue::kResidual];
+  residual = residual ? add(b, residual, shift) : broadcastTo(b, shift, node.result().shape());
+  return b.add(node.op, operands);
 }
 
 Value blockedRows(Builder& b, const Node& node, Values operands, Value weights,
@@ -222,8 +220,7 @@ class WeightStore {
       return true;
     }
     const bool isProduct = node.as<MatMul>() != nullptr;
-    const BalancedMatrix* balanced =
-        choice.balanced && toleratesBalancing(node) ? &*choice.balanced : nullptr;
+    const BalancedMatrix* balanced = choice.balanced ? &*choice.balanced : nullptr;
     const BlockedConstant weights{.layout = layoutFor(matrix, choice.format),
                                   .matrix = balanced != nullptr ? balanced->matrix : matrix,
                                   .roundsInputs = true,

@@ -70,6 +70,28 @@ def test_a_constant_row_bears_huge_inputs(rlx, format_name):
     np.testing.assert_allclose(y, x @ stored_matrix(rlx, weights, format_name), atol=0.01)
 
 
+@pytest.mark.parametrize(
+    ("step", "reference"),
+    [
+        ("Relu(p)", lambda p, _: np.maximum(p, 0)),
+        ("Abs(p)", lambda p, _: np.abs(p)),
+        ("Add(p, r)", np.add),
+    ],
+)
+def test_a_constant_row_under_an_epilogue_and_tied(rlx, step, reference):
+    table = normal(2000, 64)
+    table[:, 7] = 2 + table[:, 7] / 1000
+    x, r = normal(3, 64), normal(3, 2000)
+    x[:, 7] = [1000, -1000, 0]
+    text = f"""g (float[N, 64] x, float[N, 2000] r, int64[N] ids) => (y, rows) {{
+        rows = Gather(table, ids) p = MatMul(x, head) y = {step} }}"""
+    plan = rlx.compile(parse(text, table=table, head=table.T.copy()), "--weights", "int8")
+    error, bits = FORMATS["int8"]
+    assert plan.inspect()["weight_bytes"] < 1.05 * table.size * bits / 8
+    y = plan.run({"x": x, "r": r, "ids": np.arange(3)})["y"]
+    np.testing.assert_allclose(y, reference(x @ table.T, r), atol=60 * error)
+
+
 def test_tables_that_differ_in_one_place_are_not_tied(rlx):
     table = normal(200, 32)
     head = table.T.copy()
