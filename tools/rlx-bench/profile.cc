@@ -8,11 +8,19 @@
 namespace rlx::tools {
 namespace {
 
-void add(Cost& total, const Cost& cost, double factor = 1) {
-  total.seconds += cost.seconds * factor;
-  total.calls += cost.calls * factor;
-  total.flops += cost.flops * factor;
-  total.bytes += cost.bytes * factor;
+void add(Cost& total, const Cost& cost) {
+  total.seconds += cost.seconds;
+  total.calls += cost.calls;
+  total.flops += cost.flops;
+  total.bytes += cost.bytes;
+}
+
+/// Divides, since multiplying by 1 / runs would leave whole counts inexact.
+Cost meanOf(const Cost& total, double runs) {
+  return {.seconds = total.seconds / runs,
+          .calls = total.calls / runs,
+          .flops = total.flops / runs,
+          .bytes = total.bytes / runs};
 }
 
 void recordEvent(void* totals, const rlx_thunk_event* event) {
@@ -66,8 +74,8 @@ Profile profileRuns(Session& session, double seconds) {
 
   Profile profile;
   for (size_t index = 0; index < thunks.size(); ++index) {
-    profile.thunks.push_back({.index = index, .thunk = thunks[index]});
-    add(profile.thunks.back().cost, totals[index], 1 / runs);
+    profile.thunks.push_back(
+        {.index = index, .thunk = thunks[index], .cost = meanOf(totals[index], runs)});
   }
   subtractNestedWork(profile.thunks);
   profile.kinds = sumByKind(profile.thunks);
