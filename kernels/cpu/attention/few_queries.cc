@@ -8,8 +8,6 @@ namespace rlx::cpu::attention {
 namespace {
 
 constexpr int64_t kChunkKeys = 256;
-/// So many keys or values stay in the first cache while each row passes over them.
-constexpr int64_t kBlockKeys = 32;
 
 }  // namespace
 

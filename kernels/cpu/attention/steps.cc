@@ -240,12 +240,19 @@ Visibility surveyMask(const float* mask, int64_t keys, int vectors) {
   return seen;
 }
 
+/// A cache comes from memory, which would otherwise be idle while further queries pass over a
+/// block of it.
+HWY_INLINE void prefetchNextBlock(Rows rows) {
+  dense::prefetchAhead(rows.data, kBlockKeys * sizeof(float) * rows.stride);
+}
+
 /// Adds the products of one vector of columns, or of `count` columns if kPartial.
 template <bool kPartial, int kKeys>
 HWY_INLINE void addProducts(const float* query, Rows keys, int64_t count, Vector (&sums)[kKeys]) {
   const Vector part = dense::load<kPartial>(query, count);
   RLX_UNROLLED
   for (int64_t key = 0; key < kKeys; ++key) {
+    prefetchNextBlock(keys.from(key));
     sums[key] = hn::MulAdd(part, dense::load<kPartial>(keys.from(key).data, count), sums[key]);
   }
 }
@@ -314,8 +321,9 @@ HWY_INLINE void accumulateColumns(const float* weights, Rows values, int64_t cou
     const Vector weight = splat(weights[key]);
     RLX_UNROLLED
     for (int64_t vector = 0; vector < kVectors; ++vector) {
-      const Vector value = dense::load<kPartial>(values.from(key).data + vector * kLanes, columns);
-      sums[vector] = hn::MulAdd(weight, value, sums[vector]);
+      const Rows part{values.from(key).data + vector * kLanes, values.stride};
+      prefetchNextBlock(part);
+      sums[vector] = hn::MulAdd(weight, dense::load<kPartial>(part.data, columns), sums[vector]);
     }
   }
   RLX_UNROLLED

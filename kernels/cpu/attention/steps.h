@@ -11,6 +11,8 @@ namespace rlx::cpu::attention {
 /// for two FMA units. Unlike 6, 4 divides the usual depths of a head.
 inline constexpr int kTileRows = 4;
 inline constexpr int kPanelVectors = 3;
+/// With few queries, so many keys or values stay in the first cache while each passes over them.
+inline constexpr int64_t kBlockKeys = 32;
 
 struct Rows {
   const float* data = nullptr;

@@ -26,6 +26,8 @@ constexpr int kVectors = kPanelColumns / kLanes;
 // the unpacking of the codes, or one row of several panels that lie far apart: memory delivers
 // a third more to several long streams than to one.
 constexpr int kTileSize = kVectors <= 2 ? 4 : 2;
+// Unpacking takes so many instructions for each line that the processor has few loads in flight.
+constexpr size_t kPrefetchBytes = 2048;
 
 template <int kCount, typename Step>
 HWY_INLINE void repeat(const Step& step) {
@@ -136,6 +138,7 @@ void multiplyHalves(const PanelProduct& product, Tile& tile) {
   for (int64_t k = 0; k < product.layout->depth; ++k) {
     const Vector factor = hn::Set(kFloats, a[k]);
     forEachSum([&](int panel, int vector) HWY_ATTR {
+      if (vector == 0) prefetchAhead(tile.panels[panel] + k * kRowBytes, kPrefetchBytes);
       const Vector weights = loadHalves(tile.panels[panel] + k * kRowBytes, vector);
       dots[panel][vector] = hn::MulAdd(factor, weights, dots[panel][vector]);
     });
@@ -227,6 +230,7 @@ HWY_INLINE void addPairs(WordVector& sum, PairVector left, PairVector right) {
 template <int kBits, int kRows>
 HWY_INLINE void addLine(const std::byte* line, const int16_t* inputs, int64_t rowStride,
                         WordVector (*dots)[kVectors]) {
+  prefetchAhead(line, kPrefetchBytes);
   repeat<kHalfWordBits / kBits>([&](int pair) HWY_ATTR {
     PairVector codes[kVectors];
     repeat<kVectors>([&](int vector) HWY_ATTR {
@@ -256,6 +260,8 @@ void multiplyRoundedTile(const PanelProduct& product, Tile& tile) {
   for (const RoundedBlock* end = rounding + blockCount; rounding < end; ++rounding) {
     const int64_t block = line;
     line += headers.bytes();
+    repeat<kPanels>([&](int panel)
+                        HWY_ATTR { prefetchAhead(tile.panels[panel] + block, kPrefetchBytes); });
     WordVector dots[kTileSize][kVectors];
     forEachSum([&](int index, int vector) HWY_ATTR { dots[index][vector] = hn::Zero(kWords); });
     for (const int16_t* blockEnd = inputs + layout.blockDepth; inputs < blockEnd;) {

@@ -18,10 +18,11 @@ namespace {
 
 // Two FMA units with a latency of four need eight independent sums. Six rows of two vectors take
 // 12 + 2 + 1 of 16 registers, and six rows of four take 24 + 4 + 1 of 32. Blocks of fewer rows get
-// wider tiles, which also read several streams of weights at once.
+// wider tiles, which also read several streams of weights at once. Memory delivers most to about
+// four streams, so a single row spans no more than four panels.
 constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
 constexpr int kWideVectors = 4;
-constexpr int kSingleRowVectors = kLanes == 4 ? 4 : 8;
+constexpr int kSingleRowVectors = kLanes == 8 ? 8 : 4;
 constexpr int kUnroll = 4;
 constexpr int kLineFloats = 16;
 

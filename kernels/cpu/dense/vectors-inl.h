@@ -63,6 +63,12 @@ HWY_INLINE void advance(T& position, int64_t step) {
   asm volatile("" : "+r"(position));
 }
 
+/// Asks for the cache line `bytes` beyond `position`, which may lie past the end of its array.
+HWY_INLINE void prefetchAhead(const void* position, size_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not be formed there.
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(position) + bytes));
+}
+
 /// Touches `count` elements if kPartial, and otherwise a whole vector.
 template <bool kPartial>
 HWY_INLINE Vector load(const float* source, int64_t count) {
