@@ -34,6 +34,8 @@ MappedFile::MappedFile(const char* path) {
   void* address = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (address == MAP_FAILED)
     fail(RLX_IO_ERROR, "the file can't be mapped: %s", std::strerror(errno));
+  // A file that isn't cached is then read into huge pages, where its file system has them.
+  madvise(address, status.st_size, MADV_HUGEPAGE);
   address_ = address;
   size_ = status.st_size;
 }

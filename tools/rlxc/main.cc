@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdio>
 
 #include "compiler/compile.h"
@@ -40,15 +41,27 @@ compiler::CompileOptions optionsFor(const CompilerRequest& request, Progress& pr
   return options;
 }
 
+/// Linux caches a file in pieces as large as the aligned writes that made it. Writing whole huge
+/// pages lets the runtime map the plan with them, which makes its weights faster to read.
 void writePlan(const compiler::PlanImage& image, OutputFile& file, Progress& progress) {
+  constexpr size_t kHugePageBytes = size_t{2} << 20;
   progress.start("pack and write");
   const int64_t size = image.size();
   int64_t written = 0;
+  std::string page;
   image.write([&](std::span<const std::byte> bytes) {
-    file.write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
     written += static_cast<int64_t>(bytes.size());
+    while (!bytes.empty()) {
+      const size_t count = std::min(bytes.size(), kHugePageBytes - page.size());
+      page.append(reinterpret_cast<const char*>(bytes.data()), count);
+      bytes = bytes.subspan(count);
+      if (page.size() < kHugePageBytes) break;
+      file.write(page);
+      page.clear();
+    }
     progress.setPercent(static_cast<int>(100 * written / size));
   });
+  file.write(page);
 }
 
 /// Loads the plan as a user would, so that one which the runtime refuses never replaces a good one.
