@@ -1,11 +1,13 @@
 """Checks and times plans from `rlxc --generate` on real language models."""
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
@@ -145,22 +147,39 @@ def peer_milliseconds(peer: OnnxRuntime, first_step: dict[str, Array]) -> float:
     return _median_gap(generate)
 
 
-def report_speed(subject: Subject, formats: list[str]) -> None:
-    bandwidth = limits.measure(subject.threads).bytes_per_second
-    long_prompt = subject.text("customization", LONG_CONTEXT - TIMED_TOKENS // 2)
+def _print_speed(weights: str, size: int, medians: dict[str, float]) -> None:
+    short, long = medians[f"{weights} short"], medians[f"{weights} long"]
+    print(
+        f"  {weights:5}{size / 1e6:5.0f} MB  {short:.2f} ms a token, "
+        f"{size / short * 1e3 / medians['bandwidth']:.0%} of the bandwidth; "
+        f"{long:.2f} ms at 1,000, {medians['peer'] / long:.2f} times ONNX Runtime"
+    )
+
+
+def report_speed(subject: Subject, formats: list[str], rounds: int) -> None:
+    """Measures everything in each round, since a shared host's memory changes speed."""
+    prompt = subject.text("customization", LONG_CONTEXT - TIMED_TOKENS // 2)
     peer = OnnxRuntime(subject.folder.model, subject.threads)
-    theirs = peer_milliseconds(peer, subject.first_step(long_prompt))
-    print(f"  memory {bandwidth / 1e9:.1f} GB/s; ONNX Runtime {theirs:.2f} ms a token at 1,000")
+    measures: dict[str, Callable[[], float]] = {
+        "peer": partial(peer_milliseconds, peer, subject.first_step(prompt)),
+        "bandwidth": lambda: limits.measure(subject.threads).bytes_per_second,
+    }
+    sizes = {}
     for weights in formats:
         plan = subject.compile("--generate", "--weights", weights)
+        sizes[weights] = plan.inspect()["weight_bytes"]
         model = rlxc.load(plan.path, threads=subject.threads)
-        short, long = (our_milliseconds(model, long_prompt[:end]) for end in (4, None))
-        size = plan.inspect()["weight_bytes"]
-        print(
-            f"  {weights:5}{size / 1e6:5.0f} MB  {short:.2f} ms a token, "
-            f"{size / short * 1e3 / bandwidth:.0%} of the bandwidth; "
-            f"{long:.2f} ms at 1,000, {theirs / long:.2f} times ONNX Runtime"
-        )
+        measures[f"{weights} short"] = partial(our_milliseconds, model, prompt[:4])
+        measures[f"{weights} long"] = partial(our_milliseconds, model, prompt)
+    os.sync()  # Writing the plans back to disk would take bandwidth.
+    taken = [{name: measure() for name, measure in measures.items()} for _ in range(rounds)]
+    medians = {name: statistics.median(one[name] for one in taken) for name in measures}
+    print(
+        f"  memory {medians['bandwidth'] / 1e9:.1f} GB/s; "
+        f"ONNX Runtime {medians['peer']:.2f} ms a token at 1,000"
+    )
+    for weights, size in sizes.items():
+        _print_speed(weights, size, medians)
 
 
 def main() -> int:
@@ -170,7 +189,10 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--weights", nargs="+", choices=FORMATS, default=FORMATS)
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=7, help="of timing")
     options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be positive")
     passed = True
     for name in options.models:
         print(name)
@@ -182,7 +204,7 @@ def main() -> int:
                 for weights in options.weights:
                     print(f"  {weights:5} perplexity {perplexity(subject, weights):.3f}")
             if "speed" in options.only:
-                report_speed(subject, options.weights)
+                report_speed(subject, options.weights, options.rounds)
     return 0 if passed else 1
 
 
