@@ -44,9 +44,12 @@ class MatMulThunk final : public Thunk {
 
   void run(Executor& executor) override {
     if (type_ == ElementType::Float32) {
+      constexpr uint64_t kCacheBytes = uint64_t{16} << 20;
+      kernel_.chooseOrder(executor.weightBytesRead - bytesReadAtLastRun_ <= kCacheBytes);
+      bytesReadAtLastRun_ = executor.weightBytesRead;
+      executor.weightBytesRead += sizeof(float) * shape_.depth * shape_.columns;
       kernel_.run(executor.cpu, a_.get<float>(), b_.get<float>(), y_.get<float>(),
                   epilogue_.resolve(executor.cpu));
-      kernel_.turnAround();
     } else {
       cpu::plainMatMul(executor.cpu, type_, shape_, a_.get(), b_.get(), y_.get());
     }
@@ -101,6 +104,7 @@ class MatMulThunk final : public Thunk {
   Address b_;
   Address y_;
   cpu::MatMulKernel kernel_;
+  uint64_t bytesReadAtLastRun_ = 0;
   cpu::MatMulShape shape_;
 };
 

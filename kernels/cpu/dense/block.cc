@@ -75,7 +75,13 @@ struct Tile {
       weights[vector] = hn::LoadU(kFloats, b + panelOffset(vector * kLanes, panelStride));
     }
     forEach([&](Vector& sum, int row, int vector) HWY_ATTR {
-      accumulateInPlace(sum, hn::Set(kFloats, a[row][index]), weights[vector]);
+      const Vector factor = hn::Set(kFloats, a[row][index]);
+      if constexpr (kRows == 1) {
+        // This lets the load merge with the product, so that more of them are in flight.
+        sum = hn::MulAdd(factor, weights[vector], sum);
+      } else {
+        accumulateInPlace(sum, factor, weights[vector]);
+      }
     });
   }
 
@@ -220,6 +226,49 @@ constexpr std::array kStripKernels = {stripKernelsOf<1>(), stripKernelsOf<2>(),
 constexpr int64_t kWidestStrip = int64_t{kSingleRowVectors} * kLanes;
 alignas(kScratchAlignment) constexpr float kNoBias[kWidestStrip] = {};
 
+/// Computes a single row's first `strips` whole strips. Each tile takes panels that lie `strips`
+/// apart, so that the next one goes on where it stopped: memory delivers more to long streams.
+void multiplyInStreams(const Block& block, int64_t strips) {
+  HWY_ALIGN float bias[kWidestStrip] = {};
+  HWY_ALIGN float sums[kWidestStrip];
+  const Epilogue& epilogue = block.epilogue;
+  Block spread = block;
+  spread.b.panelStride *= strips;
+  spread.y = sums;
+  if (epilogue.residual != nullptr) spread.epilogue.residual = sums;
+  for (int64_t first = 0; first < strips; ++first) {
+    const auto forEachVector = [&](const auto& step) HWY_ATTR {
+      for (int64_t at = 0; at < kWidestStrip; at += kLanes) {
+        step(at, (first + at / kPanelColumns * strips) * kPanelColumns + at % kPanelColumns);
+      }
+    };
+    const auto gather = [&](const float* source, float* target) HWY_ATTR {
+      if (source == nullptr) return;
+      forEachVector([&](int64_t at, int64_t column) HWY_ATTR {
+        hn::Store(hn::LoadU(kFloats, source + column), kFloats, target + at);
+      });
+    };
+    gather(epilogue.bias, bias);
+    gather(epilogue.residual, sums);
+    Strip strip{.columns = kWidestStrip,
+                .weights = block.b.data + first * block.b.panelStride,
+                .bias = bias};
+    kStripKernels[0][kSingleRowVectors](spread, strip, {0, 1});
+    forEachVector([&](int64_t at, int64_t column) HWY_ATTR {
+      hn::StoreU(hn::Load(kFloats, sums + at), kFloats, block.y + column);
+    });
+  }
+}
+
+/// Whether streams would be long enough to repay gathering each tile's columns.
+bool suitsStreams(const Block& block) {
+  constexpr int64_t kFewestStrips = 3;
+  constexpr int64_t kLeastDepth = 256;
+  return block.rowCount == 1 && kWidestStrip > kPanelColumns &&
+         block.columns >= kFewestStrips * kWidestStrip && block.segmentDepth >= kLeastDepth &&
+         block.b.rowStride == kPanelColumns;
+}
+
 }  // namespace
 
 void multiplyBlock(const Block& block) {
@@ -233,6 +282,10 @@ void multiplyBlock(const Block& block) {
   // Each tile prefetches at every second row of the panel, and together they cover it once.
   constexpr int64_t kLineBytes = kLineFloats * sizeof(float);
   Strip strip{.prefetchStep = tiles <= 2 ? kLineBytes : divideRoundingUp(2 * kLineBytes, tiles)};
+  if (suitsStreams(block)) {
+    multiplyInStreams(block, block.columns / kWidestStrip);
+    strip.column = block.columns / kWidestStrip * kWidestStrip;
+  }
   for (; strip.column < block.columns; strip.column += strip.columns) {
     strip.columns = std::min(widest, block.columns - strip.column);
     if (strip.columns < widest) {

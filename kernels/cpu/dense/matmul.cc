@@ -118,7 +118,7 @@ MatMulKernel::MatMulKernel(const MatMulShape& shape, Isa isa, int workers)
   depth_ = splitAtMost(shape_.depth, 16, depthLimit);
   if (packs) packingElements_ = packedElements(depth_.largest(), blocking_.columns.largest());
   isOneTileRow_ = !packs && shape_.rows <= kTileRows && shape_.batchRank == 0 &&
-                  depth_.parts == 1 && blocking_.tasks.parts == 1 && !turns_;
+                  depth_.parts == 1 && blocking_.tasks.parts == 1;
 }
 
 void MatMulKernel::planTurns() {
@@ -131,10 +131,11 @@ void MatMulKernel::planTurns() {
   if (!turns_) return;
   // A worker that keeps one share of the weights from run to run finds it in its own cache.
   const int64_t tasks = std::min<int64_t>(blocking_.tasks.parts, workers_);
-  Split& columns = blocking_.columns;
+  turningBlocking_ = blocking_;
+  Split& columns = turningBlocking_.columns;
   columns.parts = std::min(columns.units(), roundUp(divideRoundingUp(columns.units(), 2), tasks));
-  blocking_.rows.parts = 1;
-  blocking_.tasks = {.extent = columns.parts, .parts = std::min(tasks, columns.parts)};
+  turningBlocking_.rows.parts = 1;
+  turningBlocking_.tasks = {.extent = columns.parts, .parts = std::min(tasks, columns.parts)};
 }
 
 Panels MatMulKernel::panelsOf(const float* b) const {
@@ -144,7 +145,7 @@ Panels MatMulKernel::panelsOf(const float* b) const {
 
 void MatMulKernel::runBlocks(const Context& context, const float* a, const float* b, float* y,
                              const Epilogue& epilogue) const {
-  if (isOneTileRow_) {
+  if (isOneTileRow_ && !isTurning_) {
     // The step of a recurrence takes a hundred nanoseconds: it can't afford the general path.
     std::array<const float*, kTileRows> rows;
     for (int64_t row = 0; row < shape_.rows; ++row) rows[row] = a + row * shape_.aRowStride;
@@ -162,11 +163,12 @@ void MatMulKernel::runBlocks(const Context& context, const float* a, const float
     return;
   }
   const Operands operands{a, b, y, epilogue, reinterpret_cast<float*>(context.scratch)};
-  parallelFor(context, blocking_.tasks.parts, [&](int64_t task, int worker) {
-    const IndexRange parts = blocking_.tasks[task];
+  const Blocking& blocking = isTurning_ ? turningBlocking_ : blocking_;
+  parallelFor(context, blocking.tasks.parts, [&](int64_t task, int worker) {
+    const IndexRange parts = blocking.tasks[task];
     for (int64_t number = parts.begin; number < parts.end; ++number) {
       const Blocking::Part part =
-          blocking_.part(isBackwards_ ? parts.begin + parts.end - 1 - number : number);
+          blocking.part(isBackwards_ ? parts.begin + parts.end - 1 - number : number);
       direct_ != nullptr ? runDirectPart(operands, part, worker) : runPart(operands, part, worker);
     }
   });

@@ -56,9 +56,13 @@ class MatMulKernel {
     epilogue.finishBlock({0, shape_.rows}, {0, shape_.columns}, 0);
   }
 
-  /// Has the next run start with the weights that the last one ended with, where they are a little
-  /// too large for a cache that forgets the oldest first. No result changes.
-  void turnAround() { isBackwards_ = turns_ && !isBackwards_; }
+  /// Where the weights are a little too large for a cache that forgets the oldest first, and
+  /// `mayBeCached`, has the next run start with those that the last one ended with. Otherwise it
+  /// reads them in the order that suits main memory. No result changes.
+  void chooseOrder(bool mayBeCached) {
+    isTurning_ = turns_ && mayBeCached;
+    isBackwards_ = isTurning_ && !isBackwards_;
+  }
 
  private:
   struct Operands;
@@ -73,6 +77,7 @@ class MatMulKernel {
   MatMulShape shape_;
   BlockKernel multiply_ = nullptr;
   Blocking blocking_;
+  Blocking turningBlocking_;
   Split depth_;
   int workers_ = 1;
   int64_t packingElements_ = 0;  ///< For each worker; 0 if b is read where it lies.
@@ -81,6 +86,7 @@ class MatMulKernel {
   bool isOneDirectCall_ = false;
   bool isOneTileRow_ = false;
   bool turns_ = false;
+  bool isTurning_ = false;
   bool isBackwards_ = false;
 };
 

@@ -78,19 +78,29 @@ TEST_CASE("matmul is right for tiny matrices and for vectors") {
   checkMatMul({3, 1, 50, 64}, Right::Transposed);
 }
 
-TEST_CASE("turning around changes no bit") {
-  const MatMulShape shape{.rows = 1, .columns = 1000, .depth = 130, .packed = true};
+TEST_CASE("matmul is right for one row read in streams") {
+  for (const int64_t columns : {191, 192, 200, 333, 512, 1100}) {
+    checkMatMul({1, 1, columns, 259}, Right::Packed);
+  }
+  checkMatMul({1, 1, 210, 8300}, Right::Packed);
+}
+
+TEST_CASE("the order of reading the weights changes no bit") {
+  const MatMulShape shape{.rows = 1, .columns = 1000, .depth = 270, .packed = true};
   const std::vector<float> a = randomFloats(shape.depth, 1);
   const std::vector<float> b = randomFloats(packedElements(shape.depth, shape.columns), 2);
   testing::forEachContext([&](const Context& context) {
     MatMulKernel kernel(shape, context.isa, context.workerCount());
-    std::vector<float> forwards(shape.columns);
-    std::vector<float> backwards(shape.columns);
-    kernel.run(context, a.data(), b.data(), forwards.data());
-    kernel.turnAround();
-    kernel.run(context, a.data(), b.data(), backwards.data());
-    CHECK(forwards == backwards);
-    CHECK(std::ranges::count(backwards, 0.0F) == 0);
+    const auto run = [&](bool mayBeCached) {
+      std::vector<float> y(shape.columns);
+      kernel.chooseOrder(mayBeCached);
+      kernel.run(context, a.data(), b.data(), y.data());
+      return y;
+    };
+    const std::vector<float> streamed = run(false);
+    CHECK(std::ranges::count(streamed, 0.0F) == 0);
+    CHECK(run(true) == streamed);
+    CHECK(run(true) == streamed);
   });
 }
 
