@@ -37,6 +37,8 @@ TIMED_TOKENS = 24
 PASSAGES = ["objects", "naming", "execmodel", "exceptions", "import", "customization"]
 PASSAGE_TOKENS = 256
 LONG_CONTEXT = 1000
+# For the peer's threads to go idle, and for the system to take back the memory that it freed.
+SETTLING_SECONDS = 2
 
 
 class Subject:
@@ -160,9 +162,15 @@ def report_speed(subject: Subject, formats: list[str], rounds: int) -> None:
     """Measures everything in each round, since a shared host's memory changes speed."""
     prompt = subject.text("customization", LONG_CONTEXT - TIMED_TOKENS // 2)
     peer = OnnxRuntime(subject.folder.model, subject.threads)
+
+    def time_peer() -> float:
+        milliseconds = peer_milliseconds(peer, subject.first_step(prompt))
+        time.sleep(SETTLING_SECONDS)
+        return milliseconds
+
     measures: dict[str, Callable[[], float]] = {
-        "peer": partial(peer_milliseconds, peer, subject.first_step(prompt)),
-        "bandwidth": lambda: limits.measure(subject.threads).bytes_per_second,
+        "peer": time_peer,
+        "bandwidth": limits.bandwidth_meter(subject.threads),
     }
     sizes = {}
     for weights in formats:

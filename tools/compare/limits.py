@@ -49,7 +49,7 @@ def _best_rate(work: Callable[[int], float], threads: int) -> float:
     return best
 
 
-def measure(threads: int) -> Limits:
+def _build_loops() -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as scratch:
         binary = Path(scratch) / "limits.so"
         flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
@@ -61,15 +61,24 @@ def measure(threads: int) -> Limits:
     library.multiplyAdd.argtypes = [ctypes.c_size_t]
     library.readAll.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
     library.multiplyAdd.restype = library.readAll.restype = ctypes.c_double
+    return library
+
+
+def bandwidth_meter(threads: int) -> Callable[[], float]:
+    """A function that measures bytes read a second. It keeps its memory between calls."""
+    library = _build_loops()
     data = np.ones((threads, _BYTES_READ // 4 // threads), np.float32)
     skip = -data.ctypes.data % 64  # So that no load straddles two cache lines.
-    return Limits(
-        _best_rate(lambda _: library.multiplyAdd(_TRIPS), threads),
-        _best_rate(
-            lambda row: library.readAll(data[row].ctypes.data + skip, data[row].nbytes - skip),
-            threads,
-        ),
+    return lambda: _best_rate(
+        lambda row: library.readAll(data[row].ctypes.data + skip, data[row].nbytes - skip),
+        threads,
     )
+
+
+def measure(threads: int) -> Limits:
+    library = _build_loops()
+    flops = _best_rate(lambda _: library.multiplyAdd(_TRIPS), threads)
+    return Limits(flops, bandwidth_meter(threads)())
 
 
 def _node_flops(node: dict[str, Any]) -> int:
