@@ -10,6 +10,7 @@
 namespace {
 
 std::atomic<int64_t> allocations = 0;
+thread_local bool hasAskedForCount = false;
 
 void countAllocation() {
   allocations.fetch_add(1, std::memory_order_relaxed);
@@ -23,9 +24,10 @@ extern "C" {
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 
-// A sanitizer owns malloc, and calls this after each allocation.
+// A sanitizer owns malloc, and calls this after each allocation. It also allocates when a thread
+// starts, which a worker may do in the middle of any run, so workers are left out here.
 void __sanitizer_malloc_hook(const volatile void* /*pointer*/, size_t /*size*/) {
-  countAllocation();
+  if (hasAskedForCount) countAllocation();
 }
 
 #else
@@ -81,6 +83,7 @@ void free(void* pointer) noexcept {
 namespace rlx::tools {
 
 int64_t allocationCount() {
+  hasAskedForCount = true;
   return allocations.load(std::memory_order_relaxed);
 }
 
