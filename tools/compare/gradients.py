@@ -115,12 +115,22 @@ def _measure_checkpoints(folder: Path, trips: int = 4096, width: int = 64) -> No
     shapes = {"start": (1, width), "xs": (trips, 1, width), "u": (width, width)}
     inputs = {name: random.standard_normal(shape, np.float32) / 8 for name, shape in shapes.items()}
     save_arrays(folder / "inputs.npz", inputs)
-    plan = Plan(folder / "scan.plan")
-    print(markdown_heading(f"Scan of {trips} steps", ["arena bytes", "ms"]))
+    plans = {}
     for title, flags in [("saved trajectory", []), ("64 checkpoints", ["--checkpoints", "64"])]:
-        call("rlxc", model, "-o", plan.path, "--grad", "loss", "--wrt", "start,u", *flags)
-        report = plan.bench(folder / "inputs.npz", threads=1, seconds=0.5)
-        print(markdown_row(title, [str(report["arena_bytes"]), f"{report['median_ms']:.2f}"]))
+        plans[title] = Plan(folder / f"{title}.plan")
+        call("rlxc", model, "-o", plans[title].path, "--grad", "loss", "--wrt", "start,u", *flags)
+    # A shared host changes speed, so the plans take turns.
+    rounds = [
+        {
+            title: plan.bench(folder / "inputs.npz", threads=1, seconds=0.2)
+            for title, plan in plans.items()
+        }
+        for _ in range(15)
+    ]
+    print(markdown_heading(f"Scan of {trips} steps", ["arena bytes", "ms"]))
+    for title, report in rounds[0].items():
+        median = np.median([reports[title]["median_ms"] for reports in rounds])
+        print(markdown_row(title, [str(report["arena_bytes"]), f"{median:.2f}"]))
 
 
 def main() -> int:
