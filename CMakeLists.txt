@@ -30,7 +30,7 @@ if(RLX_BUILD_TESTS)
   add_subdirectory(tests)
   # The tests build these against a package. They are compiled here for clang-tidy's sake.
   add_library(rlx_clients OBJECT
-    examples/c/run_plan.c examples/c/embedded_plan.c tests/end_to_end/plan_runner.cc)
+    examples/c/run_plan.c examples/c/embedded_plan.c tests/end_to_end/support/plan_runner.cc)
   target_include_directories(rlx_clients PRIVATE runtime/include)
   # Any file will do for a program that is never run.
   target_compile_definitions(rlx_clients PRIVATE PLAN_PATH="${PROJECT_SOURCE_DIR}/LICENSE")

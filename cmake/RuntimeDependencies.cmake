@@ -52,7 +52,7 @@ function(rlx_fetch_runtime_dependencies)
   find_program(RLX_FETCH_PYTHON python3 NO_CACHE)
   if(RLX_FETCH_PYTHON AND NOT FETCHCONTENT_FULLY_DISCONNECTED)
     message(STATUS "Installing FlatBuffers and Highway from conda-forge into ${prefix}")
-    execute_process(COMMAND ${RLX_FETCH_PYTHON} -B -m tools.setup.runtime_dependencies ${prefix}
+    execute_process(COMMAND ${RLX_FETCH_PYTHON} -B -m tools.project.setup.runtime_dependencies ${prefix}
       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endif()
   if(NOT RLX_FLATBUFFERS_INCLUDE)

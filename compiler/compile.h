@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "compiler/ir/tensor.h"
-#include "compiler/lower/plan_image.h"
+#include "compiler/plan/plan_image.h"
 #include "compiler/target.h"
 
 namespace rlx::compiler {

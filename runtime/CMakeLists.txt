@@ -1,9 +1,9 @@
-rlx_sources(sources . thunks)
+rlx_sources(sources api plan session execution system device thunks thunks/checks)
 add_library(rlx_runtime_objects OBJECT ${sources})
 rlx_export_layer(rlx_runtime_objects runtime)
 target_link_libraries(rlx_runtime_objects PUBLIC rlx_kernels rlx_schema)
 target_include_directories(rlx_runtime_objects PUBLIC include)
-set_source_files_properties(c_api_plan.cc PROPERTIES
+set_source_files_properties(api/c_api_plan.cc PROPERTIES
   COMPILE_DEFINITIONS RLX_VERSION="${PROJECT_VERSION}")
 
 set(objects $<TARGET_OBJECTS:rlx_runtime_objects> $<TARGET_OBJECTS:rlx_kernels>)
@@ -47,7 +47,7 @@ else()
   add_library(rlx::runtime ALIAS rlx)
 endif()
 
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 set_target_properties(rlx PROPERTIES EXPORT_NAME runtime_shared
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
 target_link_options(rlx PRIVATE -Wl,--version-script=${exports})

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/onnx/graph_importer.h"
+#include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/import.h"
 
 namespace rlx::compiler {

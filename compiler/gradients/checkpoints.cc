@@ -5,8 +5,8 @@
 #include "compiler/error.h"
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/elementwise.h"
-#include "compiler/passes/loop_segments.h"
-#include "compiler/passes/rewriter.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/loops/loop_segments.h"
 
 namespace rlx::compiler::gradients {
 namespace {

@@ -9,9 +9,9 @@
 #include "compiler/gradients/loop_shapes.h"
 #include "compiler/gradients/sweep.h"
 #include "compiler/ir/ops/elementwise.h"
-#include "compiler/passes/hoist_invariants.h"
-#include "compiler/passes/loop_analysis.h"
-#include "compiler/passes/prune_loops.h"
+#include "compiler/passes/loops/hoist_invariants.h"
+#include "compiler/passes/loops/loop_analysis.h"
+#include "compiler/passes/loops/prune_loops.h"
 
 namespace rlx::compiler {
 namespace gradients {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/gradients/sums.h"
-#include "compiler/passes/rewriter.h"
+#include "compiler/ir/rewriter.h"
 
 namespace rlx::compiler::gradients {
 

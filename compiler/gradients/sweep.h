@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "compiler/gradients/sums.h"
-#include "compiler/passes/rewriter.h"
+#include "compiler/ir/rewriter.h"
 
 namespace rlx::compiler::gradients {
 

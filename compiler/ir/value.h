@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/ir/dim.h"
+#include "compiler/ir/dims/dim.h"
 #include "kernels/element_type.h"
 
 namespace rlx::compiler {

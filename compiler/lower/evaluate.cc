@@ -3,7 +3,7 @@
 #include "compiler/ir/fold.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes/pipeline.h"
-#include "runtime/session.h"
+#include "runtime/session/session.h"
 
 namespace rlx::compiler {
 namespace {

@@ -8,8 +8,8 @@
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/lower/families.h"
 #include "compiler/lower/lower.h"
+#include "compiler/lower/thunks/families.h"
 
 namespace rlx::compiler {
 namespace {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "compiler/compile.h"
-#include "compiler/lower/plan_builder.h"
+#include "compiler/plan/plan_builder.h"
 
 namespace rlx::compiler {
 

@@ -1,11 +1,11 @@
 #include "compiler/onnx/import.h"
 
 #include "compiler/error.h"
-#include "compiler/onnx/graph_importer.h"
-#include "compiler/onnx/host_calls.h"
-#include "compiler/onnx/model_file.h"
-#include "compiler/onnx/signature.h"
-#include "compiler/onnx/support.h"
+#include "compiler/onnx/file/model_file.h"
+#include "compiler/onnx/file/support.h"
+#include "compiler/onnx/graph/graph_importer.h"
+#include "compiler/onnx/graph/host_calls.h"
+#include "compiler/onnx/graph/signature.h"
 
 namespace rlx::compiler {
 namespace {

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "compiler/onnx/node.h"
+#include "compiler/onnx/graph/node.h"
 
 namespace rlx::compiler {
 

@@ -3,9 +3,9 @@
 #include <cuda.h>
 
 #include "kernels/shape.h"
-#include "runtime/arena.h"
 #include "runtime/cuda/errors.h"
-#include "runtime/error.h"
+#include "runtime/execution/arena.h"
+#include "runtime/system/error.h"
 
 namespace rlx::runtime {
 namespace {

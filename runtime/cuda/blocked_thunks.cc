@@ -5,7 +5,7 @@
 #include "kernels/cuda/blocked.h"
 #include "runtime/cuda/blas.h"
 #include "runtime/cuda/thunks.h"
-#include "runtime/thunks/blocked_operands.h"
+#include "runtime/thunks/checks/blocked_operands.h"
 
 namespace rlx::runtime {
 namespace {

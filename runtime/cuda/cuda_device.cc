@@ -11,7 +11,7 @@
 #include "runtime/cuda/blas.h"
 #include "runtime/cuda/convolutions.h"
 #include "runtime/cuda/thunks.h"
-#include "runtime/plan.h"
+#include "runtime/plan/plan.h"
 
 namespace rlx::runtime {
 namespace {

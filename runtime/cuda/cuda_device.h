@@ -8,7 +8,7 @@
 #include "runtime/cuda/address_space.h"
 #include "runtime/cuda/errors.h"
 #include "runtime/cuda/resident_plan.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 namespace rlx::runtime {
 

@@ -1,6 +1,6 @@
 #include "runtime/cuda/errors.h"
 
-#include "runtime/error.h"
+#include "runtime/system/error.h"
 
 namespace rlx::runtime {
 

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/elementwise/axes.h"
 #include "runtime/cuda/thunks.h"
-#include "runtime/plan.h"
+#include "runtime/plan/plan.h"
 
 namespace rlx::runtime {
 namespace {

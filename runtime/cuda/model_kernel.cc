@@ -1,8 +1,8 @@
-// The kernels that came with the model. runtime/thunks/launch.cc gives them their arguments.
+// The kernels that came with the model. runtime/device/launch.cc gives them their arguments.
 #include <string>
 
 #include "runtime/cuda/cuda_device.h"
-#include "runtime/error.h"
+#include "runtime/system/error.h"
 #include "schemas/host_generated.h"
 
 namespace rlx::runtime {

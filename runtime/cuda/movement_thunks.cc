@@ -6,7 +6,7 @@
 #include "kernels/cpu/elementwise/convert.h"
 #include "kernels/cuda/movement.h"
 #include "runtime/cuda/thunks.h"
-#include "runtime/thunks/indexed_operands.h"
+#include "runtime/thunks/checks/indexed_operands.h"
 
 namespace rlx::runtime {
 namespace {

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "kernels/cuda/dense.h"
-#include "runtime/thunk.h"
+#include "runtime/execution/thunk.h"
 #include "schemas/dense_generated.h"
 
 namespace rlx::runtime {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/error.h"
-#include "runtime/plan.h"
+#include "runtime/plan/plan.h"
+#include "runtime/system/error.h"
 
 namespace rlx::runtime {
 namespace {

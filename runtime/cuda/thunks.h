@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "runtime/cuda/cuda_device.h"
-#include "runtime/thunk.h"
+#include "runtime/execution/thunk.h"
 #include "schemas/plan_generated.h"
 
 namespace rlx::runtime {

@@ -3,7 +3,7 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "runtime/provider.h"
+#include "runtime/onednn/provider.h"
 
 namespace rlx::runtime::onednn {
 

@@ -1,7 +1,7 @@
 // What the attention of every target requires of its operands.
 #pragma once
 
-#include "runtime/thunk.h"
+#include "runtime/execution/thunk.h"
 #include "schemas/attention_generated.h"
 
 namespace rlx::runtime {

@@ -3,7 +3,7 @@
 
 #include "kernels/cpu/blocked/gather.h"
 #include "kernels/cpu/blocked/matmul.h"
-#include "runtime/thunks/blocked_operands.h"
+#include "runtime/thunks/checks/blocked_operands.h"
 #include "runtime/thunks/epilogue.h"
 #include "runtime/thunks/families.h"
 

@@ -3,7 +3,7 @@
 #include <cinttypes>
 #include <vector>
 
-#include "runtime/schedule.h"
+#include "runtime/execution/schedule.h"
 #include "runtime/thunks/families.h"
 #include "runtime/thunks/loop.h"
 

@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/dense/epilogue.h"
 #include "kernels/cpu/elementwise/elementwise.h"
-#include "runtime/thunk.h"
+#include "runtime/execution/thunk.h"
 #include "schemas/dense_generated.h"
 
 namespace rlx::runtime {

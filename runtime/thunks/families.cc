@@ -1,7 +1,7 @@
 #include "runtime/thunks/families.h"
 
-#include "runtime/device.h"
-#include "runtime/thunks/staged.h"
+#include "runtime/device/device.h"
+#include "runtime/device/staged.h"
 
 namespace rlx::runtime {
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "runtime/thunk.h"
+#include "runtime/execution/thunk.h"
 #include "schemas/plan_generated.h"
 
 namespace rlx::runtime {

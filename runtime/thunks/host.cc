@@ -2,11 +2,11 @@
 #include <cstring>
 #include <vector>
 
-#include "runtime/device.h"
-#include "runtime/endpoints.h"
-#include "runtime/plan.h"
+#include "runtime/device/device.h"
+#include "runtime/device/staged.h"
+#include "runtime/plan/plan.h"
+#include "runtime/session/endpoints.h"
 #include "runtime/thunks/families.h"
-#include "runtime/thunks/staged.h"
 
 namespace rlx::runtime {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "kernels/cpu/indexing/gather.h"
 #include "kernels/cpu/indexing/scatter.h"
+#include "runtime/thunks/checks/indexed_operands.h"
 #include "runtime/thunks/families.h"
-#include "runtime/thunks/indexed_operands.h"
 #include "runtime/thunks/selection.h"
 
 namespace rlx::runtime {

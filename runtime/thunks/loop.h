@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/schedule.h"
+#include "runtime/execution/schedule.h"
 #include "schemas/control_generated.h"
 
 namespace rlx::runtime {

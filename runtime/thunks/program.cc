@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "runtime/error.h"
+#include "runtime/system/error.h"
 
 namespace rlx::runtime {
 

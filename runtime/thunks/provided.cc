@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "kernels/cpu/dense/blocking.h"
-#include "runtime/module.h"
-#include "runtime/plan.h"
-#include "runtime/provider.h"
+#include "runtime/onednn/provider.h"
+#include "runtime/plan/plan.h"
+#include "runtime/system/module.h"
 #include "runtime/thunks/epilogue.h"
 #include "runtime/thunks/window.h"
 

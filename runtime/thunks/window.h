@@ -4,7 +4,7 @@
 #include <initializer_list>
 
 #include "kernels/cpu/dense/window.h"
-#include "runtime/thunk.h"
+#include "runtime/execution/thunk.h"
 #include "schemas/dense_generated.h"
 
 namespace rlx::runtime {

@@ -11,6 +11,6 @@ from pathlib import Path
 if __name__ == "__main__":
     # What pytest's configuration does for the tests.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    sys.path.append(str(Path(__file__).resolve().parents[1] / "end_to_end"))
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "end_to_end" / "support"))
     importlib.import_module("making").add_plans()
     importlib.import_module("promises").add_records()

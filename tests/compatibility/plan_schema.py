@@ -30,7 +30,7 @@ def _members(body):
 
 
 def format_version():
-    header = (ROOT / "runtime" / "plan_header.h").read_text()
+    header = (ROOT / "runtime" / "plan" / "plan_header.h").read_text()
     return int(re.search(r"kFormatVersion = (\d+)", header).group(1))
 
 

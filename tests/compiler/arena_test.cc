@@ -7,9 +7,9 @@
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/memory/planner.h"
-#include "runtime/dims.h"
-#include "runtime/plan.h"
+#include "compiler/plan/memory/planner.h"
+#include "runtime/execution/dims.h"
+#include "runtime/plan/plan.h"
 #include "tests/support/compiled_text.h"
 
 namespace rlx::compiler {

@@ -1,4 +1,4 @@
-#include "compiler/ir/dim.h"
+#include "compiler/ir/dims/dim.h"
 
 #include <algorithm>
 #include <random>
@@ -6,8 +6,8 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "compiler/error.h"
-#include "compiler/lower/expression_table.h"
-#include "runtime/dims.h"
+#include "compiler/plan/expression_table.h"
+#include "runtime/execution/dims.h"
 
 namespace rlx::compiler {
 namespace {

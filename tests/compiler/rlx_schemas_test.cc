@@ -1,5 +1,5 @@
 // Every way of breaking every schema of the domain ai.rlx.
-#include "compiler/onnx/rlx_schemas.h"
+#include "compiler/onnx/operators/rlx/rlx_schemas.h"
 
 #include <map>
 #include <set>

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "rlx/rlx.hpp"
-#include "runtime/plan_header.h"
+#include "runtime/plan/plan_header.h"
 
 namespace {
 

@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "tests/support/pretended_device.h"
-#include "tools/common/array_file.h"
-#include "tools/common/json.h"
-#include "tools/common/program.h"
+#include "tools/programs/arrays/array_file.h"
+#include "tools/programs/cli/json.h"
+#include "tools/programs/cli/program.h"
 
 namespace rlx::testing {
 namespace {

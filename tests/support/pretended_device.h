@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/session.h"
+#include "runtime/session/session.h"
 #include "runtime/thunks/families.h"
 
 namespace rlx::testing {

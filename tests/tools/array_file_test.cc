@@ -1,12 +1,12 @@
-#include "tools/common/array_file.h"
+#include "tools/programs/arrays/array_file.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "tests/tools/scratch_folder.h"
-#include "tools/common/error.h"
-#include "tools/common/little_endian.h"
-#include "tools/common/npy.h"
+#include "tools/programs/arrays/little_endian.h"
+#include "tools/programs/arrays/npy.h"
+#include "tools/programs/cli/error.h"
 
 namespace rlx::tools {
 namespace {

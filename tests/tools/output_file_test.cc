@@ -1,4 +1,4 @@
-#include "tools/common/output_file.h"
+#include "tools/programs/files/output_file.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>

@@ -1,10 +1,10 @@
-#include "tools/common/text.h"
+#include "tools/programs/cli/text.h"
 
 #include <catch2/catch_test_macros.hpp>
 
 #include "tests/tools/scratch_folder.h"
-#include "tools/common/error.h"
-#include "tools/common/option_values.h"
+#include "tools/programs/cli/error.h"
+#include "tools/programs/cli/option_values.h"
 
 namespace rlx::tools {
 namespace {

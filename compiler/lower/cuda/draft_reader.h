@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "compiler/lower/plan_draft.h"
+#include "compiler/plan/plan_draft.h"
 
 namespace rlx::compiler {
 

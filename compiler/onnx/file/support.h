@@ -1,0 +1,19 @@
+// Whether a model can be imported at all, judged before any node is.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "compiler/onnx/file/model.h"
+
+namespace rlx::compiler {
+
+/// Throws CompileError where the domain isn't imported, or at a version that is too new.
+int opsetOf(std::string_view domain, const Opsets& opsets);
+
+/// Throws CompileError that lists every unsupported operator which the schedule needs, in nested
+/// graphs and functions too. Also refuses recursion, and a model that is too large or too deep.
+/// Gives the number of nodes with all functions expanded.
+int64_t requireSupport(const ModelSpec& model, const Schedule& schedule);
+
+}  // namespace rlx::compiler

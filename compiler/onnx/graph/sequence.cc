@@ -1,0 +1,205 @@
+#include "compiler/onnx/graph/sequence.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/error.h"
+#include "compiler/ir/ops/assembly.h"
+#include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/control.h"
+#include "compiler/ir/ops/elementwise.h"
+#include "compiler/ir/ops/views.h"
+
+namespace rlx::compiler {
+namespace {
+
+void requireWhole(const Sequence& sequence) {
+  if (const auto* end = std::get_if<AppendedSequence>(&sequence)) {
+    throw WholeSequenceNeeded(end->guess);
+  }
+}
+
+void requireSameElement(const Sequence& sequence, Value tensor) {
+  if (tensor.element() != elementOf(sequence)) {
+    fail("a sequence of {} can't take {}", nameOf(elementOf(sequence)), tensor.type().text());
+  }
+}
+
+void requireSameRank(int64_t rank, int64_t other) {
+  if (rank == other) return;
+  fail(
+      "a sequence whose length or order is known only at run time must hold tensors of one rank, "
+      "not {} and {}",
+      rank, other);
+}
+
+Value tableRow(Builder& b, Dim start, Shape shape) {
+  shape.insert(shape.begin(), start);
+  const int64_t width = std::ssize(shape);
+  return dimValues(b, std::move(shape), {1, width});
+}
+
+Value flat(Builder& b, Value tensor) {
+  return reshape(b, tensor, {tensor.count()});
+}
+
+/// The table with `distance` added to each start.
+Value shiftedTable(Builder& b, Value table, Value distance) {
+  const Value starts = add(b, sliceAxis(b, table, 1, 0, 1), distance);
+  return concat(b, {starts, sliceAxis(b, table, 1, 1, table.dim(1) - 1)}, 1);
+}
+
+PackedSequence packList(Builder& b, const ListSequence& list, int rank) {
+  Values parts = {constant(b, Tensor::allocate(list.element, {0}))};
+  Values rows = {constant(b, Tensor::allocate(ElementType::Int64, {0, 1 + rank}))};
+  Dim start = 0;
+  for (const Value tensor : list.tensors) {
+    requireSameRank(rank, tensor.rank());
+    parts.push_back(flat(b, tensor));
+    rows.push_back(tableRow(b, start, tensor.shape()));
+    start = start + tensor.count();
+  }
+  return {concat(b, parts, 0), concat(b, rows, 0)};
+}
+
+PackedSequence packRows(Builder& b, Value rows) {
+  const Shape shape(rows.shape().begin() + 1, rows.shape().end());
+  const Value table = broadcastTo(b, tableRow(b, 0, shape), {rows.dim(0), rows.rank()});
+  const Value starts = multiply(b, iota(b, rows.dim(0)), dimScalar(b, product(shape)));
+  return {flat(b, rows), shiftedTable(b, table, unsqueeze(b, starts, 1))};
+}
+
+Value rowsFrom(Builder& b, Value table, Dim start) {
+  return sliceAxis(b, table, 0, start, table.dim(0) - start);
+}
+
+bool haveOneShape(const Values& tensors) {
+  return std::ranges::all_of(tensors, [&](Value one) { return one.type() == tensors[0].type(); });
+}
+
+}  // namespace
+
+ElementType elementOf(const Sequence& sequence) {
+  if (const auto* list = std::get_if<ListSequence>(&sequence)) return list->element;
+  if (const auto* stacked = std::get_if<StackedSequence>(&sequence)) return stacked->rows.element();
+  if (const auto* end = std::get_if<AppendedSequence>(&sequence)) return end->tail.element;
+  return std::get<PackedSequence>(sequence).elements.element();
+}
+
+Dim lengthOf(const Sequence& sequence) {
+  requireWhole(sequence);
+  if (const auto* list = std::get_if<ListSequence>(&sequence)) return std::ssize(list->tensors);
+  if (const auto* stacked = std::get_if<StackedSequence>(&sequence)) return stacked->rows.dim(0);
+  return std::get<PackedSequence>(sequence).table.dim(0);
+}
+
+int rankOf(const Sequence& sequence) {
+  requireWhole(sequence);
+  if (const auto* stacked = std::get_if<StackedSequence>(&sequence))
+    return stacked->rows.rank() - 1;
+  if (const auto* whole = std::get_if<PackedSequence>(&sequence)) {
+    return static_cast<int>(whole->table.dim(1).constant()) - 1;
+  }
+  const Values& tensors = std::get<ListSequence>(sequence).tensors;
+  if (tensors.empty()) fail("the sequence is empty");
+  return tensors.front().rank();
+}
+
+PackedSequence packed(Builder& b, const Sequence& sequence, int rank) {
+  if (const auto* list = std::get_if<ListSequence>(&sequence)) return packList(b, *list, rank);
+  requireSameRank(rank, rankOf(sequence));
+  if (const auto* stacked = std::get_if<StackedSequence>(&sequence))
+    return packRows(b, stacked->rows);
+  return std::get<PackedSequence>(sequence);
+}
+
+Value stack(Builder& b, const Values& tensors, int axis) {
+  Values rows;
+  for (const Value tensor : tensors) rows.push_back(unsqueeze(b, tensor, axis));
+  return concat(b, rows, axis);
+}
+
+Value tensorAt(Builder& b, const Sequence& sequence, Dim position) {
+  if (const auto* list = std::get_if<ListSequence>(&sequence)) {
+    if (list->tensors.empty()) fail("the sequence is empty");
+    if (position.isConstant()) return list->tensors.at(position.constant());
+    if (haveOneShape(list->tensors)) {
+      return tensorAt(b, StackedSequence{stack(b, list->tensors, 0)}, position);
+    }
+  }
+  if (const auto* stacked = std::get_if<StackedSequence>(&sequence)) {
+    return squeeze(b, sliceAxis(b, stacked->rows, 0, position, 1), 0);
+  }
+  const PackedSequence whole = packed(b, sequence, rankOf(sequence));
+  Shape row = readDims(b, sliceAxis(b, whole.table, 0, position, 1));
+  for (Dim& entry : row) entry = clamp(entry, 0, kMaxExtent);
+  const Shape shape(row.begin() + 1, row.end());
+  return reshape(b, sliceAxis(b, whole.elements, 0, row.front(), product(shape)), shape);
+}
+
+Sequence inserted(Builder& b, const Sequence& sequence, Dim position, Value tensor) {
+  requireSameElement(sequence, tensor);
+  if (const auto* list = std::get_if<ListSequence>(&sequence); list && position.isConstant()) {
+    ListSequence longer = *list;
+    longer.tensors.insert(longer.tensors.begin() + position.constant(), tensor);
+    return longer;
+  }
+  const auto [elements, table] = packed(b, sequence, tensor.rank());
+  const Values rows = {sliceAxis(b, table, 0, 0, position),
+                       tableRow(b, elements.dim(0), tensor.shape()), rowsFrom(b, table, position)};
+  return PackedSequence{concat(b, {elements, flat(b, tensor)}, 0), concat(b, rows, 0)};
+}
+
+Sequence erased(Builder& b, const Sequence& sequence, Dim position) {
+  if (const auto* list = std::get_if<ListSequence>(&sequence); list && position.isConstant()) {
+    ListSequence shorter = *list;
+    shorter.tensors.erase(shorter.tensors.begin() + position.constant());
+    return shorter;
+  }
+  const auto [elements, table] = packed(b, sequence, rankOf(sequence));
+  const Values rows = {sliceAxis(b, table, 0, 0, position), rowsFrom(b, table, position + 1)};
+  return PackedSequence{elements, concat(b, rows, 0)};
+}
+
+Sequence appended(Builder& b, const Sequence& sequence, Value tensor) {
+  const auto* end = std::get_if<AppendedSequence>(&sequence);
+  if (end == nullptr) return inserted(b, sequence, lengthOf(sequence), tensor);
+  requireSameElement(sequence, tensor);
+  AppendedSequence longer = *end;
+  longer.tail.tensors.push_back(tensor);
+  return longer;
+}
+
+Sequence joined(Builder& b, const Sequence& front, const StackedSequence& back) {
+  if (lengthOf(front) == 0) return back;
+  const PackedSequence first = packed(b, front, rankOf(back));
+  const PackedSequence second = packRows(b, back.rows);
+  const Value later = shiftedTable(b, second.table, dimScalar(b, first.elements.dim(0)));
+  return PackedSequence{concat(b, {first.elements, second.elements}, 0),
+                        concat(b, {first.table, later}, 0)};
+}
+
+Value concatenated(Builder& b, const Sequence& sequence, int axis, bool isNewAxis) {
+  const Dim length = lengthOf(sequence);
+  if (const auto* list = std::get_if<ListSequence>(&sequence)) {
+    return isNewAxis ? stack(b, list->tensors, axis) : concat(b, list->tensors, axis);
+  }
+  if (const auto* stacked = std::get_if<StackedSequence>(&sequence)) {
+    const Value moved = moveAxis(b, stacked->rows, 0, axis);
+    if (isNewAxis) return moved;
+    Shape shape = moved.shape();
+    shape[axis + 1] = shape[axis + 1] * length;
+    shape.erase(shape.begin() + axis);
+    return reshape(b, moved, shape);
+  }
+  const auto partAt = [&](Dim position) {
+    const Value tensor = tensorAt(b, sequence, position);
+    return isNewAxis ? unsqueeze(b, tensor, axis) : tensor;
+  };
+  const auto joinNext = [&](Value trip, const Values& carries, const Values& /*rows*/) {
+    return Values{concat(b, {carries[0], partAt(readDims(b, trip).front() + 1)}, axis)};
+  };
+  return buildLoop(b, {.maxTrips = length - 1, .carries = {partAt(0)}}, joinNext).front();
+}
+
+}  // namespace rlx::compiler

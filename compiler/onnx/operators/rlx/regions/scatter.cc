@@ -1,0 +1,219 @@
+#include "compiler/onnx/operators/rlx/regions/scatter.h"
+
+#include <algorithm>
+
+#include "compiler/compose/term.h"
+#include "compiler/error.h"
+#include "compiler/ir/ops/assembly.h"
+#include "compiler/ir/ops/control.h"
+#include "compiler/ir/ops/indexing.h"
+#include "compiler/ir/ops/views.h"
+#include "compiler/onnx/operators/rlx/regions/importers.h"
+#include "compiler/onnx/operators/rlx/regions/operands.h"
+
+namespace rlx::compiler {
+namespace {
+
+Values scatterInOrder(Builder& b, const Combiner& combiner, const Values& targets,
+                      const RowUpdates& blocks) {
+  LoopInputs inputs{.maxTrips = blocks.rows.dim(0), .carries = targets, .scanned = blocks.updates};
+  inputs.scanned.push_back(blocks.rows);
+  return buildLoop(b, inputs, [&](Value /*trip*/, const Values& carries, const Values& block) {
+    const Value rows = block.back();
+    Values old;
+    for (const Value carry : carries) old.push_back(gather(b, carry, rows, 0));
+    Values next = combiner.apply(old, {block.begin(), block.end() - 1});
+    for (size_t index = 0; index < next.size(); ++index) {
+      next[index] = scatterTuples(b, carries[index], unsqueeze(b, rows, 1), next[index],
+                                  ScatterMode::Replace);
+    }
+    return next;
+  });
+}
+
+bool contains(const std::vector<int>& axes, int axis) {
+  return std::ranges::find(axes, axis) != axes.end();
+}
+
+/// Relates the axes of the targets, the indices and the updates, as XLA's dimension numbers do.
+class ScatterGeometry {
+ public:
+  ScatterGeometry(const OnnxNode& node, Builder& b, Value x, Value indices, Value update)
+      : b_(b), shape_(x.shape()), indices_(indices), window_(x.rank(), 1) {
+    if (indices.rank() == 0) fail("its indices need a last axis that lists the coordinates");
+    const auto axesOf = [&](std::string_view name, int rank) {
+      return normalizeAxes(node.integers(name), rank);
+    };
+    indexed_ = axesOf("scatter_dims_to_operand_dims", x.rank());
+    batchAxes_ = axesOf("operand_batching_dims", x.rank());
+    indexBatchAxes_ = axesOf("scatter_indices_batching_dims", indices.rank() - 1);
+    b.require(isEqual(indices.dim(-1), std::ssize(indexed_)),
+              "the indices have {} coordinates, but scatter_dims_to_operand_dims lists {}",
+              {indices.dim(-1), std::ssize(indexed_)});
+    const std::vector<int> inserted = axesOf("inserted_window_dims", x.rank());
+    matchBatchAxes(inserted);
+    matchUpdate(update, axesOf("update_window_dims", update.rank()), inserted);
+    rowAxes_ = x.rank();
+    while (rowAxes_ > 0 && isCoveredWhole(rowAxes_ - 1)) --rowAxes_;
+  }
+
+  Value asRows(Value target) const { return flatten(b_, target, rowAxes_); }
+
+  Value asBlocks(Value update) const {
+    const std::span<const Dim> window = window_;
+    return reshape(
+        b_, transpose(b_, update, updateOrder_),
+        {blockCount(), product(window.first(rowAxes_)), product(window.subspan(rowAxes_))});
+  }
+
+  /// Leaves the updates out.
+  RowUpdates locate(bool clips) const {
+    Term first(b_, broadcastTo(b_, dimScalar(b_, 0), {blockCount(), 1}));
+    Term offsets(b_, dimVector(b_, {0}));
+    Value isKept;
+    for (int axis = 0; axis < rowAxes_; ++axis) {
+      Term start = startAlong(axis);
+      if (contains(indexed_, axis)) {
+        const Term moved = clamped(start, 0, start.likeDim(shape_[axis] - window_[axis]));
+        const Term fits = equals(moved, start) & (start >= 0);
+        if (!clips) isKept = isKept ? fits & isKept : fits;
+        start = moved;
+      }
+      const Term extent = first.likeDim(shape_[axis]);
+      first = first * extent + start;
+      const Dim count = offsets.value().count();
+      offsets = (offsets.reshaped({count, 1}) * extent + iota(b_, window_[axis]))
+                    .reshaped({count * window_[axis]});
+    }
+    return {.rows = first + offsets, .isKept = isKept};
+  }
+
+ private:
+  Shape blockShape() const { return {indices_.shape().begin(), indices_.shape().end() - 1}; }
+  Dim blockCount() const { return product(blockShape()); }
+
+  bool isCoveredWhole(int axis) const {
+    return window_[axis] == shape_[axis] && !contains(indexed_, axis);
+  }
+
+  void matchBatchAxes(const std::vector<int>& inserted) const {
+    if (batchAxes_.size() != indexBatchAxes_.size()) {
+      fail("operand_batching_dims and scatter_indices_batching_dims differ in length");
+    }
+    for (size_t entry = 0; entry < batchAxes_.size(); ++entry) {
+      const int axis = batchAxes_[entry];
+      if (contains(indexed_, axis) || contains(inserted, axis)) {
+        fail("axis {} is a batch axis, so it can't be indexed or inserted too", axis);
+      }
+      const Dim other = indices_.dim(indexBatchAxes_[entry]);
+      b_.require(isEqual(shape_[axis], other), "the batch extents {} and {} differ",
+                 {shape_[axis], other});
+    }
+  }
+
+  void matchUpdate(Value update, const std::vector<int>& windowAxes,
+                   const std::vector<int>& inserted) {
+    if (!std::ranges::is_sorted(windowAxes)) fail("update_window_dims must ascend");
+    if (windowAxes.size() + inserted.size() + batchAxes_.size() != shape_.size()) {
+      fail(
+          "update_window_dims, inserted_window_dims and operand_batching_dims must together have "
+          "an entry for each of the {} axes",
+          shape_.size());
+    }
+    for (int axis = 0; axis < update.rank(); ++axis) {
+      if (!contains(windowAxes, axis)) updateOrder_.push_back(axis);
+    }
+    if (std::ssize(updateOrder_) != indices_.rank() - 1) {
+      fail(
+          "beside their windows the updates have {} axes, but the indices have {} before their "
+          "last",
+          updateOrder_.size(), indices_.rank() - 1);
+    }
+    for (int axis = 0; axis < indices_.rank() - 1; ++axis) {
+      const Dim count = update.dim(updateOrder_[axis]);
+      b_.require(isEqual(count, indices_.dim(axis)), "there are {} updates for {} indices",
+                 {count, indices_.dim(axis)});
+    }
+    updateOrder_.insert(updateOrder_.end(), windowAxes.begin(), windowAxes.end());
+    auto next = windowAxes.begin();
+    for (int axis = 0; axis < std::ssize(shape_); ++axis) {
+      const bool isInserted = contains(inserted, axis);
+      if (contains(batchAxes_, axis) || (isInserted && contains(indexed_, axis))) continue;
+      if (!isInserted) window_[axis] = update.dim(*next++);
+      b_.require(isAtMost(window_[axis], shape_[axis]),
+                 "a window of {} doesn't fit axis {}, whose extent is {}",
+                 {window_[axis], axis, shape_[axis]});
+    }
+  }
+
+  /// Broadcasts to [blocks, 1].
+  Term startAlong(int axis) const {
+    Value start;
+    if (const auto found = std::ranges::find(indexed_, axis); found != indexed_.end()) {
+      start = sliceAxis(b_, indices_, -1, found - indexed_.begin(), 1);
+    } else if (contains(batchAxes_, axis)) {
+      Shape shape(indices_.rank() - 1, 1);
+      shape[indexBatchAxes_[std::ranges::find(batchAxes_, axis) - batchAxes_.begin()]] =
+          shape_[axis];
+      start = broadcastTo(b_, reshape(b_, iota(b_, shape_[axis]), shape), blockShape());
+    } else {
+      return {b_, dimScalar(b_, 0)};
+    }
+    return {b_, reshape(b_, start, {blockCount(), 1})};
+  }
+
+  Builder& b_;
+  Shape shape_;
+  Value indices_;
+  Shape window_;  ///< Along each axis of the targets.
+  std::vector<int> indexed_;
+  std::vector<int> batchAxes_;
+  std::vector<int> indexBatchAxes_;
+  Permutation updateOrder_;  ///< Puts an update's window axes last.
+  int rowAxes_ = 0;          ///< The axes after these are covered whole, and move as one row.
+};
+
+}  // namespace
+
+Values scatterRows(Builder& b, const Combiner& combiner, Values targets, RowUpdates blocks) {
+  const Dim rowCount = targets.front().dim(0);
+  if (blocks.isKept) {
+    // What is dropped goes to a spare row, so that no size depends on the indices.
+    blocks.rows = where(b, blocks.isKept, blocks.rows, dimScalar(b, rowCount));
+    for (Value& target : targets) target = pad(b, target, scalarLike(b, 1, target), {0, 0}, {1, 0});
+  }
+  if (combiner.plain.empty()) targets = scatterInOrder(b, combiner, targets, blocks);
+  for (size_t index = 0; index < combiner.plain.size(); ++index) {
+    targets[index] = scatterTuples(b, targets[index], unsqueeze(b, blocks.rows, 2),
+                                   blocks.updates[index], combiner.plain[index]);
+  }
+  return sliceEach(b, targets, 0, 0, rowCount);
+}
+
+Values importSliceScatter(const OnnxNode& node, Builder& b) {
+  const Values inputs = node.inputs();
+  const auto count = std::ssize(inputs) / 2;
+  if (count == 0 || inputs.size() % 2 == 0) {
+    fail("it has {} inputs, but takes tensors, their indices, and updates for each tensor",
+         inputs.size());
+  }
+  Values targets = withOneShape(b, {inputs.begin(), inputs.begin() + count});
+  const Values updates = withOneShape(b, {inputs.end() - count, inputs.end()});
+  const Shape shape = targets.front().shape();
+  const ScatterGeometry geometry(node, b, targets.front(), asIndices(b, inputs[count]),
+                                 updates.front());
+  const Combiner combiner = node.has("body")
+                                ? importCombiner(node, b, "body", targets)
+                                : Combiner{.plain = std::vector(count, ScatterMode::Replace)};
+  RowUpdates blocks = geometry.locate(node.choice<bool>("mode", {{"drop", false}, {"clip", true}}));
+  for (int64_t index = 0; index < count; ++index) {
+    TypeRule::requireElement(updates[index], targets[index].element());
+    targets[index] = geometry.asRows(targets[index]);
+    blocks.updates.push_back(geometry.asBlocks(updates[index]));
+  }
+  targets = scatterRows(b, combiner, targets, blocks);
+  for (Value& target : targets) target = reshape(b, target, shape);
+  return targets;
+}
+
+}  // namespace rlx::compiler

@@ -1,0 +1,163 @@
+#include "compiler/passes/patterns/attention_pattern.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/dense.h"
+#include "compiler/ir/ops/elementwise.h"
+#include "compiler/ir/ops/reduction.h"
+#include "compiler/ir/ops/views.h"
+#include "compiler/passes/patterns/patterns.h"
+
+namespace rlx::compiler {
+namespace {
+
+using Kind = ScoreStep::Kind;
+
+constexpr int kMaxSteps = 24;
+
+bool isPlainProduct(const Node* node) {
+  const auto* product = node != nullptr ? node->as<MatMul>() : nullptr;
+  return product != nullptr && node->operands.size() == 2 && !product->epilogue.clamps() &&
+         !product->epilogue.program;
+}
+
+/// Walks back from the second product. Every value that it passes has one user, so no node is
+/// visited from two products.
+class Finder {
+ public:
+  Finder(const Uses& uses, std::optional<ElementType> narrow, Dim queries)
+      : uses_(uses), narrow_(narrow), queries_(queries) {}
+
+  bool findWeights(Value weights, Shape leading) {
+    if (!skipDisguises(weights, leading)) return false;
+    if (const Value guarded = guardedBy(weights)) {
+      pattern.zeroesNan = true;
+      weights = guarded;
+    }
+    const auto* softmax = producedBy<Softmax>(weights);
+    return softmax != nullptr && !softmax->logarithm && softmax->axis == weights.rank() - 1 &&
+           findScores(sourceOf(weights), leading, 0);
+  }
+
+  AttentionPattern pattern;
+
+ private:
+  /// Passes casts and regroupings. False where a value has other users, or a regrouped one is
+  /// broadcast afterwards.
+  bool skipDisguises(Value& value, Shape& leading) const {
+    for (; uses_.soleUser(value) != nullptr; value = sourceOf(value)) {
+      if (regroupsMatrices(value)) {
+        if (leadingOf(value) != leading || value.dim(-2) != queries_) return false;
+        leading = leadingOf(sourceOf(value));
+      } else if (!changesPrecision(value, narrow_)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// The x of where(isnan(x), 0, x), if nothing else uses it.
+  Value guardedBy(Value value) const {
+    const Node* choice = appliedBy(value, Function::Select);
+    if (choice == nullptr) return {};
+    const Value test = choice->operands[0];
+    const Value x = choice->operands[2];
+    const bool isGuard = appliedBy(test, Function::IsNan) != nullptr && sourceOf(test) == x &&
+                         splatOf(choice->operands[1]) == 0 && x.type() == value.type() &&
+                         uses_.soleUser(test) == choice && uses_.users(x).size() == 2 &&
+                         !uses_.isRegionResult(x);
+    return isGuard ? x : Value();
+  }
+
+  bool findScores(Value scores, Shape leading, int depth) {
+    if (depth > kMaxSteps || !skipDisguises(scores, leading)) return false;
+    if (isPlainProduct(scores.producer())) {
+      pattern.scoring = scores.producer();
+      pattern.scoringLeading = leading;
+      return true;
+    }
+    const auto* op = producedBy<Elementwise>(scores);
+    if (op == nullptr) return false;
+    const auto through = [&](Value earlier, Kind kind, double number, Value operand = {}) {
+      if (earlier == operand || !findScores(earlier, leading, depth + 1)) return false;
+      pattern.steps.push_back({kind, number, operand, leading});
+      return true;
+    };
+    if (const std::optional<WithNumber> scaled = scalingOf(scores)) {
+      return scaled->number > 0 && through(scaled->value, Kind::Scale, scaled->number);
+    }
+    if (const std::optional<WithNumber> bounded = withNumber(scores, Function::Max)) {
+      return bounded->number <= kOverwhelmingMask &&
+             through(bounded->value, Kind::AtLeast, bounded->number);
+    }
+    const Values& operands = scores.producer()->operands;
+    const auto throughFill = [&](size_t kept, Kind kind) {
+      const double fill = splatOf(operands[3 - kept]).value_or(0);
+      return fill < 0 && through(operands[kept], kind, fill, operands[0]);
+    };
+    switch (op->function) {
+      case Function::Tanh: return through(operands[0], Kind::Tanh, 0);
+      case Function::Subtract: return through(operands[0], Kind::Subtract, 0, operands[1]);
+      case Function::Add:
+        return through(operands[0], Kind::Add, 0, operands[1]) ||
+               through(operands[1], Kind::Add, 0, operands[0]);
+      case Function::Select:
+        return throughFill(2, Kind::FillWhere) || throughFill(1, Kind::FillUnless);
+      default: return false;
+    }
+  }
+
+  const Uses& uses_;
+  std::optional<ElementType> narrow_;
+  Dim queries_;
+};
+
+/// Whether the steps come down to a scale, a cap and one mask.
+bool canCombineSteps(const AttentionPattern& pattern) {
+  bool isLinear = true;
+  for (const ScoreStep& step : pattern.steps) {
+    if (step.kind == Kind::Tanh && !isLinear) return false;
+    if (step.fills() && !pattern.maskReplaces && step.number > kOverwhelmingMask) return false;
+    isLinear = isLinear && step.kind == Kind::Scale;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<AttentionPattern> findAttention(const Uses& uses, const Node& mixing,
+                                              std::optional<ElementType> narrow) {
+  if (!isPlainProduct(&mixing) || mixing.result().element() != ElementType::Float32) return {};
+  Finder finder(uses, narrow, mixing.result().dim(-2));
+  if (mixing.operands[0] == mixing.operands[1] ||
+      !finder.findWeights(mixing.operands[0], leadingOf(mixing.result()))) {
+    return {};
+  }
+  AttentionPattern& pattern = finder.pattern;
+  pattern.maskReplaces = std::ranges::count_if(pattern.steps, &ScoreStep::masks) == 1 &&
+                         std::ranges::any_of(pattern.steps, &ScoreStep::fills);
+  if (!canCombineSteps(pattern)) return {};
+  return pattern;
+}
+
+Shape leadingOf(Value matrices) {
+  return {matrices.shape().begin(), matrices.shape().end() - 2};
+}
+
+bool regroupsMatrices(Value value) {
+  if (producedBy<Reshape>(value) == nullptr) return false;
+  const Value source = sourceOf(value);
+  return source.rank() >= 2 && source.dim(-1) == value.dim(-1) && source.dim(-2) == value.dim(-2);
+}
+
+bool changesPrecision(Value value, std::optional<ElementType> narrow) {
+  const auto isEither = [&](Value side) {
+    return side.element() == narrow || side.element() == ElementType::Float32;
+  };
+  return appliedBy(value, Function::Cast) != nullptr && isEither(value) &&
+         isEither(sourceOf(value));
+}
+
+}  // namespace rlx::compiler

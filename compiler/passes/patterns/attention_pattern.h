@@ -1,0 +1,56 @@
+// Finds spelled-out attention in a graph, and changes nothing.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compiler/ir/rewriter.h"
+
+namespace rlx::compiler {
+
+/// A float mask at or under this leaves nothing of a score that is added to it.
+inline constexpr double kOverwhelmingMask = -1e30;
+
+/// One thing that is done to the scores.
+struct ScoreStep {
+  enum class Kind : uint8_t {
+    Scale,       ///< By `number`, which is positive.
+    Tanh,        ///< Once, and before any mask.
+    Add,         ///< `operand`.
+    Subtract,    ///< `operand`.
+    FillWhere,   ///< With `number`, where `operand` is true.
+    FillUnless,  ///< With `number`, where `operand` is false.
+    AtLeast,     ///< `number`, which is overwhelming.
+  };
+
+  Kind kind;
+  double number = 0;
+  Value operand;
+  Shape leading;  ///< The axes before the queries, which `operand` broadcasts to.
+
+  bool fills() const { return kind == Kind::FillWhere || kind == Kind::FillUnless; }
+  bool masks() const { return kind != Kind::Scale && kind != Kind::Tanh; }
+};
+
+struct AttentionPattern {
+  const Node* scoring = nullptr;  ///< The MatMul of queries and transposed keys.
+  Shape scoringLeading;           ///< The leading axes that its operands broadcast to.
+  std::vector<ScoreStep> steps;   ///< In the order that they are applied.
+  bool zeroesNan = false;
+  /// The only mask is a fill. Otherwise every fill is overwhelming, and so can be added.
+  bool maskReplaces = false;
+};
+
+/// `mixing` is a MatMul, perhaps of weights and values. Nothing between the two products may have
+/// another user. With `narrow`, casts between that type and float32 are passed over.
+std::optional<AttentionPattern> findAttention(const Uses& uses, const Node& mixing,
+                                              std::optional<ElementType> narrow);
+
+/// All extents but the last two.
+Shape leadingOf(Value matrices);
+/// Whether `value` is a reshape that changes only leading axes.
+bool regroupsMatrices(Value value);
+/// Whether `value` is a cast between `narrow` and float32.
+bool changesPrecision(Value value, std::optional<ElementType> narrow);
+
+}  // namespace rlx::compiler

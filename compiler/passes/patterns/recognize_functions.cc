@@ -1,0 +1,25 @@
+#include "compiler/passes/patterns/recognize_functions.h"
+
+#include "compiler/passes/patterns/function_rules.h"
+#include "compiler/passes/simplify/whole_scatter.h"
+
+namespace rlx::compiler {
+
+Graph recognizeFunctions(Graph graph, const CompileOptions& /*options*/) {
+  return Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
+    if (scattersEverything(node)) {
+      rewriter.replace(node.result(), rewriter.mapped(node.operands[2]));
+      return true;
+    }
+    if (node.as<Elementwise>() == nullptr || !isFloat(node.result().element())) return false;
+    for (const auto rule : {matchNorm, matchNormRow, matchGelu, matchSilu, matchRotation}) {
+      if (const Value simpler = rule(rewriter, node)) {
+        rewriter.replace(node.result(), simpler);
+        return true;
+      }
+    }
+    return false;
+  });
+}
+
+}  // namespace rlx::compiler

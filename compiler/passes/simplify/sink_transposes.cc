@@ -1,0 +1,94 @@
+#include "compiler/passes/simplify/sink_transposes.h"
+
+#include <algorithm>
+
+#include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/elementwise.h"
+#include "compiler/ir/ops/views.h"
+
+#include "compiler/ir/rewriter.h"
+
+namespace rlx::compiler {
+namespace {
+
+/// How many of its axes are not known to be 1: what is broadcast has no say in the layout.
+int64_t realAxes(const Shape& shape) {
+  return std::ssize(shape) - std::ranges::count(shape, Dim(1));
+}
+
+/// The permutation that most of the full-sized operands were transposed by, if at least as many
+/// were as were not.
+const Permutation* prevailingPermutation(const Values& operands) {
+  int64_t mostAxes = 0;
+  for (const Value operand : operands) {
+    if (operand && constantOf(operand) == nullptr)
+      mostAxes = std::max(mostAxes, realAxes(operand.shape()));
+  }
+  const Permutation* chosen = nullptr;
+  int votes = 0;
+  for (const Value operand : operands) {
+    if (!operand || constantOf(operand) != nullptr || realAxes(operand.shape()) < mostAxes)
+      continue;
+    const auto* transposed = producedBy<Transpose>(operand);
+    if (transposed != nullptr && chosen == nullptr) chosen = &transposed->permutation;
+    votes += transposed != nullptr && transposed->permutation == *chosen ? 1 : -1;
+  }
+  return votes >= 0 ? chosen : nullptr;
+}
+
+bool sinkTranspose(Rewriter& rewriter, const Node& node) {
+  Values operands = rewriter.mapped(node.operands);
+  const Permutation* permutation = prevailingPermutation(operands);
+  if (permutation == nullptr) return false;
+  const auto hasOtherRank = [&](Value value) {
+    return value && value.rank() != std::ssize(*permutation);
+  };
+  if (std::ranges::any_of(operands, hasOtherRank) ||
+      std::ranges::any_of(node.results, hasOtherRank)) {
+    return false;
+  }
+  const std::optional<Op> op = node.op.permuted(*permutation);
+  if (!op) return false;
+
+  Builder& b = rewriter.builder();
+  for (Value& operand : operands) {
+    if (operand) operand = transpose(b, operand, inverse(*permutation));
+  }
+  Values results = b.addNode(*op, operands);
+  for (Value& result : results) result = transpose(b, result, *permutation);
+  rewriter.replace(node.results, results);
+  return true;
+}
+
+/// A function of one reshaped tensor and of scalars is applied before the reshape, where it can
+/// join the thunk that made the tensor.
+bool sinkReshape(Rewriter& rewriter, const Node& node) {
+  if (node.as<Elementwise>() == nullptr) return false;
+  Values operands = rewriter.mapped(node.operands);
+  const auto isTensor = [](Value operand) {
+    return constantOf(operand) == nullptr || operand.count() != 1;
+  };
+  const auto tensor = std::ranges::find_if(operands, isTensor);
+  if (tensor == operands.end() || producedBy<Reshape>(*tensor) == nullptr ||
+      std::ranges::count_if(operands, isTensor) != 1 ||
+      rewriter.uses().soleUser(node.operands[tensor - operands.begin()]) == nullptr) {
+    return false;
+  }
+  Builder& b = rewriter.builder();
+  const Value source = tensor->producer()->operands.front();
+  for (Value& operand : operands) {
+    operand = isTensor(operand) ? source : reshape(b, operand, Shape(source.rank(), 1));
+  }
+  rewriter.replace(node.result(), b.add(node.op, operands));
+  return true;
+}
+
+}  // namespace
+
+Graph sinkTransposes(Graph graph, const CompileOptions& /*options*/) {
+  const Graph sunk = Rewriter::rewrite(graph, sinkTranspose);
+  graph = Graph();
+  return Rewriter::rewrite(sunk, sinkReshape);
+}
+
+}  // namespace rlx::compiler

@@ -1,0 +1,143 @@
+// The C API: thread pools and sessions.
+#include "runtime/api/c_api_session.h"
+
+#include <utility>
+
+#include "runtime/system/system_limits.h"
+
+using namespace rlx::runtime;
+
+// NOLINTBEGIN(readability-identifier-naming): named by the C API.
+struct rlx_pool {
+  std::shared_ptr<ThreadPool> pool;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+std::shared_ptr<ThreadPool> newPool(int threads, int spinMicroseconds) {
+  const auto spin =
+      spinMicroseconds < 0 ? ThreadPool::kDefaultSpin : std::chrono::microseconds(spinMicroseconds);
+  return std::make_shared<ThreadPool>(threads == 0 ? usableCores() : threads, spin);
+}
+
+void finishRun(rlx_session& handle) {
+  const bool owesState = std::exchange(handle.owesState, false);
+  handle.session.wait();
+  if (owesState) handle.state.keepOutputs();
+}
+
+}  // namespace
+
+rlx_status rlx_pool_create(int threads, int spin_microseconds, rlx_pool** pool) {
+  return guarded([&] {
+    given(pool, "pool") = nullptr;
+    *pool = new rlx_pool{newPool(threads, spin_microseconds)};
+  });
+}
+
+void rlx_pool_destroy(rlx_pool* pool) {
+  delete pool;
+}
+
+rlx_status rlx_session_create(const rlx_plan* plan, const rlx_session_options* options,
+                              rlx_session** session) {
+  return guarded([&] {
+    given(session, "session") = nullptr;
+    const rlx_session_options known = options != nullptr ? takeIn(*options) : rlx_session_options{};
+    Session::Options settings;
+    settings.pool = known.pool != nullptr ? known.pool->pool : newPool(known.threads, -1);
+    if (known.arena != nullptr) {
+      settings.arena = std::span(static_cast<std::byte*>(known.arena), known.arena_size);
+    }
+    if (known.function_count > 0)
+      settings.functions = {&given(known.functions, "functions"), known.function_count};
+    if (known.plugin_count > 0)
+      settings.plugins = {&given(known.plugins, "plugins"), known.plugin_count};
+    settings.device = {known.device, known.stream};
+    settings.leavesOutputsOnDevice = known.outputs_on_device != 0;
+    *session = new rlx_session(given(plan, "plan").plan, settings);
+    (*session)->session.setSeed(known.seed);
+  });
+}
+
+void rlx_session_destroy(rlx_session* session) {
+  delete session;
+}
+
+rlx_status rlx_session_set_input(rlx_session* session, size_t index, const rlx_tensor* tensor) {
+  return guarded([&] {
+    requireBelow(index, given(session, "session").plan.inputCount());
+    session->session.setInput(index, tensor);
+  });
+}
+
+rlx_status rlx_session_set_output(rlx_session* session, size_t index, void* data,
+                                  size_t capacity_bytes) {
+  return guarded([&] {
+    const std::span memory(static_cast<std::byte*>(data), data != nullptr ? capacity_bytes : 0);
+    requireBelow(index, given(session, "session").plan.outputCount());
+    session->session.setOutput(index, memory);
+  });
+}
+
+rlx_status rlx_session_prepare(rlx_session* session) {
+  return guarded([&] {
+    given(session, "session").state.provide();
+    session->session.prepare();
+  });
+}
+
+rlx_status rlx_session_run(rlx_session* session) {
+  const rlx_status status = rlx_session_enqueue(session);
+  return status == RLX_OK ? rlx_session_wait(session) : status;
+}
+
+rlx_status rlx_session_enqueue(rlx_session* session) {
+  return guarded([&] {
+    // This run needs the state that the last one leaves.
+    if (given(session, "session").owesState) finishRun(*session);
+    session->state.provide();
+    session->session.enqueue();
+    session->owesState = session->plan.root().stateCount() > 0;
+  });
+}
+
+rlx_status rlx_session_wait(rlx_session* session) {
+  return guarded([&] { finishRun(given(session, "session")); });
+}
+
+rlx_status rlx_session_output(const rlx_session* session, size_t index, rlx_tensor* tensor) {
+  return guarded([&] {
+    requireBelow(index, given(session, "session").plan.outputCount());
+    given(tensor, "tensor") = session->session.output(index);
+  });
+}
+
+void rlx_session_set_seed(rlx_session* session, uint64_t seed) {
+  if (session != nullptr) session->session.setSeed(seed);
+}
+
+void rlx_session_set_timeout(rlx_session* session, double seconds) {
+  if (session != nullptr) session->session.supervisor().setTimeout(seconds);
+}
+
+void rlx_session_cancel(rlx_session* session) {
+  if (session != nullptr) session->session.supervisor().cancel();
+}
+
+rlx_status rlx_session_describe(const rlx_session* session, rlx_session_stats* stats) {
+  return guarded([&] {
+    const Session& inner = given(session, "session").session;
+    handOut({.arena_bytes = inner.arena().tensorBytes(),
+             .scratch_bytes = inner.arena().scratchBytes(),
+             .arena_growths = inner.arena().growths(),
+             .threads = inner.context().workerCount(),
+             .instruction_set = rlx::cpu::nameOf(inner.context().isa)},
+            stats);
+  });
+}
+
+void rlx_session_set_profiler(rlx_session* session, rlx_profiler profiler, void* user) {
+  if (session != nullptr) session->session.supervisor().setProfiler(profiler, user);
+}

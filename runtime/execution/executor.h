@@ -1,0 +1,84 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "kernels/cpu/context.h"
+#include "rlx/rlx.h"
+#include "runtime/execution/buffers.h"
+#include "runtime/execution/dims.h"
+
+namespace rlx::runtime {
+
+/// Whatever interrupts the plain run of thunks: cancellation, a deadline or a profiler.
+class Supervisor {
+ public:
+  /// The one test on the fast path.
+  bool needsAttention() const { return reasons_.load(std::memory_order_relaxed) != 0; }
+  /// Throws if the run was cancelled or is past its deadline. Long thunks call it now and then.
+  void poll() {
+    if (needsAttention()) throwIfStopped();
+  }
+
+  void startRun();
+  void cancel() { reasons_ |= kCancelled; }
+  void setTimeout(double seconds);
+  void setProfiler(rlx_profiler profiler, void* user);
+
+  bool isProfiling() const { return profiler_ != nullptr; }
+  void report(const rlx_thunk_event& event) const { profiler_(profilerUser_, &event); }
+  static int64_t nanosecondsNow();
+
+ private:
+  static constexpr unsigned kCancelled = 1;
+  static constexpr unsigned kHasDeadline = 2;
+  static constexpr unsigned kProfiling = 4;
+
+  void throwIfStopped();
+  void setReason(unsigned reason, bool holds);
+
+  std::atomic<unsigned> reasons_ = 0;
+  double timeoutSeconds_ = 0;
+  double deadlineSeconds_ = 0;
+  rlx_profiler profiler_ = nullptr;
+  void* profilerUser_ = nullptr;
+};
+
+class Endpoints;
+struct Staging;
+
+/// The state of a session that thunks run against.
+struct Executor {
+  Executor(const Plan& source, Buffers::Home home);
+
+  /// Gives the host a few bytes of a buffer. On a device it waits for all that is enqueued.
+  void fetch(void* target, const std::byte* source, int64_t bytes);
+  template <typename T>
+  T fetch(const std::byte* source) {
+    if (buffers.device() == nullptr) return *reinterpret_cast<const T*>(source);
+    T value;
+    fetch(&value, source, sizeof value);
+    return value;
+  }
+
+  const Plan& plan;
+  /// Its scratch is that of the running stage.
+  cpu::Context cpu;
+  Dims dims;
+  Buffers buffers;
+  Supervisor supervisor;
+  uint64_t seed = 0;
+  /// The arena offset at which the running schedule's memory starts.
+  int64_t floor = 0;
+  /// Changes when the caller offers other memory for an output.
+  uint64_t offerEpoch = 0;
+  /// How many bytes of weights matmuls have read, by which one tells if its own may be cached.
+  uint64_t weightBytesRead = 0;
+  Endpoints* endpoints = nullptr;
+  /// These serve a device plan.
+  void* stream = nullptr;
+  Staging* staging = nullptr;
+  bool isRecording = false;
+};
+
+}  // namespace rlx::runtime

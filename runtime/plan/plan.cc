@@ -1,0 +1,186 @@
+#include "runtime/plan/plan.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <string_view>
+
+#include "kernels/element_type.h"
+#include "runtime/execution/dims.h"
+#include "runtime/system/error.h"
+
+namespace rlx::runtime {
+namespace {
+
+constexpr size_t kMaxNesting = 256;
+
+[[noreturn]] void failWrongKind(std::string_view start) {
+  const char* kind = "";
+  if (start.starts_with("\x93NUMPY")) kind = "; it looks like a NumPy array";
+  if (start.starts_with("PK")) kind = "; it looks like a zip archive, such as an .npz file";
+  if (start.starts_with("\x08") || start.starts_with("<")) {
+    kind = "; it looks like an ONNX model\n  compile it first: rlxc MODEL -o PLAN";
+  }
+  fail(RLX_INVALID_PLAN, "it is not a plan%s", kind);
+}
+
+PlanHeader readHeader(std::span<const std::byte> bytes) {
+  if (bytes.empty()) fail(RLX_INVALID_PLAN, "the file is empty");
+  const std::string_view start(reinterpret_cast<const char*>(bytes.data()),
+                               std::min(bytes.size(), kPlanMagic.size()));
+  if (start != std::string_view(kPlanMagic.data(), start.size())) failWrongKind(start);
+  // Only the magic and the version are sure to mean the same in a later format, so they come first.
+  PlanHeader header;
+  std::memcpy(static_cast<void*>(&header), bytes.data(), std::min(bytes.size(), sizeof header));
+  if (header.formatVersion > kFormatVersion) {
+    fail(RLX_INVALID_PLAN,
+         "the plan has format version %u, but this runtime reads up to version %u\n"
+         "  use a newer runtime, or compile the model again",
+         header.formatVersion, kFormatVersion);
+  }
+  if (bytes.size() < sizeof header) {
+    fail(RLX_INVALID_PLAN, "the plan is truncated: it has only %zu bytes", bytes.size());
+  }
+  constexpr uint64_t kMaxBytes = uint64_t{1} << 56;
+  if (header.formatVersion == 0 || header.scheduleBytes >= FLATBUFFERS_MAX_BUFFER_SIZE ||
+      header.weightsOffset < sizeof header + header.scheduleBytes ||
+      header.weightsOffset % kBufferAlignment != 0 || header.weightsOffset > kMaxBytes ||
+      header.weightBytes > kMaxBytes) {
+    fail(RLX_INVALID_PLAN, "the plan is damaged: its header makes no sense");
+  }
+  const size_t expected = header.weightsOffset + header.weightBytes + sizeof(uint64_t);
+  if (bytes.size() != expected) {
+    fail(RLX_INVALID_PLAN, "the plan is %s: it has %zu bytes, but its header says %zu",
+         bytes.size() < expected ? "truncated" : "damaged", bytes.size(), expected);
+  }
+  const auto afterHeader = bytes.first(header.weightsOffset).subspan(sizeof header);
+  if (scheduleChecksum(header, afterHeader) != header.checksum) {
+    fail(RLX_INVALID_PLAN, "the plan is damaged: its schedule doesn't match its checksum");
+  }
+  return header;
+}
+
+void verifyBuffers(const fb::Plan& plan, int64_t weightBytes) {
+  for (const fb::Buffer* buffer : *plan.buffers()) {
+    require(buffer->kind() <= fb::BufferKind::MAX, "a known kind of buffer");
+    if (buffer->kind() != fb::BufferKind::Weights) continue;
+    require(buffer->offset() >= 0 && buffer->offset() % kBufferAlignment == 0 &&
+                buffer->size() >= 0 && buffer->size() <= weightBytes - buffer->offset(),
+            "weights inside their segment");
+  }
+}
+
+void verifySignature(const fb::Plan& plan) {
+  require(plan.stateCount() <= std::min(plan.inputs()->size(), plan.outputs()->size()),
+          "an input and an output for each state");
+  for (const fb::Input* input : *plan.inputs()) {
+    require(isValid(static_cast<ElementType>(input->elementType())), "a known element type");
+    require(input->buffer() < plan.buffers()->size() &&
+                plan.buffers()->Get(input->buffer())->kind() == fb::BufferKind::Input,
+            "an input's buffer");
+    require(
+        input->shape()->size() <= kMaxRank && input->shape()->size() == input->dimensions()->size(),
+        "an input's rank");
+    for (const uint32_t extent : *input->shape()) {
+      require(extent < plan.expressions()->size() &&
+                  plan.expressions()->Get(extent)->operation() <= fb::Operation::Symbol,
+              "a constant or a symbol as an input's extent");
+    }
+  }
+  for (const fb::Output* output : *plan.outputs()) {
+    const fb::Operand& value = *output->value();
+    require(isValid(static_cast<ElementType>(value.elementType())), "a known element type");
+    require(value.buffer() < plan.buffers()->size(), "an output's buffer");
+    require(value.shape()->size() == output->dimensions()->size(), "an output's rank");
+  }
+}
+
+}  // namespace
+
+Plan::Plan(const char* path) {
+  try {
+    file_ = std::make_unique<MappedFile>(path);
+    open(file_->bytes());
+  } catch (Error& error) {
+    error.locate(path);
+    throw;
+  }
+}
+
+Plan::Plan(std::span<const std::byte> bytes) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % kBufferAlignment != 0) {
+    fail(RLX_INVALID_ARGUMENT, "a plan in memory must be aligned to 64 bytes");
+  }
+  open(bytes);
+}
+
+void Plan::open(std::span<const std::byte> bytes) {
+  bytes_ = bytes;
+  header_ = readHeader(bytes);
+  const auto* schedule = reinterpret_cast<const uint8_t*>(bytes.data()) + sizeof header_;
+  flatbuffers::Verifier::Options options;
+  options.max_tables = static_cast<flatbuffers::uoffset_t>(header_.scheduleBytes);
+  flatbuffers::Verifier verifier(schedule, header_.scheduleBytes, options);
+  require(fb::VerifyPlanBuffer(verifier), "a well-formed schedule");
+  root_ = fb::GetPlan(schedule);
+
+  require(root_->target() <= fb::Target::MAX, "a known target");
+  require(root_->kernels() <= fb::Kernels::MAX, "a known provider of kernels");
+  require(reinterpret_cast<uintptr_t>(root_->expressions()->Data()) % alignof(int64_t) == 0 &&
+              reinterpret_cast<uintptr_t>(root_->buffers()->Data()) % alignof(int64_t) == 0,
+          "aligned tables");
+  verifyExpressions(expressions(), root_->symbols()->size());
+  verifyBuffers(*root_, static_cast<int64_t>(header_.weightBytes));
+  verifySignature(*root_);
+  std::vector<bool> isListed(root_->schedules()->size());
+  listThunks(0, 0, isListed);
+}
+
+void Plan::listThunks(uint32_t schedule, size_t depth, std::vector<bool>& isListed) {
+  require(schedule < isListed.size() && !isListed[schedule] && depth <= kMaxNesting,
+          "schedules that form a tree");
+  isListed[schedule] = true;
+  const auto& stages = *root_->schedules()->Get(schedule)->stages();
+  require(!stages.empty(), "a stage in every schedule");
+  for (const fb::Stage* stage : stages) {
+    for (const fb::Thunk* thunk : *stage->thunks()) {
+      require(thunk->kind_type() != fb::ThunkKind::NONE && thunk->kind_type() <= fb::ThunkKind::MAX,
+              "a known kind of thunk");
+      require(thunk->origin() < root_->origins()->size(), "a thunk's origin");
+      thunks_.push_back({thunk, depth});
+      if (const fb::Loop* loop = thunk->kind_as_Loop())
+        listThunks(loop->body(), depth + 1, isListed);
+      if (const fb::Case* choice = thunk->kind_as_Case()) {
+        for (const uint32_t branch : *choice->branches()) listThunks(branch, depth + 1, isListed);
+      }
+    }
+  }
+}
+
+std::span<const std::byte> Plan::weights() const {
+  return bytes_.subspan(header_.weightsOffset, header_.weightBytes);
+}
+
+std::span<const fb::Expression> Plan::expressions() const {
+  const auto& table = *root_->expressions();
+  return {reinterpret_cast<const fb::Expression*>(table.Data()), table.size()};
+}
+
+std::string Plan::originText(uint32_t origin) const {
+  if (origin >= root_->origins()->size()) return {};
+  const fb::Origin& entry = *root_->origins()->Get(origin);
+  if (entry.opType()->empty()) return entry.name()->str();
+  return "node \"" + entry.name()->str() + "\" (" + entry.opType()->str() + ")";
+}
+
+void Plan::verifyWeights() const {
+  Checksum checksum;
+  checksum.update(weights());
+  uint64_t stored = 0;
+  std::memcpy(&stored, bytes_.last(sizeof stored).data(), sizeof stored);
+  if (checksum.value() != stored) {
+    fail(RLX_INVALID_PLAN, "the plan is damaged: its weights don't match their checksum");
+  }
+}
+
+}  // namespace rlx::runtime

@@ -1,0 +1,166 @@
+// Saved state, in 64-bit little-endian words:
+//
+//   magic | version | the plan's checksum | count | (rank | extents | bytes, padded)... | checksum
+//
+// The count is 0 for state that has no value yet.
+#include "runtime/session/state.h"
+
+#include <algorithm>
+#include <bit>
+#include <cinttypes>
+#include <cstring>
+
+namespace rlx::runtime {
+namespace {
+
+constexpr auto kMagic = std::bit_cast<uint64_t>(std::array{'R', 'L', 'X', 'S', 'T', 'A', 'T', 'E'});
+constexpr uint64_t kVersion = 1;
+constexpr int64_t kWord = sizeof(uint64_t);
+
+uint64_t checksumOf(std::span<const std::byte> bytes) {
+  Checksum checksum;
+  checksum.update(bytes);
+  return checksum.value();
+}
+
+class Reader {
+ public:
+  explicit Reader(std::span<const std::byte> bytes) : rest_(bytes) {}
+
+  std::span<const std::byte> take(int64_t count) {
+    if (roundUp(count, kWord) > std::ssize(rest_))
+      fail(RLX_INVALID_ARGUMENT, "the saved state is truncated");
+    return std::exchange(rest_, rest_.subspan(roundUp(count, kWord))).first(count);
+  }
+  uint64_t word() {
+    uint64_t value = 0;
+    std::memcpy(&value, take(kWord).data(), kWord);
+    return value;
+  }
+
+ private:
+  std::span<const std::byte> rest_;
+};
+
+void readHeader(Reader& reader, std::span<const std::byte> saved, const Plan& plan) {
+  if (reader.word() != kMagic) fail(RLX_INVALID_ARGUMENT, "it is not saved state");
+  if (const uint64_t version = reader.word(); version > kVersion) {
+    fail(RLX_INVALID_ARGUMENT,
+         "the saved state has version %" PRIu64 ", but this runtime reads up to version %" PRIu64
+         "\n  use a newer runtime",
+         version, kVersion);
+  }
+  if (Reader(saved.last(kWord)).word() != checksumOf(saved.first(saved.size() - kWord))) {
+    fail(RLX_INVALID_ARGUMENT, "the saved state is truncated or damaged");
+  }
+  if (const uint64_t owner = reader.word(); owner != plan.header().checksum) {
+    fail(RLX_INVALID_ARGUMENT,
+         "the state was saved for another plan: %016" PRIx64 ", not %016" PRIx64, owner,
+         plan.header().checksum);
+  }
+}
+
+}  // namespace
+
+State::State(const Plan& plan, Session& session)
+    : plan_(plan), session_(session), kept_(plan.root().stateCount()) {}
+
+const fb::Input& State::inputOf(size_t index) const {
+  return *plan_.root().inputs()->Get(plan_.inputCount() + index);
+}
+
+rlx_tensor State::tensorOf(size_t index, const Kept& kept) const {
+  return {static_cast<rlx_dtype>(inputOf(index).elementType()), kept.shape.size(),
+          kept.shape.data(), kept.bytes.data()};
+}
+
+int64_t State::initialExtent(size_t index, uint32_t axis) const {
+  const fb::Input& input = inputOf(index);
+  return session_.givenExtent(input.shape()->Get(axis))
+      .value_or(input.dimensions()->Get(axis)->min());
+}
+
+void State::setInputs() {
+  for (size_t index = 0; index < kept_.size(); ++index) {
+    const rlx_tensor tensor = tensorOf(index, kept_[index]);
+    session_.setInput(plan_.inputCount() + index, &tensor);
+  }
+}
+
+void State::provide() {
+  if (hasValue_) return;
+  for (size_t index = 0; index < kept_.size(); ++index) {
+    Kept& kept = kept_[index];
+    kept.shape.resize(inputOf(index).shape()->size());
+    for (uint32_t axis = 0; axis < kept.shape.size(); ++axis)
+      kept.shape[axis] = initialExtent(index, axis);
+    kept.bytes.assign(bytesOfInput(inputOf(index), tensorOf(index, kept)), std::byte{0});
+  }
+  setInputs();
+}
+
+void State::keepOutputs() {
+  // Whatever can fail comes first, so that the state changes whole or not at all.
+  for (size_t index = 0; index < kept_.size(); ++index) {
+    const size_t bytes = bytesOfInput(inputOf(index), session_.output(plan_.outputCount() + index));
+    std::vector<std::byte>& room = kept_[index].bytes;
+    if (bytes <= room.capacity()) continue;
+    room.reserve(std::max(bytes, 2 * room.capacity()));
+    setInputs();
+  }
+  for (size_t index = 0; index < kept_.size(); ++index) {
+    const rlx_tensor output = session_.output(plan_.outputCount() + index);
+    const auto* data = static_cast<const std::byte*>(output.data);
+    kept_[index].shape.assign(output.shape, output.shape + output.rank);
+    kept_[index].bytes.assign(data, data + bytesOfInput(inputOf(index), output));
+  }
+  hasValue_ = true;
+  setInputs();
+}
+
+void State::reset() {
+  hasValue_ = false;
+}
+
+std::vector<std::byte> State::save() const {
+  std::vector<std::byte> saved;
+  const auto addWord = [&](uint64_t word) {
+    std::ranges::copy(std::as_bytes(std::span(&word, 1)), std::back_inserter(saved));
+  };
+  const size_t count = hasValue_ ? kept_.size() : 0;
+  for (const uint64_t word : {kMagic, kVersion, plan_.header().checksum, uint64_t{count}})
+    addWord(word);
+  for (const Kept& kept : std::span(kept_).first(count)) {
+    addWord(kept.shape.size());
+    std::ranges::for_each(kept.shape, addWord);
+    saved.insert(saved.end(), kept.bytes.begin(), kept.bytes.end());
+    saved.resize(roundUp(std::ssize(saved), kWord));
+  }
+  addWord(checksumOf(saved));
+  return saved;
+}
+
+void State::restore(std::span<const std::byte> saved) {
+  Reader reader(saved);
+  readHeader(reader, saved, plan_);
+  const uint64_t count = reader.word();
+  if (count == 0) {
+    reset();
+    return;
+  }
+  if (count != kept_.size()) fail(RLX_INVALID_ARGUMENT, "the saved state is damaged");
+  std::vector<Kept> restored(count);
+  for (size_t index = 0; index < count; ++index) {
+    Kept& kept = restored[index];
+    kept.shape.resize(std::min<uint64_t>(reader.word(), kMaxRank + 1));
+    for (int64_t& extent : kept.shape) extent = static_cast<int64_t>(reader.word());
+    const std::span<const std::byte> bytes =
+        reader.take(bytesOfInput(inputOf(index), tensorOf(index, kept)));
+    kept.bytes.assign(bytes.begin(), bytes.end());
+  }
+  kept_ = std::move(restored);
+  hasValue_ = true;
+  setInputs();
+}
+
+}  // namespace rlx::runtime

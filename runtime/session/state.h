@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "runtime/session/session.h"
+
+namespace rlx::runtime {
+
+/// The tensors that a session keeps from run to run: the plan's last `state_count` outputs become
+/// its last inputs. They are copied only when a run has succeeded, so a failure leaves them alone.
+class State {
+ public:
+  State(const Plan& plan, Session& session);
+
+  /// Call before a run or a bind. State that has no value yet is zeros, shaped by the other inputs.
+  void provide();
+  /// Call after a run that succeeded.
+  void keepOutputs();
+
+  void reset();
+  std::vector<std::byte> save() const;
+  /// Changes nothing unless the bytes are whole, and were saved for this plan.
+  void restore(std::span<const std::byte> saved);
+
+ private:
+  struct Kept {
+    std::vector<int64_t> shape;
+    std::vector<std::byte> bytes;
+  };
+
+  const fb::Input& inputOf(size_t index) const;
+  rlx_tensor tensorOf(size_t index, const Kept& kept) const;
+  int64_t initialExtent(size_t index, uint32_t axis) const;
+  void setInputs();
+
+  const Plan& plan_;
+  Session& session_;
+  std::vector<Kept> kept_;
+  bool hasValue_ = false;
+};
+
+}  // namespace rlx::runtime

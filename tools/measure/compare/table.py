@@ -1,0 +1,66 @@
+"""The results at one thread count, and how they print: as a Markdown table."""
+
+import statistics
+from dataclasses import dataclass, field
+
+from models.registry import GROUPS
+from tools.measure.compare.limits import Limits
+
+OURS = "rlx"
+
+
+def markdown_row(name: str, cells: list[str]) -> str:
+    return f"| {name:20} | " + " | ".join(f"{cell:>11}" for cell in cells) + " |"
+
+
+def markdown_heading(name: str, titles: list[str]) -> str:
+    rule = markdown_row("-" * 20, ["-" * 10 + ":"] * len(titles))
+    return f"{markdown_row(name, titles)}\n{rule}"
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    milliseconds: dict[str, float]
+    least_milliseconds: float
+
+    def ratio(self) -> float | None:
+        """The fastest peer's time over ours, if any peer ran."""
+        theirs = [time for engine, time in self.milliseconds.items() if engine != OURS]
+        return min(theirs) / self.milliseconds[OURS] if theirs else None
+
+
+@dataclass
+class Table:
+    threads: int
+    limits: Limits
+    peers: list[str]
+    rows: list[Row] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def heading(self) -> str:
+        return (
+            f"\n{self.threads} thread{'s' if self.threads > 1 else ''}: "
+            f"FMA peak {self.limits.flops_per_second / 1e9:.0f} GFLOP/s, "
+            f"reads {self.limits.bytes_per_second / 1e9:.0f} GB/s. Times in ms.\n\n"
+        ) + markdown_heading("workload", [OURS, *self.peers, "ratio", "of limit"])
+
+    def line(self, row: Row) -> str:
+        times = [row.milliseconds.get(engine) for engine in (OURS, *self.peers)]
+        cells = ["" if time is None else f"{time:.4g}" for time in times]
+        ratio = row.ratio()
+        cells.append("" if ratio is None else f"{ratio:.2f}")
+        cells.append(f"{row.least_milliseconds / row.milliseconds[OURS]:.0%}")
+        return markdown_row(row.name, cells)
+
+    def summary(self) -> str:
+        lines = [""]
+        for group, members in GROUPS.items():
+            ratios = [ratio for row in self.rows if row.name in members and (ratio := row.ratio())]
+            if group != "all" and len(ratios) > 1:
+                lines.append(
+                    f"{group} ({len(ratios)} of {len(members)}): geometric mean "
+                    f"{statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}"
+                )
+        lines += [f"FAILED {name}: {message}" for name, message in self.failures.items()]
+        return "\n".join(lines)

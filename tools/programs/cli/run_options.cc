@@ -1,0 +1,48 @@
+#include "tools/programs/cli/run_options.h"
+
+#include "tools/programs/cli/error.h"
+#include "tools/programs/cli/option_values.h"
+
+namespace rlx::tools {
+
+void RunOptions::addTo(CommandLine& commandLine) {
+  constexpr int kMostThreads = 1024;
+  commandLine.add({.names = "PLAN", .help = "A plan made by rlxc", .required = true}, plan);
+  commandLine.add({.names = "-i,--input",
+                   .value = "[NAME=]FILE",
+                   .help = "A .npz file of inputs by name, or one input's .npy file; repeatable"},
+                  inputs);
+  commandLine.add(
+      {.names = "--threads", .value = "N", .help = "Threads to use (default 0: every core)"},
+      [this](const std::string& value) {
+        threads = static_cast<int>(parseInteger(value, 0, kMostThreads));
+      });
+  commandLine.add({.names = "--seed", .value = "S", .help = "Seed of random draws (default 0)"},
+                  [this](const std::string& value) { seed = parseSeed(value); });
+  commandLine.add(
+      {.names = "--timeout", .value = "SECONDS", .help = "Fail a run that takes longer than this"},
+      [this](const std::string& value) { timeout = parseSeconds(value); });
+  commandLine.add({.names = "--plugin",
+                   .value = "LIBRARY",
+                   .help = "A library with functions for custom calls"},
+                  plugins);
+}
+
+Session RunOptions::createSession(const Plan& loaded) const {
+  for (const rlx_endpoint_info& endpoint : loaded.endpoints()) {
+    if (endpoint.kind != RLX_INFEED && endpoint.kind != RLX_OUTFEED) continue;
+    fail("{}: the plan has the stream \"{}\", which only an application can serve", plan,
+         endpoint.name);
+  }
+  SessionOptions settings{.threads = threads, .seed = seed};
+  for (const std::string& path : plugins) settings.plugins.push_back(path.c_str());
+  Session session = at(plan, [&] { return Session(loaded, settings); });
+  session.setTimeout(timeout);
+  return session;
+}
+
+Plan loadPlan(const std::string& path) {
+  return at(path, [&] { return Plan::load(path); });
+}
+
+}  // namespace rlx::tools

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "rlx/rlx.hpp"
+#include "tools/programs/cli/command_line.h"
+
+namespace rlx::tools {
+
+/// The options of every program that runs a plan.
+struct RunOptions {
+  std::string plan;
+  std::vector<std::string> inputs;
+  std::vector<std::string> plugins;
+  int threads = 0;
+  uint64_t seed = 0;
+  double timeout = 0;
+
+  void addTo(CommandLine& commandLine);
+  Session createSession(const Plan& loaded) const;
+};
+
+/// An error names the file.
+Plan loadPlan(const std::string& path);
+
+}  // namespace rlx::tools

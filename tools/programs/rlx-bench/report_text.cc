@@ -1,0 +1,78 @@
+#include <fmt/format.h>
+
+#include "runtime/system/error.h"
+#include "tools/programs/cli/text.h"
+#include "tools/programs/rlx-bench/report.h"
+
+namespace rlx::tools {
+namespace {
+
+using Row = std::vector<std::string>;
+
+std::string rateText(const Cost& cost, double amount) {
+  return amount > 0 && cost.seconds > 0 ? fmt::format("{:.1f}", cost.rateOf(amount)) : "-";
+}
+
+Row costRow(const Cost& cost, const Profile& profile, const Row& rest) {
+  const double share = profile.seconds > 0 ? cost.seconds / profile.seconds : 0;
+  Row row = {durationText(cost.seconds), fmt::format("{:.1f}%", 100 * share),
+             fmt::format("{:.0f}", cost.calls), rateText(cost, cost.flops),
+             rateText(cost, cost.bytes)};
+  row.insert(row.end(), rest.begin(), rest.end());
+  return row;
+}
+
+std::string profileText(const Profile& profile) {
+  std::vector<Row> thunks = {
+      {"time", "share", "calls", "GFLOP/s", "GB/s", "#", "kind", "operator", "node"}};
+  for (const auto& [index, thunk, cost] : profile.thunks) {
+    if (cost.calls == 0) continue;
+    thunks.push_back(costRow(cost, profile,
+                             {std::to_string(index), std::string(2 * thunk.depth, ' ') + thunk.kind,
+                              printable(thunk.op_type), printable(thunk.node)}));
+  }
+  std::vector<Row> kinds = {{"time", "share", "calls", "GFLOP/s", "GB/s", "thunks", "kind"}};
+  for (const auto& [kind, thunkCount, cost] : profile.kinds) {
+    kinds.push_back(costRow(cost, profile, {std::to_string(thunkCount), kind}));
+  }
+  return fmt::format("\nBy thunk, in one run:\n{}\nBy kind, {} in all:\n{}",
+                     tableText(thunks, ">>>>>><<<"), durationText(profile.seconds),
+                     tableText(kinds, ">>>>>><"));
+}
+
+std::string inputsText(const std::vector<InputShape>& inputs) {
+  constexpr size_t kMostListed = 4;
+  std::vector<std::string> parts;
+  for (const auto& [name, shape] : inputs) {
+    if (parts.size() == kMostListed) {
+      parts.push_back(fmt::format("and {} more", inputs.size() - kMostListed));
+      break;
+    }
+    parts.push_back(fmt::format("{} {}", printable(name), runtime::shapeText(shape)));
+  }
+  return parts.empty() ? "none" : join(parts);
+}
+
+}  // namespace
+
+std::string reportText(const Report& report) {
+  const Timing& timing = report.timing;
+  const rlx_session_stats& stats = report.stats;
+  const std::vector<Row> rows = {
+      {"inputs", inputsText(report.inputs)},
+      {"threads", fmt::format("{} ({})", stats.threads, stats.instruction_set)},
+      {"load", durationText(report.loadSeconds)},
+      {"first run", durationText(report.firstRunSeconds)},
+      {"median", fmt::format("{} (min {}, p99 {}, {})", durationText(timing.median),
+                             durationText(timing.least), durationText(timing.p99),
+                             countText(timing.runs, "run"))},
+      {"memory", fmt::format("arena {}, scratch {}", byteText(stats.arena_bytes),
+                             byteText(stats.scratch_bytes))},
+      {"allocations", timing.allocationsPerRun
+                          ? fmt::format("{:.3g} per run", *timing.allocationsPerRun)
+                          : "not counted, since another allocator is loaded"},
+  };
+  return tableText(rows, "<<") + (report.profile ? profileText(*report.profile) : "");
+}
+
+}  // namespace rlx::tools

@@ -1,0 +1,107 @@
+#include <algorithm>
+#include <cstdio>
+
+#include "compiler/compile.h"
+#include "tools/programs/arrays/array_file.h"
+#include "tools/programs/cli/error.h"
+#include "tools/programs/cli/program.h"
+#include "tools/programs/cli/signature.h"
+#include "tools/programs/cli/text.h"
+#include "tools/programs/files/output_file.h"
+#include "tools/programs/rlxc/host_notice.h"
+#include "tools/programs/rlxc/large_stack.h"
+#include "tools/programs/rlxc/options.h"
+#include "tools/programs/rlxc/progress.h"
+
+namespace rlx::tools {
+namespace {
+
+compiler::Tensor tensorOf(Array array) {
+  const auto owner = std::make_shared<const Array>(std::move(array));
+  return {owner->type(), owner->shape(), owner, owner->data()};
+}
+
+compiler::CompileOptions optionsFor(const CompilerRequest& request, Progress& progress) {
+  compiler::CompileOptions options = request.options;
+  for (const auto& [name, file] : request.constantFiles) {
+    options.import.constants[name] = tensorOf(readArray(file, name));
+  }
+  options.reporter.step = [&progress](std::string_view step) { progress.start(step); };
+  options.reporter.notice = [&progress](std::string_view message) {
+    progress.erase();
+    notice(message);
+  };
+  if (request.printIr) {
+    options.reporter.finalIr = [&progress](std::string_view ir) {
+      progress.erase();
+      fmt::print("{}", ir);
+      std::fflush(stdout);
+    };
+  }
+  return options;
+}
+
+/// Linux caches a file in pieces as large as the aligned writes that made it. Writing whole huge
+/// pages lets the runtime map the plan with them, which makes its weights faster to read.
+void writePlan(const compiler::PlanImage& image, OutputFile& file, Progress& progress) {
+  constexpr size_t kHugePageBytes = size_t{2} << 20;
+  progress.start("pack and write");
+  const int64_t size = image.size();
+  int64_t written = 0;
+  std::string page;
+  image.write([&](std::span<const std::byte> bytes) {
+    written += static_cast<int64_t>(bytes.size());
+    while (!bytes.empty()) {
+      const size_t count = std::min(bytes.size(), kHugePageBytes - page.size());
+      page.append(reinterpret_cast<const char*>(bytes.data()), count);
+      bytes = bytes.subspan(count);
+      if (page.size() < kHugePageBytes) break;
+      file.write(page);
+      page.clear();
+    }
+    progress.setPercent(static_cast<int>(100 * written / size));
+  });
+  file.write(page);
+}
+
+/// Loads the plan as a user would, so that one which the runtime refuses never replaces a good one.
+std::string describeDraft(const OutputFile& file) {
+  if (file.draftPath().empty()) return "";
+  const Plan plan = at("the runtime refuses the new plan, which is a fault of rlxc",
+                       [&] { return Plan::load(file.draftPath()); });
+  noticeHostThunks(plan);
+  return fmt::format("{}  {}\n", signatureText(plan), sizesText(plan.info()));
+}
+
+void compileModel(const CompilerRequest& request) {
+  requireDistinct(request.plan, request.model);
+  OutputFile file(request.plan);
+  // Standard output is kept clean where it carries the IR or the plan itself.
+  std::FILE* summary = request.printIr || file.isStandardOutput() ? stderr : stdout;
+
+  Progress progress(request.model);
+  const compiler::CompileOptions options = optionsFor(request, progress);
+  const compiler::PlanImage image =
+      at(request.model, [&] { return compiler::compile(request.model, options); });
+  writePlan(image, file, progress);
+  progress.erase();
+  const std::string description = describeDraft(file);
+  file.commit();
+  progress.finish();
+
+  fmt::print(summary, "{}: {}, compiled in {}\n{}", printable(request.plan), byteText(image.size()),
+             durationText(progress.seconds()), description);
+  if (request.timings) fmt::print(summary, "\nTimings:\n{}", progress.timingsText());
+}
+
+}  // namespace
+}  // namespace rlx::tools
+
+int main(int argc, char** argv) {
+  using namespace rlx::tools;
+  return runProgram("rlxc", [&] {
+    if (const std::optional<CompilerRequest> request = parseCompilerRequest(argc, argv)) {
+      callOnLargeStack([&] { compileModel(*request); });
+    }
+  });
+}

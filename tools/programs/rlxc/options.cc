@@ -1,0 +1,294 @@
+#include "tools/programs/rlxc/options.h"
+
+#include <algorithm>
+
+#include "compiler/onnx/registry.h"
+#include "tools/programs/cli/command_line.h"
+#include "tools/programs/cli/error.h"
+#include "tools/programs/cli/option_values.h"
+
+namespace rlx::tools {
+namespace {
+
+compiler::DimBounds parseBounds(std::string_view text) {
+  const size_t dots = text.find("..");
+  const int64_t least = parseInteger(text.substr(0, dots), 0);
+  if (dots == std::string_view::npos) return {.min = least, .max = least};
+  return {.min = least, .max = parseInteger(text.substr(dots + 2), least)};
+}
+
+bool isNumeric(std::string_view entry) {
+  return entry.find_first_not_of("0123456789+-.") == std::string_view::npos;
+}
+
+/// An 'x' that would leave no sensible entry after it is part of a name, as in "1xmax_len".
+std::vector<std::string> splitAtCrosses(std::string_view text) {
+  std::vector<std::string> entries(1);
+  for (size_t index = 0; index < text.size(); ++index) {
+    const std::string_view rest = text.substr(index + 1);
+    const bool endsName = rest.empty() || rest.starts_with('_') || rest.starts_with('x');
+    if (text[index] == 'x' && (isNumeric(entries.back()) || !endsName)) {
+      entries.emplace_back();
+    } else {
+      entries.back() += text[index];
+    }
+  }
+  return entries;
+}
+
+std::vector<std::string> splitAtCommas(std::string_view text) {
+  std::vector<std::string> entries;
+  while (!text.empty()) {
+    entries.emplace_back(text.substr(0, text.find(',')));
+    text.remove_prefix(std::min(text.size(), entries.back().size() + 1));
+    while (text.starts_with(' ')) text.remove_prefix(1);
+  }
+  return entries;
+}
+
+/// "1x3xheight", "1,3,height" or "[1, 3, height]". A scalar's shape is empty.
+std::vector<compiler::ShapeEntry> parseShape(std::string_view text) {
+  const bool bracketed = text.starts_with('[') && text.ends_with(']');
+  if (bracketed) text = text.substr(1, text.size() - 2);
+  const bool listed = bracketed || text.empty() || text.find(',') != std::string_view::npos;
+  std::vector<compiler::ShapeEntry> shape;
+  for (const std::string& entry : listed ? splitAtCommas(text) : splitAtCrosses(text)) {
+    if (entry.empty() || entry.starts_with('-')) {
+      throw UsageError(fmt::format(
+          "\"{}\" is not a shape such as 1x3x224x224, batchx128 or batch,context", text));
+    }
+    if (isNumeric(entry)) {
+      shape.emplace_back(parseInteger(entry, 0));
+    } else {
+      shape.emplace_back(entry);
+    }
+  }
+  return shape;
+}
+
+template <typename Value>
+void setOnce(std::map<std::string, Value>& values, const std::string& name, Value value) {
+  if (!values.emplace(name, std::move(value)).second) {
+    throw UsageError(fmt::format("\"{}\" is given twice", name));
+  }
+}
+
+void addSignatureOptions(CommandLine& commandLine, CompilerRequest& request) {
+  compiler::ImportOptions& signature = request.options.import;
+  commandLine.add({.names = "--dim",
+                   .value = "NAME=N|MIN..MAX",
+                   .help = "Fix or bound a named dimension",
+                   .repeated = true},
+                  [&signature](const std::string& text) {
+                    const auto [name, value] = parseAssignment(text);
+                    setOnce(signature.dims, name, parseBounds(value));
+                  });
+  commandLine.add({.names = "--shape",
+                   .value = "INPUT=1x3x224x224",
+                   .help = "Set an input's shape. An entry may be a name; where a name holds an x, "
+                           "separate the entries with commas",
+                   .repeated = true},
+                  [&signature](const std::string& text) {
+                    const auto [name, value] = parseAssignment(text);
+                    setOnce(signature.shapes, name, parseShape(value));
+                  });
+  commandLine.add(
+      {.names = "--const", .value = "INPUT=FILE.npy", .help = "Freeze an input", .repeated = true},
+      [&request](const std::string& text) {
+        const auto [name, file] = parseFileAssignment(text);
+        setOnce(request.constantFiles, name, file);
+      });
+  commandLine.add({.names = "--output",
+                   .value = "NAME",
+                   .help = "Return the tensors so named, intermediate ones too"},
+                  signature.outputs);
+  commandLine.add({.names = "--keep-input",
+                   .value = "NAME",
+                   .help = "Keep an input that has an initializer as an optional input"},
+                  signature.keptInputs);
+  commandLine.add({.names = "--state",
+                   .value = "OUTPUT=INPUT",
+                   .help = "Keep an output in the session, as an input of the next run",
+                   .repeated = true},
+                  [&signature](const std::string& text) {
+                    const auto [output, input] = parseAssignment(text);
+                    signature.state.push_back({output, input});
+                  });
+  commandLine.add(
+      {.names = "--custom-call",
+       .value = "OPERATOR=FUNCTION",
+       .help = "Have a function of the application compute an operator, such as my.Scale",
+       .repeated = true},
+      [&signature](const std::string& text) {
+        const auto [type, function] = parseAssignment(text);
+        setOnce(signature.customCalls, type, function);
+      });
+}
+
+/// An option whose words, as in "a|b|c", stand for the enumerators of `target` in order.
+template <typename Enum>
+void addChoice(CommandLine& commandLine, const Option& option, Enum& target) {
+  commandLine.add(option, [&target, words = option.value](const std::string& word) {
+    const std::string all = "|" + words + "|";
+    const size_t position = all.find("|" + word + "|");
+    if (position == std::string::npos || word.find('|') != std::string::npos) {
+      throw UsageError(fmt::format("\"{}\" is none of {}", word, words));
+    }
+    target = static_cast<Enum>(std::ranges::count(all.substr(0, position), '|'));
+  });
+}
+
+std::vector<int> parseArchitectures(std::string_view text) {
+  // The kernels use instructions that came with Ampere.
+  constexpr int kOldest = 80;
+  constexpr int kNewestThinkable = 999;
+  std::vector<int> architectures;
+  for (size_t start = 0; start <= text.size();) {
+    std::string_view entry = text.substr(start, text.find(',', start) - start);
+    start += entry.size() + 1;
+    if (entry.starts_with("sm_")) entry.remove_prefix(3);
+    const auto number = static_cast<int>(parseInteger(entry, kOldest, kNewestThinkable));
+    if (std::ranges::count(architectures, number) == 0) architectures.push_back(number);
+  }
+  return architectures;
+}
+
+void addDeviceOptions(CommandLine& commandLine, compiler::CompileOptions& options) {
+  commandLine.add(
+      {.names = "--cuda-arch",
+       .value = "sm_80,sm_90",
+       .help = "CUDA: the GPUs to compile kernels for. Later ones use the oldest's PTX"},
+      [&](const std::string& text) { options.cuda.architectures = parseArchitectures(text); });
+  addChoice(
+      commandLine,
+      {.names = "--precision",
+       .value = "fp32|tf32|fp16|bf16",
+       .help =
+           "What float32 products are computed from (default fp32). The CPU has bf16, on oneDNN"},
+      options.precision);
+  addChoice(commandLine,
+            {.names = "--scan-on",
+             .value = "auto|host|device",
+             .help = "CUDA: where loops run (default auto)"},
+            options.cuda.scanPlacement);
+}
+
+void addGenerationOptions(CommandLine& commandLine, compiler::CompileOptions& options) {
+  commandLine.addFlag("--generate",
+                      "Build a whole generation loop around a language model's decoder",
+                      options.generate);
+  commandLine.add(
+      {.names = "--max-length",
+       .value = "N",
+       .help = "With --generate: the most tokens of a prompt and its continuation"},
+      [&options](const std::string& text) { options.maxLength = parseInteger(text, 1); });
+  addChoice(commandLine,
+            {.names = "--weights",
+             .value = "f32|f16|int8|int4",
+             .help = "How matmul and embedding weights are stored (default f32)"},
+            options.weights);
+}
+
+void addGradientOptions(CommandLine& commandLine, compiler::GradientOptions& gradient) {
+  commandLine.add({.names = "--grad",
+                   .value = "LOSS",
+                   .help = "Add the gradients of this tensor as outputs NAME.grad"},
+                  gradient.loss);
+  commandLine.add({.names = "--wrt",
+                   .value = "NAME,...",
+                   .help = "With --grad: the inputs or initializers to differentiate by",
+                   .repeated = true},
+                  [&gradient](const std::string& text) {
+                    for (const std::string& name : splitAtCommas(text))
+                      gradient.wrt.push_back(name);
+                  });
+  commandLine.add(
+      {.names = "--checkpoints",
+       .value = "K",
+       .help = "With --grad: recompute a Scan from K saved carries, not from all"},
+      [&gradient](const std::string& text) { gradient.checkpoints = parseInteger(text, 1); });
+}
+
+void requireCompanions(const compiler::CompileOptions& options) {
+  const compiler::GradientOptions& gradient = options.gradient;
+  if (options.maxLength > 0 && !options.generate) throw UsageError("--max-length needs --generate");
+  if (gradient.loss.empty() != gradient.wrt.empty())
+    throw UsageError("--grad and --wrt need each other");
+  if (gradient.checkpoints > 0 && gradient.loss.empty())
+    throw UsageError("--checkpoints needs --grad");
+}
+
+std::string operatorList() {
+  std::string list;
+  for (const compiler::OperatorEntry& entry : compiler::allOperators()) {
+    if (!list.empty()) list += '\n';
+    list += fmt::format("{} {}", entry.domain.empty() ? "ai.onnx" : entry.domain, entry.name);
+  }
+  return list;
+}
+
+}  // namespace
+
+std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
+                                                    const char* const* arguments) {
+  CommandLine commandLine("rlxc", "Compiles an ONNX model to a plan.",
+                          "  rlxc model.onnx -o model.plan\n"
+                          "  rlxc model.onnx -o model.plan --dim batch=1 --dim sequence=1..512");
+  CompilerRequest request;
+  compiler::CompileOptions& options = request.options;
+  commandLine.add(
+      {.names = "MODEL", .help = "An .onnx file, or ONNX text (.onnxtxt)", .required = true},
+      request.model);
+  commandLine.add({.names = "-o", .value = "PLAN", .help = "The file to write", .required = true},
+                  request.plan);
+  commandLine.add({.names = "--target", .value = "cpu|cuda", .help = "Where it runs (default cpu)"},
+                  [&](const std::string& target) {
+                    if (target != "cpu" && target != "cuda") {
+                      throw UsageError(fmt::format("\"{}\" is neither cpu nor cuda", target));
+                    }
+                    options.target =
+                        target == "cuda" ? compiler::Target::Cuda : compiler::Target::Cpu;
+                  });
+  addDeviceOptions(commandLine, options);
+  addSignatureOptions(commandLine, request);
+  addGenerationOptions(commandLine, options);
+  addGradientOptions(commandLine, options.gradient);
+  addChoice(commandLine,
+            {.names = "--kernels",
+             .value = "native|onednn",
+             .help = "Who computes matmuls and convolutions on the CPU (default native)"},
+            options.kernels);
+  commandLine.add(
+      {.names = "-O",
+       .value = "LEVEL",
+       .help = "-O0 makes no optional rewrite; -O1 to -O3 make all"},
+      [&](const std::string& level) { options.optimize = parseInteger(level, 0, 3) > 0; });
+  commandLine.add({.names = "--unroll",
+                   .value = "N",
+                   .help = fmt::format("Unroll loops of up to N trips where it pays (default {})",
+                                       options.unrollTrips)},
+                  [&](const std::string& trips) {
+                    options.unrollTrips =
+                        static_cast<int>(parseInteger(trips, 0, std::numeric_limits<int>::max()));
+                  });
+  bool noWinograd = false;
+  commandLine.addFlag("--no-winograd", "Compute every convolution directly", noWinograd);
+  commandLine.addFlag("--print-ir", "Print the final IR on standard output", request.printIr);
+  commandLine.addFlag("--verify-ir", "Verify the IR after every pass", options.verifyEachPass);
+  commandLine.addFlag("--timings", "Show the time that each step took", request.timings);
+  commandLine.addReport("--list-operators", "List the operators that have an importer",
+                        operatorList);
+  if (!commandLine.parse(argumentCount, arguments)) return std::nullopt;
+  requireCompanions(options);
+  if (options.target == compiler::Target::Cpu &&
+      options.precision != compiler::Precision::Float32) {
+    if (options.precision != compiler::Precision::Bfloat16) {
+      throw UsageError("--precision tf32 and fp16 need --target cuda; the CPU has bf16");
+    }
+    options.kernels = compiler::KernelProvider::OneDnn;
+  }
+  options.winograd = !noWinograd;
+  return request;
+}
+
+}  // namespace rlx::tools
