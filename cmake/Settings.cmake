@@ -53,6 +53,17 @@ function(rlx_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Parses the standard library, and the headers that follow, once for all sources of `target`. The
+# project's own headers stay out, or every edit of one would rebuild the whole target. clang-tidy
+# reads each source without this, so a missing include is still found.
+function(rlx_precompile_headers target)
+  if(PROJECT_IS_TOP_LEVEL)
+    target_precompile_headers(${target} PRIVATE
+      <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional>
+      <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector> ${ARGN})
+  endif()
+endfunction()
+
 # Lets `target` and its users include "<layer>/...". A layer is reached only through a link of its
 # own, never through the repository's root, so an include that points the wrong way can't compile.
 function(rlx_export_layer target layer)

@@ -16,6 +16,7 @@ configure_file(lower/cuda/embedded_headers.cc.in embedded_headers.cc @ONLY)
 
 add_library(rlx_compiler STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cc)
 rlx_export_layer(rlx_compiler compiler)
+rlx_precompile_headers(rlx_compiler <fmt/format.h> <flatbuffers/flatbuffers.h>)
 target_link_libraries(rlx_compiler PUBLIC rlx_runtime_internal fmt::fmt
   PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ${CMAKE_DL_LIBS})
 # Compile time goes to parsing and packing, which libraries and kernels do; more only slows the build.

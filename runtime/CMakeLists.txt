@@ -1,6 +1,7 @@
 rlx_sources(sources api plan session execution system device thunks thunks/checks)
 add_library(rlx_runtime_objects OBJECT ${sources})
 rlx_export_layer(rlx_runtime_objects runtime)
+rlx_precompile_headers(rlx_runtime_objects <flatbuffers/flatbuffers.h>)
 target_link_libraries(rlx_runtime_objects PUBLIC rlx_kernels rlx_schema)
 target_include_directories(rlx_runtime_objects PUBLIC include)
 set_source_files_properties(api/c_api_plan.cc PROPERTIES

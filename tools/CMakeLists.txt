@@ -8,6 +8,7 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 rlx_sources(sources programs/arrays programs/files programs/cli)
 add_library(rlx_tools_common STATIC ${sources})
 rlx_export_layer(rlx_tools_common tools)
+rlx_precompile_headers(rlx_tools_common <fmt/format.h>)
 target_link_libraries(rlx_tools_common
   PUBLIC rlx_runtime_internal fmt::fmt nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11 ZLIB::ZLIB)
 

@@ -1,6 +1,7 @@
 # librlx_cuda.so. It has its own copy of the runtime's helpers, and exports one function.
 rlx_sources(sources .)
 add_library(rlx_cuda MODULE ${sources})
+rlx_precompile_headers(rlx_cuda <flatbuffers/flatbuffers.h>)
 target_link_libraries(rlx_cuda PRIVATE rlx_cuda_kernels rlx_runtime_internal CUDA::cudart_static
   ${CUDA_cublasLt_LIBRARY} ${RLX_CUDNN_LIBRARY})
 target_include_directories(rlx_cuda SYSTEM PRIVATE ${RLX_CUDNN_INCLUDE})

@@ -153,6 +153,8 @@ def activate_toolchain() -> None:
         CCACHE_DIR=str(CACHE / "ccache"),
         CCACHE_BASEDIR=str(ROOT),
         CCACHE_NOHASHDIR="1",
+        # Without these, ccache passes over every source that has a precompiled header.
+        CCACHE_SLOPPINESS="pch_defines,time_macros",
         # Each clone has its own copy of the compiler, with its own time and prefix in it.
         CCACHE_COMPILERCHECK="%compiler% --version",
     )
