@@ -6,8 +6,7 @@ import tempfile
 
 import numpy as np
 import onnx
-from native import example
-from python_harness import run_script, saved
+from python_harness import run_script
 from tiny_decoders import decoder, greedy
 
 import rlxc
@@ -19,8 +18,7 @@ DIGITS = ROOT / "models" / "digits"
 def test_the_manual(tmp_path):
     shutil.copy(DIGITS / "model.onnx", tmp_path)
     onnx.save(decoder(), tmp_path / "decoder.onnx")
-    saved(example("host-calls.md", "onnxtxt"), tmp_path, "custom.onnxtxt")
-    saved(example("host-calls.md", "onnxtxt", -1), tmp_path, "totals.onnxtxt")
+    shutil.copytree(ROOT / "examples" / "host_calls", tmp_path, dirs_exist_ok=True)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)
     printed = run_script("\n".join(blocks), folder=tmp_path)
     assert list(map(int, printed.split())) == greedy(decoder(), [5, 17, 3], 8)

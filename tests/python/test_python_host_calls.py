@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from native import example
+from native import example_file
 from python_harness import ENDLESS, SPIN, accumulator, compiled
 from tiny_decoders import decoder, greedy
 
 import rlxc
 
-TOTALS = example("host-calls.md", "onnxtxt", -1)
+TOTALS = example_file("host_calls/totals.onnxtxt")
 PAIR = """g (float[N] x) => (y, k) {
   y, k = ai.rlx.CustomCall <name = "pair", types = [1, 7]> (x) }"""
 PROMPT = [5, 17, 3, 60, 21, 8, 44]

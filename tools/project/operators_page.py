@@ -10,14 +10,14 @@ from tools.project.setup.environment import ROOT
 
 PAGE = ROOT / "docs" / "operators.md"
 INTRODUCTION = """\
-# Operators
+# Operator list
 
 Generated from `rlxc --list-operators` and ONNX {version}'s schemas, by
 `python -m tools.project.operators_page`.
 
 An operator is *imported* by a function of its own, *expanded* from ONNX's definition of it in terms
 of others, or *refused* by name. No operator takes strings.
-[Operator notes](operator-notes.md) gives the cases that ONNX leaves open.
+[Operators](operator-notes.md) gives the cases that ONNX leaves open.
 """
 
 

@@ -1,16 +1,17 @@
-"""State and custom calls through the programs, with the examples of docs/host-calls.md."""
+"""State and custom calls through the programs, with the files of examples/host_calls."""
 
 import subprocess
 
 import numpy as np
 import pytest
 from cuda_harness import CUDA, compile_for_cuda, host_reasons, require_gpu
-from native import build, configured, example
+from native import build, configured, example_file
 from toolkit import toolkit_program
 
 from harness import ROOT, normal
 
-PAGE = "host-calls.md"
+CUSTOM = example_file("host_calls/custom.onnxtxt")
+TOTALS = example_file("host_calls/totals.onnxtxt")
 CACHE = """g (float[B,P] past, float[B,1] x) => (float[B,?] present, float[B,1] y)
     <int64[1] ax = {1}> {
   present = Concat<axis = 1>(past, x)
@@ -27,11 +28,11 @@ CALLS_IN_LOOP = """g (float[N] x) => (float[N] y) <int64 trips = {100}, bool go 
 
 @pytest.fixture
 def plugin(rlx):
-    return build(rlx, example(PAGE, "c"), "c", "-shared", "-fPIC")
+    return build(rlx, example_file("host_calls/scale.c"), "c", "-shared", "-fPIC")
 
 
 def test_custom_call(rlx, plugin):
-    plan = rlx.compile(example(PAGE, "onnxtxt"))
+    plan = rlx.compile(CUSTOM)
     x = normal(5)
     np.testing.assert_array_equal(plan.run({"x": x}, "--plugin", plugin)["y"], 3 * x)
     assert '"scale", which nobody registered' in plan.run_error({"x": x})
@@ -57,19 +58,19 @@ def test_failing_function_names_its_node(rlx, plugin):
 
 
 def test_programs_refuse_streams(rlx):
-    plan = rlx.compile(example(PAGE, "onnxtxt", 1))
+    plan = rlx.compile(TOTALS)
     assert 'the stream "in"' in plan.run_error({"start": normal(2)})
 
 
 def test_streams_from_c(rlx):
-    program = build(rlx, example(PAGE, "c", 1), "c")
-    plan = rlx.compile(example(PAGE, "onnxtxt", 1))
+    program = build(rlx, example_file("host_calls/totals.c"), "c")
+    plan = rlx.compile(TOTALS)
     printed = subprocess.run([program, plan.path], capture_output=True, text=True, check=True)
     assert printed.stdout.splitlines() == ["sum 2", "sum 2", "out 2", "out 2"]
 
 
 def test_streams_draw_a_light_loop_to_the_host(rlx):
-    reasons = host_reasons(compile_for_cuda(rlx, example(PAGE, "onnxtxt", 1)))
+    reasons = host_reasons(compile_for_cuda(rlx, TOTALS))
     assert reasons["Loop"] == "each trip needs the host for its Infeed"
     assert reasons["Hook"] == "its loop runs there"
 
@@ -92,7 +93,7 @@ def test_calls_say_when_they_leave_the_device(rlx, plugin):
 
 def test_device_function(rlx):
     source = rlx.new_path(".cu")
-    source.write_text(example(PAGE, "cuda"))
+    source.write_text(example_file("host_calls/scale.cu"))
     plugin = rlx.new_path(".so")
     flags = ["-shared", "-Xcompiler", "-fPIC", f"-I{ROOT}/runtime/include"]
     flags += ["-ccbin", configured("CMAKE_CXX_COMPILER")]

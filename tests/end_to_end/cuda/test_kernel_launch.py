@@ -1,4 +1,4 @@
-"""ai.rlx.Launch through the programs, with the examples of docs/kernel-launch.md."""
+"""ai.rlx.Launch through the programs, with examples/launch and the example of docs/cuda.md."""
 
 import runpy
 import subprocess
@@ -7,14 +7,13 @@ import numpy as np
 import onnx
 import pytest
 from cuda_harness import CUDA, compile_for_cuda, require_gpu
-from native import example
+from native import example, example_file
 from toolkit import toolkit_program
 
 from harness import BIN, normal, parse
 
-PAGE = "kernel-launch.md"
-AXPY = example(PAGE, "onnxtxt")
-PTX = example(PAGE, "ptx")
+AXPY = example_file("launch/axpy.onnxtxt")
+PTX = example_file("launch/axpy.ptx")
 IN_LOOP = """g (float[4] x, float[4] y) => (float[4] z)
     <float a = {2}, int64 one = {1}, int64 n = {4}, int64 trips = {50}, bool go = {1}> {
   z = Loop <body = step (int64 trip, bool going, float[4] sum) => (bool again, float[4] next) {
@@ -144,7 +143,7 @@ def test_triton(rlx, form, monkeypatch):
     pytest.importorskip("triton")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(rlx.folder))
     script = rlx.new_path(".py")
-    script.write_text(example(PAGE, "python").replace('"cubin"', f'"{form}"'))
+    script.write_text(example("cuda.md", "python").replace('"cubin"', f'"{form}"'))
     model = parse(AXPY.replace("{128}", "{1024}").replace("{127}", "{1023}"))
     model.graph.node[-1].CopyFrom(runpy.run_path(script)["node"])
     check_axpy(compile_for_cuda(rlx, model), factor=1)

@@ -1,7 +1,8 @@
-"""Runs the examples of the pages on ai.rlx operators, whose comments give inputs and outputs."""
+"""Runs the examples of the ai.rlx operators, whose comments give inputs and outputs."""
 
 import json
 import re
+import runpy
 
 import numpy as np
 import onnx
@@ -10,14 +11,11 @@ from cuda_harness import compile_for_cuda, require_gpu
 
 from harness import ROOT, assert_outputs, normal, parse
 
-
-def blocks(page, language):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
-
-
-PAGES = ["rlx-operators.md", "numeric-operators.md", "region-operators.md"]
-EXAMPLES = [text for page in PAGES for text in blocks(page, "onnx")]
+FOLDER = ROOT / "examples" / "operators"
+EXAMPLES = [
+    *re.findall(r"```onnx\n(.*?)```", (ROOT / "docs" / "rlx-operators.md").read_text(), re.DOTALL),
+    *(path.read_text() for path in sorted(FOLDER.glob("*.onnxtxt"))),
+]
 each_example = pytest.mark.parametrize("text", EXAMPLES, ids=lambda text: parse(text).graph.name)
 TRIPS = 3
 
@@ -89,14 +87,13 @@ def test_example_in_a_loop_on_cuda(rlx, text):
 
 
 def test_every_operator_has_an_example(rlx):
-    """test_host_calls.py and test_kernel_launch.py run those of their own pages."""
-    texts = EXAMPLES + blocks("host-calls.md", "onnxtxt") + blocks("kernel-launch.md", "onnxtxt")
+    """test_host_calls.py and test_kernel_launch.py run those of the other folders."""
+    texts = EXAMPLES + [path.read_text() for path in FOLDER.parent.glob("*/*.onnxtxt")]
     shown = set(re.findall(r"ai\.rlx\.(\w+)", "".join(texts)))
     assert shown == set(re.findall(r"ai\.rlx (\w+)", rlx.call("rlxc", "--list-operators").stdout))
 
 
 def test_example_with_onnx_helper(rlx):
-    names = {}
-    exec(blocks("region-operators.md", "python")[0], names)
+    names = runpy.run_path(FOLDER / "with_helper.py")
     x = normal(3, 7)
     rlx.check(names["model"], {"x": x}, expected={"y": np.linalg.norm(x, axis=1)})

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from native import build, example
+from native import build, example, example_file
 
 
 @pytest.mark.parametrize("language", ["c", "cpp"])
@@ -21,6 +21,8 @@ def test_example(rlx, language):
 
 
 def test_host_calls_example(rlx):
-    program = build(rlx, example("api.md", "cpp", 1), "cpp")
-    shutil.copy(rlx.compile(example("api.md", "onnxtxt")).path, rlx.folder / "model.plan")
+    program = build(rlx, example_file("host_calls/relay.cc"), "cpp")
+    shutil.copy(
+        rlx.compile(example_file("host_calls/relay.onnxtxt")).path, rlx.folder / "model.plan"
+    )
     assert subprocess.check_output([program], cwd=rlx.folder).split() == [b"2", b"6"]

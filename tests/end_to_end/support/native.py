@@ -55,6 +55,11 @@ def example(page, language, index=0):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)[index]
 
 
+def example_file(path):
+    """The text of a file under examples/."""
+    return (ROOT / "examples" / path).read_text()
+
+
 def build(rlx, code, language, *extra_flags):
     compiler, standard = LANGUAGES[language]
     source = rlx.new_path(f".{language}")

@@ -81,11 +81,14 @@ def _exported(function: Callable[..., Any], shapes: Sequence[tuple[int | str, ..
 
 
 def _example_of_the_docs() -> Case:
-    page = (ROOT / "docs" / "jax.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "exporting.md").read_text(encoding="utf-8")
+    section = page.partition("## JAX")[2]
     names: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names)
-        return Case("docs/jax.md", onnx.load("smooth.onnx"), names["smooth"], [[names["xs"]]])
+        exec(re.findall(r"```python\n(.*?)```", section, re.DOTALL)[0], names)
+        return Case(
+            "the manual's", onnx.load("smooth.onnx"), names["smooth"], [[normal(0, 100, 3)]]
+        )
 
 
 def cases() -> Iterator[Case]:
