@@ -1,4 +1,12 @@
 // Finds spelled-out attention in a graph, and changes nothing.
+//
+// That is a product, a softmax over its last axis and a second product, with any leading axes, in
+// float32, float16 or bfloat16. It may have:
+// - constant scales on the queries, the keys or the scores, and a tanh cap before any mask;
+// - masks that are added or subtracted, a Where that fills with a negative constant, and a floor at
+//   the lowest float;
+// - the guard Where(IsNaN(p), 0, p) after the softmax;
+// - key and value heads that are repeated or broadcast, and heads folded into the batch.
 #pragma once
 
 #include <optional>

@@ -6,7 +6,8 @@ namespace rlx::cpu::attention {
 
 /// Attention by tiles, with an online softmax. The queries are cut into panels, and a task takes a
 /// band of panels past one block of keys after another. A band's mask is computed once for all the
-/// heads that share it, and tells each panel which keys it can skip.
+/// heads that share it, and tells each panel which keys it can skip. Each query takes a vector
+/// lane, so the softmax needs no sum across lanes, and keys and values are never transposed.
 class ManyQueries {
  public:
   ManyQueries(const AttentionProblem& problem, Isa isa);

@@ -1,4 +1,6 @@
 // Products for which packing and register tiles cost more than they save.
+// Those are matrices of under 16 columns and a few hundred multiply-adds, alone or batched, and a
+// matrix times one or two vectors that are not packed.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,9 @@
 // Turns a program's instructions into the steps that exist, not yet given registers.
+//
+// Float32 and bool have steps for each instruction set. Other types widen to float32, float64,
+// int64 or uint64. Common float32 pairs (multiply and add, the halves of a clip, compare and
+// select) become one step that rounds as the two would: there is no fused multiply-add. Functions
+// without a vector body, such as tan, remainders and most powers, call libm for each element.
 #pragma once
 
 #include <vector>

@@ -1,4 +1,10 @@
 // The innermost loop: a few rows of unsigned bytes times up to four panels of signed ones.
+//
+// With VNNI it is vpdpbusd, which is exact. Other x86 vectors use vpmaddubsw, which adds two
+// products in 16 bits and saturates. The compiler marks the steps where the weights don't rule
+// that out (see weights.h), the kernel those where the activations don't, and the few steps with
+// both marks are redone exactly. Where marks are many, and on any other CPU, operands are widened
+// to 16 bits. So speed depends on the data, and results never do.
 #pragma once
 
 #include <cstdint>

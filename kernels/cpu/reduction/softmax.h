@@ -8,6 +8,10 @@ namespace rlx::cpu {
 
 /// y[o, a, i] = exp(x[o, a, i]) / sum over b of exp(x[o, b, i]), or its logarithm, for any float
 /// type. A line that holds NaN or +inf, or nothing but -inf, becomes NaN.
+///
+/// A row takes three passes in cache, whose exponentials prefetch the next rows. An inner axis
+/// goes by strips of columns, a narrow one folded to fill the vectors, and very short lines are
+/// first copied side by side.
 class Softmax {
  public:
   Softmax(Isa isa, bool logarithm, ElementType type, AxisShape shape);

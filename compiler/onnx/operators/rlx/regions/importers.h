@@ -1,5 +1,5 @@
 // The ai.rlx operators that take a body over scalars, and the slicing and padding that go with
-// them. docs/region-operators.md defines them. All are expressed in the existing primitives.
+// them. docs/rlx-operators.md defines them. All are expressed in the existing primitives.
 #pragma once
 
 #include "compiler/onnx/graph/node.h"
