@@ -4,7 +4,7 @@ import numpy as np
 
 from models.cache import Array, Arrays, load_arrays
 from models.registry import FLOAT_ORIGINALS, ensure
-from tools.measure.compare.peers import OnnxRuntime
+from tools.measure.compare.reference import OnnxRuntime
 
 TOLERANCE = 1e-4
 # It amplifies rounding: ONNX Runtime is itself 6e-5 from the float64 answer.

@@ -11,7 +11,7 @@ from models.cache import ModelFolder
 from models.registry import GROUPS, ensure, parse_names
 from tools.measure.compare import voice_stream
 from tools.measure.compare.accuracy import MismatchError, require_right_answer
-from tools.measure.compare.peers import OnnxRuntime
+from tools.measure.compare.reference import OnnxRuntime
 from tools.measure.compare.table import markdown_heading, markdown_row
 from tools.project.programs import Plan, ProgramError, call
 

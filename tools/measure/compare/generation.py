@@ -18,7 +18,7 @@ import rlxc
 from models.cache import Array, Arrays, ModelFolder, save_arrays
 from models.registry import ensure
 from tools.measure.compare import limits
-from tools.measure.compare.peers import OnnxRuntime
+from tools.measure.compare.reference import OnnxRuntime
 from tools.project.programs import Plan, call
 
 MODELS = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from models.cache import Array, Arrays, ModelFolder, save_arrays
 from tools.measure.compare.accuracy import MismatchError, require_match
-from tools.measure.compare.peers import OnnxRuntime
+from tools.measure.compare.reference import OnnxRuntime
 from tools.project.programs import Plan
 
 _SILENT_CHUNKS = 8
