@@ -21,16 +21,12 @@ _MODEL = """<ir_version: 10, opset_import: ["" : 21]>
 tiny (float[1, 4] x, float[1, 4] y) => (float[1, 4] z) { z = Add(x, y) }"""
 # Short rounds, so that the median is one that the system left alone.
 _CALLS = 100
-_ROUNDS = 2000
+ROUNDS = 2000
 _LIMIT_MICROSECONDS = 5
 
 
-def _microseconds(run: Callable[[], object]) -> float:
-    return statistics.median(timeit.repeat(run, number=_CALLS, repeat=_ROUNDS)) / _CALLS * 1e6
-
-
-def main() -> int:
-    argparse.ArgumentParser(prog="tools/dev time-python", description=__doc__).parse_args()
+def measure() -> dict[str, float]:
+    """The microseconds of each call. The one from C is timed by rlx-bench."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -42,19 +38,26 @@ def main() -> int:
         in_c = 1e3 * json.loads(call("rlx-bench", plan, "--json"))["median_ms"]
     session = rlxc.InferenceSession(source, cache=False)
     peer = onnxruntime.InferenceSession(source)
-    ours = _microseconds(functools.partial(model.run, inputs))
-    times = {
-        "rlx_session_run, from C": in_c,
-        "rlxc.Model.run": ours,
-        "rlxc.InferenceSession.run": _microseconds(functools.partial(session.run, None, inputs)),
-        "onnxruntime.InferenceSession.run": _microseconds(
-            functools.partial(peer.run, None, inputs)
-        ),
+    calls: dict[str, Callable[[], object]] = {
+        "rlxc.Model.run": functools.partial(model.run, inputs),
+        "rlxc.InferenceSession.run": functools.partial(session.run, None, inputs),
+        "onnxruntime.InferenceSession.run": functools.partial(peer.run, None, inputs),
     }
+    timers = {name: timeit.Timer(run) for name, run in calls.items()}
+    rounds = [{name: timers[name].timeit(_CALLS) for name in calls} for _ in range(ROUNDS)]
+    return {"rlx_session_run": in_c} | {
+        name: statistics.median(times[name] for times in rounds) / _CALLS * 1e6 for name in calls
+    }
+
+
+def main() -> int:
+    argparse.ArgumentParser(prog="tools/dev time-python", description=__doc__).parse_args()
+    times = measure()
+    added = times["rlxc.Model.run"] - times["rlx_session_run"]
     for name, time in times.items():
         print(f"{name:34}{time:6.2f} us")
-    print(f"Python adds {ours - in_c:.2f} us; the goal is under {_LIMIT_MICROSECONDS}")
-    return 0 if ours - in_c < _LIMIT_MICROSECONDS else 1
+    print(f"Python adds {added:.2f} us; the goal is under {_LIMIT_MICROSECONDS}")
+    return 0 if added < _LIMIT_MICROSECONDS else 1
 
 
 if __name__ == "__main__":

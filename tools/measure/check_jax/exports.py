@@ -87,7 +87,7 @@ def _example_of_the_docs() -> Case:
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         exec(re.findall(r"```python\n(.*?)```", section, re.DOTALL)[0], names)
         return Case(
-            "the manual's", onnx.load("smooth.onnx"), names["smooth"], [[normal(0, 100, 3)]]
+            "the manual's", onnx.load("smooth.onnx"), names["smooth"], [[4 * normal(0, 100, 3)]]
         )
 
 

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -149,16 +150,27 @@ def peer_milliseconds(peer: OnnxRuntime, first_step: dict[str, Array]) -> float:
     return _median_gap(generate)
 
 
-def _print_speed(weights: str, size: int, medians: dict[str, float]) -> None:
-    short, long = medians[f"{weights} short"], medians[f"{weights} long"]
-    print(
-        f"  {weights:5}{size / 1e6:5.0f} MB  {short:.2f} ms a token, "
-        f"{size / short * 1e3 / medians['bandwidth']:.0%} of the bandwidth; "
-        f"{long:.2f} ms at 1,000, {medians['peer'] / long:.2f} times ONNX Runtime"
-    )
+@dataclass(frozen=True)
+class Speed:
+    """Times are milliseconds a token, at a context of a few tokens and of LONG_CONTEXT."""
+
+    weight_bytes: int
+    short: float
+    long: float
 
 
-def report_speed(subject: Subject, formats: list[str], rounds: int) -> None:
+@dataclass(frozen=True)
+class Speeds:
+    ours: dict[str, Speed]  # By the weights' format.
+    peer: float  # At LONG_CONTEXT.
+    bytes_per_second: float
+
+    def bandwidth_share(self, weights: str) -> float:
+        speed = self.ours[weights]
+        return speed.weight_bytes / speed.short * 1e3 / self.bytes_per_second
+
+
+def measure_speed(subject: Subject, formats: list[str], rounds: int) -> Speeds:
     """Measures everything in each round, since a shared host's memory changes speed."""
     prompt = subject.text("customization", LONG_CONTEXT - TIMED_TOKENS // 2)
     peer = OnnxRuntime(subject.folder.model, subject.threads)
@@ -182,12 +194,24 @@ def report_speed(subject: Subject, formats: list[str], rounds: int) -> None:
     os.sync()  # Writing the plans back to disk would take bandwidth.
     taken = [{name: measure() for name, measure in measures.items()} for _ in range(rounds)]
     medians = {name: statistics.median(one[name] for one in taken) for name in measures}
+    ours = {
+        weights: Speed(size, medians[f"{weights} short"], medians[f"{weights} long"])
+        for weights, size in sizes.items()
+    }
+    return Speeds(ours, medians["peer"], medians["bandwidth"])
+
+
+def _print_speeds(speeds: Speeds) -> None:
     print(
-        f"  memory {medians['bandwidth'] / 1e9:.1f} GB/s; "
-        f"ONNX Runtime {medians['peer']:.2f} ms a token at 1,000"
+        f"  memory {speeds.bytes_per_second / 1e9:.1f} GB/s; "
+        f"ONNX Runtime {speeds.peer:.2f} ms a token at 1,000"
     )
-    for weights, size in sizes.items():
-        _print_speed(weights, size, medians)
+    for weights, speed in speeds.ours.items():
+        print(
+            f"  {weights:5}{speed.weight_bytes / 1e6:5.0f} MB  {speed.short:.2f} ms a token, "
+            f"{speeds.bandwidth_share(weights):.0%} of the bandwidth; "
+            f"{speed.long:.2f} ms at 1,000, {speeds.peer / speed.long:.2f} times ONNX Runtime"
+        )
 
 
 def main() -> int:
@@ -212,7 +236,7 @@ def main() -> int:
                 for weights in options.weights:
                     print(f"  {weights:5} perplexity {perplexity(subject, weights):.3f}")
             if "speed" in options.only:
-                report_speed(subject, options.weights, options.rounds)
+                _print_speeds(measure_speed(subject, options.weights, options.rounds))
     return 0 if passed else 1
 
 

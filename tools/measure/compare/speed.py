@@ -3,21 +3,12 @@
 import argparse
 import dataclasses
 import json
-import multiprocessing
 import os
-import platform
-import re
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from models.registry import ensure, parse_names
-from tools.measure.compare import peers, timing
-
-
-def _processor() -> str:
-    name = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return name.group(1) if name else platform.machine()
+from models.registry import parse_names
+from tools.measure.compare import machine, peers, timing
 
 
 def main() -> int:
@@ -25,10 +16,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev compare", description=__doc__)
     parser.add_argument("names", nargs="*", help="models or groups; default: models loops")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2][:cores], metavar="N")
-    parser.add_argument("--peers", nargs="+", choices=peers.PEERS, default=peers.PEERS)
+    parser.add_argument("--peers", nargs="*", choices=peers.PEERS, default=peers.PEERS)
     parser.add_argument("--seconds", type=float, default=3, help="for each engine and workload")
     parser.add_argument("--rounds", type=int, default=5, help="that share those seconds")
     parser.add_argument("--flags", default="", help="for rlxc, as in --flags='--dim batch=1'")
+    parser.add_argument(
+        "--baseline", type=Path, metavar="FOLDER", help="also time the programs of another build"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     options = parser.parse_args()
     names = parse_names(parser, options.names or ["models", "loops"])
@@ -36,18 +30,22 @@ def main() -> int:
         parser.error(f"--threads must be from 1 to {cores}, the cores at hand")
     if options.rounds < 1 or options.seconds <= 0:
         parser.error("--rounds and --seconds must be positive")
+    baseline = options.baseline and options.baseline.resolve()
+    for program in ("rlxc", "rlx-bench") if baseline else ():
+        if not (baseline / program).is_file():
+            parser.error(f"--baseline: {baseline} has no {program}; give a build's bin folder")
 
-    for name in names:
-        ensure(name)
-    machine = f"{_processor()}; {peers.versions(options.peers)}"
-    print(machine, flush=True)
-    tables = []
-    for threads in options.threads:
-        # XLA sizes its pool once, so each thread count needs a fresh process.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            tables.append(process.submit(timing.compare, names, threads, options).result())
+    description = f"{machine.processor()}; {machine.versions(options.peers)}"
+    print(description, flush=True)
+    settings = timing.Settings(
+        options.peers, options.seconds, options.rounds, options.flags, baseline
+    )
+    tables = [timing.compare(names, threads, settings) for threads in options.threads]
     if options.json:
-        results = {"machine": machine, "tables": [dataclasses.asdict(table) for table in tables]}
+        results = {
+            "machine": description,
+            "tables": [dataclasses.asdict(table) for table in tables],
+        }
         options.json.write_text(json.dumps(results, indent=2) + "\n")
     return 1 if any(table.failures for table in tables) else 0
 

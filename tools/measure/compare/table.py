@@ -7,6 +7,8 @@ from models.registry import GROUPS
 from tools.measure.compare.limits import Limits
 
 OURS = "rlx"
+BASELINE = "baseline"
+_TOLERATED_LOSS = 0.02
 
 
 def markdown_row(name: str, cells: list[str]) -> str:
@@ -23,10 +25,12 @@ class Row:
     name: str
     milliseconds: dict[str, float]
     least_milliseconds: float
+    # The median over the rounds of another build's time over ours.
+    speedup: float | None = None
 
     def ratio(self) -> float | None:
         """The fastest peer's time over ours, if any peer ran."""
-        theirs = [time for engine, time in self.milliseconds.items() if engine != OURS]
+        theirs = [time for name, time in self.milliseconds.items() if name not in (OURS, BASELINE)]
         return min(theirs) / self.milliseconds[OURS] if theirs else None
 
 
@@ -35,15 +39,17 @@ class Table:
     threads: int
     limits: Limits
     peers: list[str]
+    has_baseline: bool = False
     rows: list[Row] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
 
     def heading(self) -> str:
+        further = [BASELINE, "speedup"] if self.has_baseline else []
         return (
             f"\n{self.threads} thread{'s' if self.threads > 1 else ''}: "
             f"FMA peak {self.limits.flops_per_second / 1e9:.0f} GFLOP/s, "
             f"reads {self.limits.bytes_per_second / 1e9:.0f} GB/s. Times in ms.\n\n"
-        ) + markdown_heading("workload", [OURS, *self.peers, "ratio", "of limit"])
+        ) + markdown_heading("workload", [OURS, *self.peers, "ratio", "of limit", *further])
 
     def line(self, row: Row) -> str:
         times = [row.milliseconds.get(engine) for engine in (OURS, *self.peers)]
@@ -51,7 +57,14 @@ class Table:
         ratio = row.ratio()
         cells.append("" if ratio is None else f"{ratio:.2f}")
         cells.append(f"{row.least_milliseconds / row.milliseconds[OURS]:.0%}")
+        if row.speedup is not None:
+            cells += [f"{row.milliseconds[BASELINE]:.4g}", f"{row.speedup:.3f}"]
         return markdown_row(row.name, cells)
+
+    def losses(self) -> list[str]:
+        """The workloads that are slower than in the baseline, beyond what is tolerated."""
+        least = 1 / (1 + _TOLERATED_LOSS)
+        return [row.name for row in self.rows if row.speedup and row.speedup < least]
 
     def summary(self) -> str:
         lines = [""]
@@ -62,5 +75,8 @@ class Table:
                     f"{group} ({len(ratios)} of {len(members)}): geometric mean "
                     f"{statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}"
                 )
+        if self.has_baseline:
+            losses = ", ".join(self.losses()) or "none"
+            lines.append(f"over {_TOLERATED_LOSS:.0%} slower than the baseline: {losses}")
         lines += [f"FAILED {name}: {message}" for name, message in self.failures.items()]
         return "\n".join(lines)

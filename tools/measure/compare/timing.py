@@ -1,25 +1,38 @@
 """Times workloads at one thread count, in alternating rounds, after checking their outputs."""
 
 import ctypes
+import multiprocessing
 import os
 import shlex
 import statistics
 import sys
 import tempfile
 import time
-from argparse import Namespace
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
-from models.cache import load_arrays
+from models.cache import ModelFolder, load_arrays
 from models.registry import ensure
 from tools.measure.compare import limits, peers
 from tools.measure.compare.accuracy import MismatchError, require_right_answer
-from tools.measure.compare.table import OURS, Row, Table
+from tools.measure.compare.limits import Limits
+from tools.measure.compare.reference import OnnxRuntime
+from tools.measure.compare.table import BASELINE, OURS, Row, Table
 from tools.project.programs import Plan, ProgramError, call
 
 _LEAST_RUNS = 3
 _IDLE_POLL_SECONDS = 0.02
 _IDLE_POLLS = 100
+
+
+@dataclass(frozen=True)
+class Settings:
+    peers: list[str]
+    seconds: float  # For each engine and workload.
+    rounds: int  # That share those seconds.
+    flags: str = ""  # For rlxc.
+    baseline: Path | None = None  # The programs of another build.
 
 
 def _keep_freed_memory() -> None:
@@ -51,7 +64,7 @@ def _median_milliseconds(run: peers.Run, seconds: float) -> float:
 
 
 def _load_peers(
-    name: str, threads: int, names: list[str], reference: peers.OnnxRuntime
+    name: str, threads: int, names: list[str], reference: OnnxRuntime
 ) -> dict[str, peers.Run]:
     runs = {}
     for peer in names:
@@ -65,41 +78,53 @@ def _load_peers(
     return runs
 
 
-def _measure(name: str, plan: Plan, threads: int, options: Namespace, rates: limits.Limits) -> Row:
-    folder = ensure(name)
-    call("rlxc", folder.model, "-o", plan.path, *shlex.split(options.flags))
-    outputs = plan.run(folder.inputs(), "--threads", threads)
-    reference = peers.OnnxRuntime(folder.model, threads)
-    require_right_answer(name, 0, outputs, reference)
-    runs = _load_peers(name, threads, options.peers, reference)
+def _compile(folder: ModelFolder, plan: Plan, flags: str) -> Plan:
+    call("rlxc", folder.model, "-o", plan.path, *shlex.split(flags), programs=plan.programs)
+    return plan
 
-    rounds: dict[str, list[float]] = {engine: [] for engine in (OURS, *runs)}
-    seconds = options.seconds / options.rounds
-    for _ in range(options.rounds):
-        _wait_until_idle()
-        rounds[OURS].append(plan.bench(folder.inputs(), threads, seconds)["median_ms"])
+
+def _measure(name: str, threads: int, settings: Settings, rates: Limits, scratch: Path) -> Row:
+    folder = ensure(name)
+    plans = {OURS: _compile(folder, Plan(scratch / "model.plan"), settings.flags)}
+    if settings.baseline:
+        plan = Plan(scratch / "baseline.plan", settings.baseline)
+        plans[BASELINE] = _compile(folder, plan, settings.flags)
+    outputs = plans[OURS].run(folder.inputs(), "--threads", threads)
+    reference = OnnxRuntime(folder.model, threads)
+    require_right_answer(name, 0, outputs, reference)
+    runs = _load_peers(name, threads, settings.peers, reference)
+
+    rounds: dict[str, list[float]] = {engine: [] for engine in (*plans, *runs)}
+    seconds = settings.seconds / settings.rounds
+    for index in range(settings.rounds):
+        # The two builds take turns to go first, so that a drift favours neither.
+        for build in sorted(plans, reverse=index % 2 == 0):
+            _wait_until_idle()
+            rounds[build].append(plans[build].bench(folder.inputs(), threads, seconds)["median_ms"])
         for peer, run in runs.items():
             _wait_until_idle()
             rounds[peer].append(_median_milliseconds(run, seconds))
 
     arrays = [*load_arrays(folder.inputs()).values(), *outputs.values()]
     least = rates.least_milliseconds(limits.count_flops(folder), sum(a.nbytes for a in arrays))
-    return Row(name, {engine: statistics.median(times) for engine, times in rounds.items()}, least)
+    medians = {engine: statistics.median(times) for engine, times in rounds.items()}
+    if not settings.baseline:
+        return Row(name, medians, least)
+    pairs = zip(rounds[BASELINE], rounds[OURS], strict=True)
+    return Row(name, medians, least, statistics.median(theirs / ours for theirs, ours in pairs))
 
 
-def compare(names: list[str], threads: int, options: Namespace) -> Table:
-    """Prints the table row by row. Needs a process of its own, which it pins to `threads` cores."""
+def _compare_pinned(names: list[str], threads: int, settings: Settings) -> Table:
     cores = sorted(os.sched_getaffinity(0))[:threads]
     for thread in os.listdir("/proc/self/task"):
         os.sched_setaffinity(int(thread), cores)
     _keep_freed_memory()
-    table = Table(threads, limits.measure(threads), options.peers)
+    table = Table(threads, limits.measure(threads), settings.peers, settings.baseline is not None)
     print(table.heading(), flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        plan = Plan(Path(scratch) / "model.plan")
         for name in names:
             try:
-                row = _measure(name, plan, threads, options, table.limits)
+                row = _measure(name, threads, settings, table.limits, Path(scratch))
             except (ProgramError, MismatchError) as error:
                 table.failures[name] = str(error)
                 continue
@@ -107,3 +132,12 @@ def compare(names: list[str], threads: int, options: Namespace) -> Table:
             print(table.line(row), flush=True)
     print(table.summary(), flush=True)
     return table
+
+
+def compare(names: list[str], threads: int, settings: Settings) -> Table:
+    """Prints the table row by row."""
+    for name in names:
+        ensure(name)
+    # XLA sizes its pool once, so each thread count needs a fresh process.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_compare_pinned, names, threads, settings).result()

@@ -171,6 +171,12 @@ def compare(arguments: list[str]) -> None:
     _run(environment.ensure_peers_environment(), "-m", "tools.measure.compare.speed", *arguments)
 
 
+def figures(arguments: list[str]) -> None:
+    """[SECTION...]: measure and rewrite the tables of docs/performance.md"""
+    _build_python()
+    _run(environment.ensure_peers_environment(), "-m", "tools.measure.figures", *arguments)
+
+
 def check_models(arguments: list[str]) -> None:
     """[NAME...]: check real models against ONNX Runtime"""
     _build_programs()
@@ -235,6 +241,7 @@ _COMMANDS = {
         tidy,
         models,
         compare,
+        figures,
         check_models,
         check_gradients,
         check_exports,

@@ -1,0 +1,145 @@
+"""The sections that are measured on this machine."""
+
+import statistics
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from models.registry import GROUPS
+from tools.measure.compare import machine, startup, timing
+from tools.measure.compare.table import OURS, Row
+from tools.measure.figures.page import Figures, FiguresError, number, table
+
+THREADS = 2
+_LANGUAGE_MODEL = "smollm2_with_past"
+
+
+@dataclass(frozen=True)
+class Effort:
+    seconds: float  # For each engine and workload.
+    rounds: int
+
+
+def _figures(tables: str, peers: list[str], rounds: int, headline: str | None = None) -> Figures:
+    conditions = f"{machine.versions(peers)}; {rounds} rounds"
+    return Figures(tables, machine.processor(), conditions, headline)
+
+
+def _rows(group: str, threads: int, settings: timing.Settings) -> list[Row]:
+    results = timing.compare(GROUPS[group], threads, settings)
+    if results.failures:
+        raise FiguresError(f"these workloads failed: {', '.join(results.failures)}")
+    return results.rows
+
+
+def _ratios(rows: list[Row]) -> list[float]:
+    ratios = [ratio for row in rows if (ratio := row.ratio()) is not None]
+    if len(ratios) < len(rows):
+        raise FiguresError("a workload ran on no other engine")
+    return ratios
+
+
+def _beside_peers(group: str, peers: list[str], effort: Effort, kind: str | None = None) -> Figures:
+    """With `kind`, which names the workloads, there is a headline too."""
+    settings = timing.Settings(peers, effort.seconds, effort.rounds)
+    alone, shared = (_rows(group, threads, settings) for threads in (1, THREADS))
+    titles = ["Workload", OURS, *(machine.TITLES[peer] for peer in peers), "Ratio"]
+    titles += [f"{OURS}, {THREADS} threads", f"Ratio, {THREADS} threads"]
+    rows = [
+        [
+            f"`{one.name}`",
+            *(number(one.milliseconds.get(engine)) for engine in (OURS, *peers)),
+            number(one.ratio()),
+            number(many.milliseconds[OURS]),
+            number(many.ratio()),
+        ]
+        for one, many in zip(alone, shared, strict=True)
+    ]
+    ratios = _ratios(alone)
+    mean, shared_mean = map(statistics.geometric_mean, (ratios, _ratios(shared)))
+    summary = (
+        f"Geometric mean of the ratios: {mean:.2f} on 1 thread, {shared_mean:.2f} on {THREADS}."
+    )
+    headline = kind and (
+        f"On one core, {len(ratios)} {kind} run {mean:.2f} times as fast"
+        f" (geometric mean; from {min(ratios):.2f} to {max(ratios):.2f})."
+    )
+    return _figures(f"{table(titles, rows)}\n\n{summary}", peers, effort.rounds, headline)
+
+
+def networks(effort: Effort) -> Figures:
+    kind = "vision, text and recurrent models"
+    return _beside_peers("models", ["onnxruntime", "openvino"], effort, kind)
+
+
+def loops(effort: Effort) -> Figures:
+    kind = "loops and reductions"
+    return _beside_peers("loops", ["onnxruntime", "openvino", "jax"], effort, kind)
+
+
+def start(effort: Effort) -> Figures:
+    starts = {name: startup.measure(name, THREADS, effort.rounds) for name in GROUPS["models"]}
+    titles = ["Model", "rlx ms", "ONNX Runtime ms", "Ratio", "rlx MiB", "ONNX Runtime MiB"]
+    rows = [
+        [
+            f"`{name}`",
+            number(ours.milliseconds),
+            number(theirs.milliseconds),
+            number(theirs.milliseconds / ours.milliseconds),
+            f"{ours.mebibytes:.0f}",
+            f"{theirs.mebibytes:.0f}",
+        ]
+        for name, (ours, theirs) in starts.items()
+    ]
+    ours, theirs = starts["resnet50"]
+    headline = (
+        f"On {THREADS} cores, ResNet-50 gives its first answer {ours.milliseconds:.0f} ms after the"
+        f" process starts. ONNX Runtime's load and first run take {theirs.milliseconds:.0f} ms."
+    )
+    return _figures(table(titles, rows), ["onnxruntime"], effort.rounds, headline)
+
+
+def quantized(effort: Effort) -> Figures:
+    return _beside_peers("int8", ["onnxruntime"], effort)
+
+
+def generation(effort: Effort) -> Figures:
+    # Only this section and the next need the Python package.
+    from tools.measure.compare import generation as measures
+
+    with tempfile.TemporaryDirectory() as scratch:
+        subject = measures.Subject(_LANGUAGE_MODEL, Path(scratch), threads=1)
+        perplexities = {name: measures.perplexity(subject, name) for name in measures.FORMATS}
+        speeds = measures.measure_speed(subject, measures.FORMATS, effort.rounds)
+    titles = ["`--weights`", "MB", "Perplexity", "Short context", "Share of bandwidth"]
+    titles += ["1,000 tokens", "Ratio"]
+    rows = [
+        [
+            f"`{name}`",
+            f"{speed.weight_bytes / 1e6:.0f}",
+            f"{perplexities[name]:.2f}",
+            number(speed.short),
+            f"{speeds.bandwidth_share(name):.0%}",
+            number(speed.long),
+            number(speeds.peer / speed.long),
+        ]
+        for name, speed in speeds.ours.items()
+    ]
+    summary = (
+        f"ONNX Runtime, in float32 at 1,000 tokens: {number(speeds.peer)}."
+        f" The memory reads {speeds.bytes_per_second / 1e9:.0f} GB/s."
+    )
+    return _figures(f"{table(titles, rows)}\n\n{summary}", ["onnxruntime"], effort.rounds)
+
+
+def python(_effort: Effort) -> Figures:
+    from tools.measure import call_cost
+
+    rows = [[f"`{name}`", number(time)] for name, time in call_cost.measure().items()]
+    return _figures(table(["Call", "Microseconds"], rows), ["onnxruntime"], call_cost.ROUNDS)
+
+
+SECTIONS: dict[str, Callable[[Effort], Figures]] = {
+    section.__name__: section for section in (networks, loops, start, quantized, generation, python)
+}
