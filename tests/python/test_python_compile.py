@@ -217,3 +217,15 @@ def test_processes_share_one_entry(tmp_path):
         files = set(pool.map(lambda _: run_script(code, folder=tmp_path), range(4)))
     assert len(files) == 1
     assert sorted(path.suffix for path in (tmp_path / "cache").iterdir()) == [".json", ".plan"]
+
+
+def test_a_package_without_its_extension_says_what_to_run(tmp_path):
+    unbuilt = shutil.ignore_patterns("*.so", "bin", "lib")
+    shutil.copytree(rlxc.__path__[0], tmp_path / "rlxc", ignore=unbuilt)
+    code = """
+        try:
+            import rlxc
+        except ImportError as error:
+            print(error)
+    """
+    assert "tools/dev build rlx_python" in run_script(code, folder=tmp_path)

@@ -7,7 +7,16 @@ outputs = model.run({"x": x})
 import importlib as _importlib
 import typing as _typing
 
-from rlxc import _native
+try:
+    import rlxc._native as _native
+except ModuleNotFoundError as _error:
+    if _error.name != "rlxc._native":
+        raise
+    raise ImportError(
+        "rlxc's extension is not built for this Python\n"
+        "  in the checkout, run: tools/dev build rlx_python\n"
+        "  or install the package: pip install ."
+    ) from None
 from rlxc._compile import compile
 from rlxc._errors import (
     CancelledError,
