@@ -31,9 +31,17 @@ endif()
 
 add_library(rlx_kernels_static STATIC)
 target_link_libraries(rlx_kernels_static PUBLIC rlx_kernels)
+add_library(rlx_instruction_sets_test OBJECT support/instruction_sets_test.cc)
+target_link_libraries(rlx_instruction_sets_test PRIVATE rlx_test_support rlx_kernels_static)
 file(GLOB families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kernels kernels/*)
 foreach(family IN LISTS families)
-  rlx_add_tests(${family}_kernel_tests kernels/${family} rlx_kernels_static)
+  rlx_add_tests(${family}_kernel_tests kernels/${family}
+    rlx_kernels_static rlx_instruction_sets_test)
+endforeach()
+# CTest shows a program as skipped only where all of its cases are.
+foreach(isa avx2 avx512)
+  add_test(NAME kernels_on_${isa} COMMAND elementwise_kernel_tests [${isa}])
+  set_tests_properties(kernels_on_${isa} PROPERTIES SKIP_RETURN_CODE 4)
 endforeach()
 rlx_add_tests(runtime_tests runtime rlx_compiler)
 rlx_add_tests(compiler_tests compiler rlx_compiler)

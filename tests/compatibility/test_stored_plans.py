@@ -6,6 +6,7 @@ import struct
 import plan_schema
 import pytest
 from cuda_harness import require_gpu
+from instruction_sets import INSTRUCTION_SETS
 from making import add_plans, all_recipes
 from stored_plans import FOLDERS, PLANS, run, settings
 from test_device_loops import pretend
@@ -22,18 +23,17 @@ def test_it_loads_and_is_intact(rlx, folder):
 
 
 @EACH_PLAN
-def test_it_gives_its_outputs(rlx, folder, monkeypatch):
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
+def test_it_gives_its_outputs(rlx, folder, isa, monkeypatch):
     needs, tolerance = settings(folder)["needs"], settings(folder)["tolerance"]
     if needs == "cuda":
         require_gpu()
     if needs == "onednn" and not (BIN.parent / "lib" / "librlx_onednn.so").exists():
         pytest.skip("oneDNN is off in this build")
     expected = load_arrays(folder / "expected.npz")
-    # An instruction set that the CPU lacks falls back to the best that it has.
-    for isa, threads in [("baseline", 1), ("avx2", 2), ("avx512", 3)]:
-        monkeypatch.setenv("RLX_ISA", isa)
-        outputs = run(rlx, folder, "--threads", threads)
-        assert_outputs(outputs, expected, tolerance, tolerance)
+    monkeypatch.setenv("RLX_ISA", isa)
+    outputs = run(rlx, folder, "--threads", {"baseline": 1, "avx2": 2, "avx512": 3}[isa])
+    assert_outputs(outputs, expected, tolerance, tolerance)
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,8 @@ def test_timeout():
 def test_ctrl_c_interrupts_a_run_unless_the_application_handles_it(tmp_path):
     code = """
         import os, rlxc, signal, sys, threading
+        # A process that was started in the background ignores the signal, and so do its children.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         model = rlxc.compile(sys.argv[1], timeout=60)
         press = lambda _: threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         model.set_hook("start", press)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from instruction_sets import INSTRUCTION_SETS
 
 from harness import assert_outputs, load_arrays, normal, onnx_runtime, parse
 
@@ -30,7 +31,8 @@ def run_on(rlx, plan, inputs, isa, threads):
 
 @pytest.mark.parametrize("format_name", FORMATS)
 @pytest.mark.parametrize(("depth", "columns"), [(16, 16), (77, 50), (300, 1000)])
-def test_products_are_those_of_the_stored_weights(rlx, format_name, depth, columns):
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
+def test_products_are_those_of_the_stored_weights(rlx, format_name, depth, columns, isa):
     weights = normal(depth, columns)
     stored = stored_matrix(rlx, weights, format_name)
     assert 0 < np.sqrt(np.mean((stored - weights) ** 2)) < FORMATS[format_name][0]
@@ -39,10 +41,9 @@ def test_products_are_those_of_the_stored_weights(rlx, format_name, depth, colum
     for batch, rows in [(1, 1), (2, 1), (1, 7), (3, 130), (1, 0)]:
         inputs = {"x": normal(batch, rows, depth) / 16, "r": normal(batch, rows, columns)}
         expected = {"y": np.tanh(inputs["x"] @ stored + normal(columns) + inputs["r"])}
-        for isa in ("baseline", "avx2", "avx512"):
-            outputs = run_on(rlx, plan, inputs, isa, 1)
-            assert_outputs(outputs, expected, atol=2e-4)
-        assert_outputs(run_on(rlx, plan, inputs, "avx512", 3), outputs, rtol=0, atol=0)
+        outputs = run_on(rlx, plan, inputs, isa, 1)
+        assert_outputs(outputs, expected, atol=2e-4)
+        assert_outputs(run_on(rlx, plan, inputs, isa, 3), outputs, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("format_name", ["f32", *FORMATS])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from instruction_sets import INSTRUCTION_SETS
 
 from harness import assert_outputs, normal, onnx_runtime, parse
 
@@ -102,7 +103,7 @@ def test_near_misses(rlx, body, outputs):
     rlx.check(model, inputs(9, 9), atol=1e-4)
 
 
-@pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
 @pytest.mark.parametrize("depth", [1, 7, 64])
 def test_kernel_at_every_edge(rlx, monkeypatch, isa, depth):
     monkeypatch.setenv("RLX_ISA", isa)

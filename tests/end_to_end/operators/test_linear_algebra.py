@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import scipy.linalg
+from instruction_sets import INSTRUCTION_SETS
 
 from graphs import check_nodes, graph_text
 from harness import normal
@@ -13,10 +14,14 @@ SQUARES = [(2, 0, 0), (0, 3, 3), (1, 1, 1), (700, 2, 2), (3, 5, 5), (2, 19, 19),
 RECTANGLES = [*SQUARES, (2, 3, 0), (2, 0, 3), (3, 7, 1), (2, 37, 11), (2, 11, 37)]
 
 
-@pytest.fixture(params=itertools.product([np.float32, np.float64], ["baseline", "avx2", "avx512"]))
-def dtype(request, monkeypatch):
-    monkeypatch.setenv("RLX_ISA", request.param[1])
-    return request.param[0]
+@pytest.fixture(params=INSTRUCTION_SETS)
+def isa(request, monkeypatch):
+    monkeypatch.setenv("RLX_ISA", request.param)
+
+
+@pytest.fixture(params=[np.float32, np.float64])
+def dtype(request, isa):
+    return request.param
 
 
 def compile_for_batches(rlx, dtype, nodes, outputs):

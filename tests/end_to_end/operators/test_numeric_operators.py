@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from instruction_sets import INSTRUCTION_SETS
 from scipy import special, stats
 
 from graphs import check_nodes, graph_text
@@ -133,7 +134,7 @@ def test_complex_numbers_need_two_parts(rlx):
     assert "last axis of 2, not 3" in rlx.compile_error(model)
 
 
-@pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_fft_of_any_length(rlx, dtype, isa, monkeypatch):
     monkeypatch.setenv("RLX_ISA", isa)
