@@ -16,7 +16,7 @@ dependencies:
   - cli11=2.7
   - fmt=12
   - catch2=3.16
-  - zlib=1
+  - libzip=1
   - nlohmann_json=3
   - python=3.12
   - pip

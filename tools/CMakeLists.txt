@@ -1,7 +1,7 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
+find_package(libzip 1.10 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
-find_package(ZLIB REQUIRED)
 
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
@@ -10,7 +10,7 @@ add_library(rlx_tools_common STATIC ${sources})
 rlx_export_layer(rlx_tools_common tools)
 rlx_precompile_headers(rlx_tools_common <fmt/format.h>)
 target_link_libraries(rlx_tools_common
-  PUBLIC rlx_runtime_internal fmt::fmt nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11 ZLIB::ZLIB)
+  PUBLIC rlx_runtime_internal fmt::fmt nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11 libzip::zip)
 
 foreach(program rlxc rlx-run rlx-bench rlx-inspect)
   rlx_sources(sources programs/${program})

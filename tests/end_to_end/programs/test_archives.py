@@ -121,6 +121,8 @@ def test_bundled_libraries_are_plain_files_with_licences(full):
     assert [path for path in (full / "lib" / "rlx").iterdir() if path.is_symlink()] == []
     packages = {path.parent.name for path in full.glob("share/doc/rlxc/licenses/*/NOTICE.txt")}
     assert packages >= {"libonnx", "libprotobuf", "libabseil", "libstdcxx", "libhwy", "cli11"}
+    assert packages >= {"libzip", "libzlib", "bzip2", "openssl"}
+    assert list(full.glob("lib/rlx/libcrypto*")) == []
     assert (full / "share" / "doc" / "rlxc" / "LICENSE").exists()
 
 

@@ -71,7 +71,17 @@ def test_scalars_and_empty_arrays(rlx):
 
 
 def test_odd_names(rlx):
-    names = ["a", "a=b", "/block/0:in", "größe 入力", "x.npy", "[[v]]", "../up"]
+    names = [
+        "a",
+        "a=b",
+        "/block/0:in",
+        "größe 入力",
+        "x.npy",
+        "[[v]]",
+        "../up",
+        "tab\té",
+        "bell\aé",
+    ]
     arrays = {name: normal(2, seed=seed) for seed, name in enumerate(names)}
     plan = rlx.compile(identity(**arrays))
     assert_returned(plan.run(arrays), **arrays)
@@ -100,6 +110,9 @@ def test_pipes(rlx):
     result = subprocess.run(command, input=save(rlx, x).read_bytes(), capture_output=True)
     (rlx.folder / "piped.npz").write_bytes(result.stdout)
     assert_returned(load_arrays(rlx.folder / "piped.npz"), x=x)
+    command[-1] = rlx.folder / "again.npz"
+    subprocess.run(command, input=result.stdout, check=True)
+    assert command[-1].read_bytes() == result.stdout
 
 
 def test_default_types_are_converted_with_a_notice(rlx):
@@ -151,4 +164,11 @@ def test_archives_that_are_not_numpys(rlx):
     assert_returned(plan.run(archive({"x.npy": content, "__MACOSX/._x.npy": b"?"})), x=x)
     assert "PyTorch" in plan.run_error(archive({"model/data.pkl": b"?"}))
     assert "not a .npy" in plan.run_error(archive({"readme.txt": b"some words"}))
-    assert "savez" in plan.run_error(archive({"x.npy": content}, zipfile.ZIP_BZIP2))
+    assert "savez" in plan.run_error(archive({"x.npy": content}, zipfile.ZIP_LZMA))
+    damaged = archive({"x.npy": content}, zipfile.ZIP_STORED)
+    whole = damaged.read_bytes()
+    damaged.write_bytes(whole.replace(x.tobytes(), (-x).tobytes()))
+    assert "checksum" in plan.run_error(damaged)
+    flags = whole.index(b"PK\x01\x02") + 8
+    damaged.write_bytes(whole[:flags] + b"\x01" + whole[flags + 1 :])
+    assert "encrypted" in plan.run_error(damaged)

@@ -5,15 +5,15 @@
 #include <set>
 
 #include "tools/programs/arrays/npy.h"
-#include "tools/programs/arrays/zip_format.h"
-#include "tools/programs/arrays/zip_reader.h"
-#include "tools/programs/arrays/zip_writer.h"
+#include "tools/programs/arrays/zip.h"
 #include "tools/programs/cli/error.h"
 
 namespace rlx::tools {
 namespace {
 
 constexpr std::string_view kEntrySuffix = ".npy";
+constexpr std::string_view kZipMagic = "PK\x03\x04";
+constexpr std::string_view kEmptyZipMagic = "PK\x05\x06";
 
 [[noreturn]] void failOtherKind(std::string_view kind) {
   fail("it is {}, not a .npy or .npz file\n  save arrays with numpy.save or numpy.savez", kind);
@@ -42,18 +42,19 @@ std::string_view kindOf(std::string_view start) {
 }
 
 std::vector<NamedArray> readNpz(const InputFile& file) {
-  const std::vector<ZipEntry> entries = readZipDirectory(file);
-  for (const ZipEntry& entry : entries) {
-    if (entry.name.ends_with("/data.pkl")) failOtherKind("a PyTorch checkpoint");
+  const ZipReader archive(file);
+  const std::vector<std::string> names = archive.names();
+  for (const std::string& name : names) {
+    if (name.ends_with("/data.pkl")) failOtherKind("a PyTorch checkpoint");
   }
   std::vector<NamedArray> arrays;
-  for (const ZipEntry& entry : entries) {
+  for (size_t index = 0; index < names.size(); ++index) {
+    std::string name = names[index];
     // Archivers add folders, and macOS adds its attributes.
-    if (entry.name.ends_with('/') || entry.name.starts_with("__MACOSX/")) continue;
-    std::string name = entry.name;
+    if (name.ends_with('/') || name.starts_with("__MACOSX/")) continue;
     if (name.ends_with(kEntrySuffix)) name.resize(name.size() - kEntrySuffix.size());
     Array array =
-        at(fmt::format("entry \"{}\"", name), [&] { return readNpy(*openZipEntry(file, entry)); });
+        at(fmt::format("entry \"{}\"", name), [&] { return readNpy(*archive.open(index)); });
     arrays.push_back({.name = std::move(name), .array = std::move(array)});
   }
   return arrays;
@@ -70,11 +71,11 @@ std::vector<NamedArray> readArrays(const std::string& path) {
   return at(path, [&] {
     const InputFile file(path);
     const std::string start = file.read(0, std::min<uint64_t>(file.size(), 256));
-    if (hasSignature(start, zip::kLocalHeader) || hasSignature(start, zip::kEnd)) {
+    if (hasSignature(start, kZipMagic) || hasSignature(start, kEmptyZipMagic)) {
       return readNpz(file);
     }
     if (!hasSignature(start, kNpyMagic)) failOtherKind(kindOf(start));
-    FileSource source(file, 0, file.size());
+    FileSource source(file);
     std::vector<NamedArray> arrays;
     arrays.push_back({.name = std::nullopt, .array = readNpy(source)});
     return arrays;
@@ -96,14 +97,13 @@ void writeNpy(OutputFile& file, const rlx_tensor& tensor) {
 }
 
 void writeNpz(OutputFile& file, std::span<const NamedTensor> tensors) {
-  ZipWriter archive(file);
+  std::vector<ZipEntry> entries;
   std::set<std::string_view> written;
   for (const auto& [name, tensor] : tensors) {
     if (!written.insert(name).second) continue;
-    const NpyBytes bytes = npyBytesOf(tensor);
-    archive.add(name + std::string(kEntrySuffix), {bytes.header, bytes.elements});
+    entries.push_back({.name = name + std::string(kEntrySuffix), .content = npyBytesOf(tensor)});
   }
-  archive.finish();
+  writeZip(file, entries);
 }
 
 }  // namespace rlx::tools

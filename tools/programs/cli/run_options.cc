@@ -41,6 +41,16 @@ Session RunOptions::createSession(const Plan& loaded) const {
   return session;
 }
 
+std::vector<std::string> RunOptions::filesRead(const Inputs& read) const {
+  std::vector<std::string> files = inputs;  // Among them may be an archive with no array.
+  files.push_back(plan);
+  files.insert(files.end(), plugins.begin(), plugins.end());
+  for (const std::optional<Input>& input : read) {
+    if (input) files.push_back(input->file);
+  }
+  return files;
+}
+
 Plan loadPlan(const std::string& path) {
   return at(path, [&] { return Plan::load(path); });
 }

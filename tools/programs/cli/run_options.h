@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "rlx/rlx.hpp"
+#include "tools/programs/arrays/inputs.h"
 #include "tools/programs/cli/command_line.h"
 
 namespace rlx::tools {
@@ -20,6 +21,8 @@ struct RunOptions {
 
   void addTo(CommandLine& commandLine);
   Session createSession(const Plan& loaded) const;
+  /// What no output may replace.
+  std::vector<std::string> filesRead(const Inputs& read) const;
 };
 
 /// An error names the file.

@@ -1,12 +1,16 @@
 #include "tools/programs/files/input_file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
+#include <memory>
+#include <utility>
+#include <vector>
 
 #include "tools/programs/cli/error.h"
 #include "tools/programs/files/memory_limit.h"
@@ -16,19 +20,6 @@ namespace {
 
 [[noreturn]] void failToRead() {
   fail("can't read the file: {}", std::strerror(errno));
-}
-
-std::string readPipe(int descriptor) {
-  std::string bytes;
-  std::array<char, 65536> block;
-  while (true) {
-    const ssize_t count = ::read(descriptor, block.data(), block.size());
-    if (count == 0) return bytes;
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) failToRead();
-    if (bytes.size() + count > bytes.capacity()) requireMemory(3 * bytes.capacity());
-    bytes.append(block.data(), count);
-  }
 }
 
 }  // namespace
@@ -58,9 +49,28 @@ void InputFile::measure() {
   if (fstat(descriptor_, &status) != 0) failToRead();
   if (S_ISDIR(status.st_mode)) fail("it is a directory, not a file");
   if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) fail("it is a device, not a file");
-  if (!S_ISREG(status.st_mode)) piped_ = readPipe(descriptor_);
-  size_ = S_ISREG(status.st_mode) ? status.st_size : piped_.size();
+  if (S_ISREG(status.st_mode)) {
+    size_ = status.st_size;
+  } else {
+    readPipe();
+  }
   if (size_ == 0) fail("the file is empty");
+}
+
+/// Puts a file in memory in the pipe's place.
+void InputFile::readPipe() {
+  const int copy = memfd_create("piped", MFD_CLOEXEC);
+  if (copy < 0) failToRead();
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(
+      fdopen(std::exchange(descriptor_, copy), "r"), std::fclose);
+  if (!pipe) failToRead();
+  std::vector<char> block(size_t{4} << 20U);
+  while (const size_t count = std::fread(block.data(), 1, block.size(), pipe.get())) {
+    size_ += count;
+    requireMemory(2 * size_);  // For the copy, and for what is made of it.
+    if (write(copy, block.data(), count) != count) failToRead();
+  }
+  if (std::ferror(pipe.get()) != 0) failToRead();
 }
 
 void InputFile::requireRange(uint64_t offset, uint64_t count) const {
@@ -73,10 +83,6 @@ void InputFile::requireRange(uint64_t offset, uint64_t count) const {
 void InputFile::read(uint64_t offset, void* destination, uint64_t count) const {
   requireRange(offset, count);
   auto* next = static_cast<char*>(destination);
-  if (!piped_.empty()) {
-    piped_.copy(next, count, offset);
-    return;
-  }
   while (count > 0) {
     const ssize_t done = pread(descriptor_, next, count, static_cast<off_t>(offset));
     if (done < 0 && errno == EINTR) continue;
@@ -99,7 +105,6 @@ std::string InputFile::read(uint64_t offset, uint64_t count) const {
 void FileSource::read(void* destination, uint64_t count) {
   file_.read(offset_, destination, count);
   offset_ += count;
-  remaining_ -= count;
 }
 
 }  // namespace rlx::tools

@@ -17,6 +17,8 @@ class InputFile {
   InputFile& operator=(const InputFile&) = delete;
 
   uint64_t size() const { return size_; }
+  /// It can seek, even where the path is a pipe's.
+  int descriptor() const { return descriptor_; }
 
   /// Fails unless all the bytes are there.
   void read(uint64_t offset, void* destination, uint64_t count) const;
@@ -24,11 +26,11 @@ class InputFile {
 
  private:
   void measure();
+  void readPipe();
   void requireRange(uint64_t offset, uint64_t count) const;
 
   int descriptor_;
   uint64_t size_ = 0;
-  std::string piped_;
 };
 
 /// Bytes that are read once, in order, and whose number is known beforehand.
@@ -40,19 +42,17 @@ class ByteSource {
   virtual void read(void* destination, uint64_t count) = 0;
 };
 
-/// A stretch of a file, which must outlive it.
+/// All of a file, which must outlive it.
 class FileSource : public ByteSource {
  public:
-  FileSource(const InputFile& file, uint64_t offset, uint64_t size)
-      : file_(file), offset_(offset), remaining_(size) {}
+  explicit FileSource(const InputFile& file) : file_(file) {}
 
-  uint64_t remaining() const override { return remaining_; }
+  uint64_t remaining() const override { return file_.size() - offset_; }
   void read(void* destination, uint64_t count) override;
 
  private:
   const InputFile& file_;
-  uint64_t offset_;
-  uint64_t remaining_;
+  uint64_t offset_ = 0;
 };
 
 }  // namespace rlx::tools

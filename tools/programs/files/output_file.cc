@@ -11,6 +11,7 @@
 
 #include "tools/programs/cli/error.h"
 #include "tools/programs/files/input_file.h"
+#include "tools/programs/files/memory_limit.h"
 
 namespace rlx::tools {
 namespace {
@@ -60,6 +61,9 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     descriptor_ = dup(STDOUT_FILENO);
   } else if (replaces && !S_ISREG(old.st_mode)) {
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+  } else if (replaces && old.st_nlink == 0) {
+    isNameless_ = true;
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC);
   } else if (!replaces || access(path_.c_str(), W_OK) == 0) {
     openDraft();
     if (replaces && descriptor_ >= 0) fchmod(descriptor_, old.st_mode & ACCESSPERMS);
@@ -95,7 +99,27 @@ void OutputFile::write(std::string_view bytes) {
   }
 }
 
+void OutputFile::writeAt(uint64_t offset, std::string_view bytes) {
+  constexpr size_t kMostHeld = size_t{1} << 20U;
+  const bool continues = offset == heldOffset_ + held_.size();
+  const bool canSeek = !destination_.empty() || isNameless_;
+  if (canSeek && (!continues || held_.size() >= kMostHeld)) {
+    writeHeld();
+    if (lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) failToWrite();
+    heldOffset_ = offset;
+  }
+  const size_t start = offset - heldOffset_;
+  if (start + bytes.size() > held_.capacity()) requireMemory(2 * held_.capacity());
+  held_.replace(start, bytes.size(), bytes);
+}
+
+void OutputFile::writeHeld() {
+  write(held_);
+  held_.clear();
+}
+
 void OutputFile::commit() {
+  writeHeld();
   if (!destination_.empty() && draftName_.empty()) {
     // A link can't replace a file, so the draft first gets a name of its own.
     const std::string name = unusedNameBeside(destination_);
@@ -116,7 +140,7 @@ bool OutputFile::isStandardOutput() const {
 }
 
 std::string OutputFile::draftPath() const {
-  if (destination_.empty() || !draftName_.empty()) return draftName_;
+  if (!isNameless_ && (destination_.empty() || !draftName_.empty())) return draftName_;
   return fmt::format("/proc/self/fd/{}", descriptor_);
 }
 
@@ -130,6 +154,21 @@ void requireDistinct(const std::string& output, const std::string& input) {
   if (stat(output.c_str(), &written) == 0 && stat(input.c_str(), &read) == 0 &&
       S_ISREG(read.st_mode) && isSameFile(written, read)) {
     fail("{}: writing it would overwrite the input {}\n  name another file", output, input);
+  }
+}
+
+void requireDistinct(const std::string& output, std::span<const std::string> inputs) {
+  for (const std::string& input : inputs) requireDistinct(output, input);
+}
+
+void requireTwoOutputs(const std::string& first, const std::string& second) {
+  const auto placeOf = [](const std::string& path) {
+    std::error_code unreachable;
+    return fs::weakly_canonical(fs::absolute(followLinks(path)), unreachable);
+  };
+  const fs::path place = placeOf(first);
+  if (!place.empty() && place == placeOf(second) && !fs::is_character_file(place)) {
+    fail("{}: it is named for two outputs\n  name another file", second);
   }
 }
 

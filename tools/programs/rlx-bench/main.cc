@@ -62,7 +62,7 @@ void bench(const BenchOptions& options) {
   report.inputs = shapesOf(plan, inputs);
   std::optional<OutputFile> trace;
   if (!options.trace.empty()) {
-    requireDistinct(options.trace, path);
+    requireDistinct(options.trace, options.run.filesRead(inputs));
     trace.emplace(options.trace);
   }
 

@@ -24,6 +24,7 @@ void writePage(const Plan& plan, const InspectOptions& options) {
   const std::string html =
       at(options.plan, [&] { return pageHtml(plan, options.plan, options.dims, profile); });
   requireDistinct(options.html, options.plan);
+  requireDistinct(options.html, options.profile);
   OutputFile file(options.html);
   file.write(html);
   file.commit();

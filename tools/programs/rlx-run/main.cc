@@ -48,7 +48,8 @@ void run(const RunOptions& options, const std::string& outputPath, const StateFi
   at(options.plan, [&] { requireInputs(plan, inputs); });
   std::optional<OutputFile> file;
   if (!outputPath.empty()) {
-    requireDistinct(outputPath, options.plan);
+    requireDistinct(outputPath, options.filesRead(inputs));
+    requireDistinct(outputPath, state.load);
     file.emplace(outputPath);
   }
   if ((!state.load.empty() || !state.save.empty()) && plan.info().state_count == 0) {
@@ -56,7 +57,9 @@ void run(const RunOptions& options, const std::string& outputPath, const StateFi
   }
   std::optional<OutputFile> stateFile;
   if (!state.save.empty()) {
-    requireDistinct(state.save, options.plan);
+    // It may be the file that the state came from, which is how a stream is carried on.
+    requireDistinct(state.save, options.filesRead(inputs));
+    if (file) requireTwoOutputs(outputPath, state.save);
     stateFile.emplace(state.save);
   }
 

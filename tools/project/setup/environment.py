@@ -35,6 +35,8 @@ class _Stamp:
         return self._path.exists() and self._path.read_text() == self._digest
 
     def write(self) -> None:
+        # A copy of the environment may share the old file, by a hard link.
+        self._path.unlink(missing_ok=True)
         self._path.write_text(self._digest)
 
 
