@@ -19,4 +19,11 @@ foreach(program rlxc rlx-run rlx-bench rlx-inspect)
 endforeach()
 target_link_libraries(rlxc PRIVATE rlx_compiler)
 
+# The page's template travels inside rlx-inspect.
+set(page ${CMAKE_CURRENT_SOURCE_DIR}/programs/rlx-inspect/page.html)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+file(READ ${page} page_html)
+file(CONFIGURE OUTPUT embedded/page_html.inc CONTENT [[R"html(@page_html@)html"]] @ONLY)
+target_include_directories(rlx-inspect PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+
 add_subdirectory(python)

@@ -120,6 +120,21 @@ def test_bounded_sizes_are_drawn_at_their_bounds(rlx):
     assert_is_the_sessions_arena(page, plan.inspect())
 
 
+def test_the_json_has_what_the_page_draws(rlx):
+    plan = rlx.compile(staged(), *CPU)
+    page = Page(rlx, plan, "--dim", "N=5")
+    layout = json.loads(rlx.call("rlx-inspect", plan.path, "--json", "--dim", "N=5").stdout)[
+        "layout"
+    ]
+    assert layout["bytes"] == page.arena_bytes()
+    assert [(b["offset"], b["bytes"], b["first"]) for b in layout["buffers"]] == [
+        (place.start, len(place), time.start) for place, time in page.buffers()
+    ]
+    assert "null" not in page.source and "{{" not in page.source
+    for tag in "div", "details", "summary", "svg", "table":
+        assert page.source.count(f"<{tag}") == page.source.count(f"</{tag}>")
+
+
 def test_bad_sizes(rlx):
     plan = rlx.compile(dense(), "--dim", "N=1..8").path
     for dim, message in [("M=2", "its inputs have: N"), ("N=9", "from 1 to 8")]:
@@ -151,7 +166,7 @@ def test_names_stay_text_and_nothing_is_loaded(rlx):
         plan.path = plan.path.rename(rlx.folder / name.replace("/", ""))
         return Page(rlx, plan, *profile_flags(rlx, plan.bench(None, "--profile")))
 
-    name = "\"'></title></svg><script>{}&amp;</script><img src=x><!--"
+    name = "\"'></title></svg><script>{}{{title}}&amp;</script><img src=x><!--"
     marked, plain = page_with(name), page_with("q" * len(name))
     assert marked.text.count(name) == plain.text.count("q" * len(name)) - 2  # Less the file's name.
     assert [tag for tag, _ in marked.elements] == [tag for tag, _ in plain.elements]

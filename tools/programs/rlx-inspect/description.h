@@ -4,13 +4,13 @@
 #include <string>
 
 #include "rlx/rlx.hpp"
+#include "tools/programs/cli/json.h"
+#include "tools/programs/rlx-inspect/stored_profile.h"
 
 namespace rlx::tools {
 
 std::string describeAsText(const Plan& plan, const std::string& path);
-std::string describeAsJson(const Plan& plan);
-
-/// As "cpu plan, format 1, compiled by rlxc 0.1.0".
-std::string originText(const rlx_plan_info& info);
+/// It adds the arena's layout, at `dims` where those are given, and the profile's times.
+Json describeAsJson(const Plan& plan, const SizesByName& dims, const StoredProfile& profile);
 
 }  // namespace rlx::tools

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "tools/programs/cli/json.h"
+#include "runtime/api/c_api.h"
 #include "tools/programs/cli/signature.h"
 #include "tools/programs/rlx-inspect/description.h"
+#include "tools/programs/rlx-inspect/layout.h"
+#include "tools/programs/rlx-inspect/thunk_detail.h"
 
 namespace rlx::tools {
 namespace {
@@ -44,9 +46,60 @@ Json scheduleJson(const Plan& plan) {
   return list;
 }
 
+const char* sourceText(SizeSource source) {
+  switch (source) {
+    case SizeSource::Flag: return "given";
+    case SizeSource::Profile: return "as profiled";
+    case SizeSource::Bound: return "its bound";
+    case SizeSource::Typical: break;
+  }
+  return "typical";
+}
+
+Json layoutJson(const runtime::Plan& plan, const SizesByName& dims, const StoredProfile& profile) {
+  const Layout layout = layOut(plan, chooseSizes(plan, dims, profile.sizes));
+  Json sizes = Json::array();
+  for (const ChosenSize& size : layout.sizes) {
+    sizes.push_back({{"name", size.name},
+                     {"value", size.value},
+                     {"source", sourceText(size.source)},
+                     {"of_input", size.isOfInput}});
+  }
+  Json buffers = Json::array();
+  for (const Layout::Buffer& buffer : layout.buffers) {
+    buffers.push_back({{"offset", buffer.offset},
+                       {"bytes", buffer.bytes},
+                       {"first", buffer.begin},
+                       {"last", buffer.end - 1},
+                       {"is_output", buffer.isOutput}});
+  }
+  const std::vector<std::string> sites = sitesOf(plan);
+  Json steps = Json::array();
+  for (size_t number = 0; number < layout.steps.size(); ++number) {
+    const Layout::Step& step = layout.steps[number];
+    steps.push_back({{"result", step.detail},
+                     {"runs_on", sites[number]},
+                     {"nested", step.end - number - 1},
+                     {"opens", step.opens},
+                     {"opens_stage", step.opensStage},
+                     {"live_bytes", step.liveBytes}});
+    if (profile.thunks.empty()) continue;
+    steps.back()["ms"] = profile.thunks[number].ms;
+    steps.back()["calls"] = profile.thunks[number].calls;
+  }
+  return {{"bytes", layout.arenaBytes},
+          {"peak_bytes", layout.peakLiveBytes},
+          {"passes_checks", layout.passesChecks},
+          {"growable_buffers", layout.growableCount},
+          {"unsized_buffers", layout.unsizedCount},
+          {"sizes", std::move(sizes)},
+          {"buffers", std::move(buffers)},
+          {"steps", std::move(steps)}};
+}
+
 }  // namespace
 
-std::string describeAsJson(const Plan& plan) {
+Json describeAsJson(const Plan& plan, const SizesByName& dims, const StoredProfile& profile) {
   const rlx_plan_info info = plan.info();
   Json json;
   json["format_version"] = info.format_version;
@@ -63,7 +116,8 @@ std::string describeAsJson(const Plan& plan) {
   Json& metadata = json["metadata"] = Json::object();
   for (const auto& [key, value] : plan.metadata()) metadata[key] = value;
   json["schedule"] = scheduleJson(plan);
-  return jsonText(json) + '\n';
+  json["layout"] = layoutJson(*plan.get()->plan, dims, profile);
+  return json;
 }
 
 }  // namespace rlx::tools

@@ -30,12 +30,12 @@ std::string scheduleText(const Plan& plan) {
   return rows.size() == 1 ? "" : "\nSchedule:\n" + tableText(rows, "><<<<");
 }
 
-}  // namespace
-
 std::string originText(const rlx_plan_info& info) {
   return printable(fmt::format("{} plan, format {}, compiled by rlxc {}", info.target,
                                info.format_version, info.compiler_version));
 }
+
+}  // namespace
 
 std::string describeAsText(const Plan& plan, const std::string& path) {
   const rlx_plan_info info = plan.info();

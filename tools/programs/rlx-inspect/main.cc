@@ -2,6 +2,7 @@
 #include "tools/programs/cli/option_values.h"
 #include "tools/programs/cli/program.h"
 #include "tools/programs/cli/run_options.h"
+#include "tools/programs/cli/signature.h"
 #include "tools/programs/files/output_file.h"
 #include "tools/programs/rlx-inspect/description.h"
 #include "tools/programs/rlx-inspect/page.h"
@@ -18,30 +19,32 @@ struct InspectOptions {
   SizesByName dims;
 };
 
-void writePage(const Plan& plan, const InspectOptions& options) {
-  StoredProfile profile;
-  if (!options.profile.empty()) profile = readStoredProfile(plan, options.profile);
-  const std::string html =
-      at(options.plan, [&] { return pageHtml(plan, options.plan, options.dims, profile); });
+void writePage(const Plan& plan, const Json& description, const InspectOptions& options) {
   requireDistinct(options.html, options.plan);
   requireDistinct(options.html, options.profile);
   OutputFile file(options.html);
-  file.write(html);
+  const std::string title = options.plan.substr(options.plan.rfind('/') + 1);
+  file.write(pageHtml(description, title, sizesText(plan.info())));
   file.commit();
 }
 
 void inspect(const InspectOptions& options) {
-  if (!options.profile.empty() && options.html.empty()) throw UsageError("--profile needs --html");
-  if (!options.dims.empty() && options.html.empty()) throw UsageError("--dim needs --html");
+  const bool isText = !options.json && options.html.empty();
+  if (isText && !options.profile.empty()) throw UsageError("--profile needs --html or --json");
+  if (isText && !options.dims.empty()) throw UsageError("--dim needs --html or --json");
   const Plan plan = loadPlan(options.plan);
   if (options.verify) at(options.plan, [&] { plan.verifyWeights(); });
-  if (!options.html.empty()) writePage(plan, options);
-  if (options.json) {
-    fmt::print("{}", describeAsJson(plan));
-  } else if (options.html.empty()) {
+  if (isText) {
     fmt::print("{}", describeAsText(plan, options.plan));
     if (options.verify) fmt::print("\nVerified: the schedule and the weights are intact.\n");
+    return;
   }
+  StoredProfile profile;
+  if (!options.profile.empty()) profile = readStoredProfile(plan, options.profile);
+  const Json description =
+      at(options.plan, [&] { return describeAsJson(plan, options.dims, profile); });
+  if (!options.html.empty()) writePage(plan, description, options);
+  if (options.json) fmt::print("{}\n", jsonText(description));
 }
 
 void parseAndInspect(int argumentCount, const char* const* arguments) {
@@ -56,11 +59,11 @@ void parseAndInspect(int argumentCount, const char* const* arguments) {
                   options.html);
   commandLine.add({.names = "--profile",
                    .value = "FILE",
-                   .help = "Add to the page the times that rlx-bench --profile --json printed"},
+                   .help = "Add the times that rlx-bench --profile --json printed"},
                   options.profile);
   commandLine.add({.names = "--dim",
                    .value = "NAME=N",
-                   .help = "Draw the page's arena at this size of a dimension; repeatable",
+                   .help = "Lay the arena out at this size of a dimension; repeatable",
                    .repeated = true},
                   [&](const std::string& text) {
                     const Assignment dim = parseAssignment(text);

@@ -36,10 +36,9 @@ StoredProfile parseProfile(const Plan& plan, const std::string& text) {
   for (size_t index = 0; index < thunks.size(); ++index) {
     const nlohmann::json& entry = entries.at(index);
     if (entry.at("kind") != thunks[index].kind) failAnotherPlan();
-    const double seconds = entry.at("ms").get<double>() / 1000;
-    if (seconds < 0) fail("thunk {} has a negative time", index);
-    profile.thunks.push_back({seconds, entry.at("calls").get<double>()});
-    profile.seconds += seconds;
+    const double ms = entry.at("ms").get<double>();
+    if (ms < 0) fail("thunk {} has a negative time", index);
+    profile.thunks.push_back({ms, entry.at("calls").get<double>()});
   }
   return profile;
 }

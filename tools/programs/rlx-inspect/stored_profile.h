@@ -11,13 +11,12 @@ namespace rlx::tools {
 struct StoredProfile {
   /// Means for one run.
   struct Thunk {
-    double seconds = 0;  ///< A control thunk's own, without those nested in it.
+    double ms = 0;  ///< A control thunk's own, without those nested in it.
     double calls = 0;
   };
 
   std::vector<Thunk> thunks;  ///< Empty where there is no profile.
-  double seconds = 0;
-  SizesByName sizes;  ///< The dimensions of the inputs that it was taken with.
+  SizesByName sizes;          ///< The dimensions of the inputs that it was taken with.
 };
 
 /// Reads what `rlx-bench --profile --json` printed for this plan.

@@ -140,22 +140,22 @@ std::string thunkDetail(const fb::Plan& plan, const fb::Thunk& thunk, runtime::D
   return join(parts, " ");
 }
 
-std::vector<Site> sitesOf(const runtime::Plan& plan) {
-  std::vector<Site> sites;
+std::vector<std::string> sitesOf(const runtime::Plan& plan) {
+  std::vector<std::string> sites;
   std::optional<size_t> kernelDepth;  // Of the generated kernel that the thunks lie inside.
   for (const auto& [thunk, depth] : plan.thunks()) {
     if (kernelDepth && depth <= *kernelDepth) kernelDepth.reset();
     if (plan.root().target() == fb::Target::Cpu) {
-      sites.push_back({isForOneDnn(plan, *thunk) ? "oneDNN" : "CPU"});
+      sites.emplace_back(isForOneDnn(plan, *thunk) ? "oneDNN" : "CPU");
     } else if (thunk->hostReason() != nullptr) {
-      sites.push_back({"host: " + thunk->hostReason()->str(), true});
+      sites.emplace_back("host: " + thunk->hostReason()->str());
     } else if (kernelDepth) {
-      sites.push_back({"GPU, in its loop's kernel"});
+      sites.emplace_back("GPU, in its loop's kernel");
     } else if (thunk->kernel() != nullptr) {
-      sites.push_back({"GPU, generated kernel"});
+      sites.emplace_back("GPU, generated kernel");
       kernelDepth = depth;
     } else {
-      sites.push_back({"GPU"});
+      sites.emplace_back("GPU");
     }
   }
   return sites;

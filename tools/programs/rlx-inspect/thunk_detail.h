@@ -13,12 +13,7 @@ namespace rlx::tools {
 /// As "float32[1, 56, 56, 64] Winograd 4x4" or "up to 16 trips". It may be empty.
 std::string thunkDetail(const fb::Plan& plan, const fb::Thunk& thunk, runtime::Dims& dims);
 
-struct Site {
-  std::string text;  ///< As "CPU", "GPU, generated kernel", or "host: " and the reason.
-  bool isFallback = false;
-};
-
-/// Where each thunk runs.
-std::vector<Site> sitesOf(const runtime::Plan& plan);
+/// Where each thunk runs, as "CPU", "GPU, generated kernel", or "host: " and the reason.
+std::vector<std::string> sitesOf(const runtime::Plan& plan);
 
 }  // namespace rlx::tools
