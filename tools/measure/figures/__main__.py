@@ -53,7 +53,7 @@ def main() -> int:
         "--cuda", type=Path, metavar="FILE", help="what tools.measure.cuda.compare --json wrote"
     )
     parser.add_argument("--seconds", type=float, default=1.2, help="for each engine and workload")
-    parser.add_argument("--rounds", type=int, default=5, help="that share those seconds")
+    parser.add_argument("--rounds", type=int, default=3, help="that share those seconds")
     parser.add_argument("--dry-run", action="store_true", help="print the tables, and write none")
     options = parser.parse_args()
     names = options.names or ([] if options.cuda else list(cpu.SECTIONS))
