@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cuda_harness import compile_for_cuda
-from test_device_loops import ONE_GPU, pretend
+from test_device_loops import pretend
 
 from harness import assert_outputs, normal, onnx_runtime, parse
 
@@ -83,5 +83,5 @@ def test_a_carry_of_empty_rows_of_bytes_is_more_than_its_length(rlx, parts):
     }}"""
     model = parse(text, row=np.zeros((1, 0), np.uint8))
     given = {"x": np.zeros((2, 0), np.uint8), "trips": np.array(3)}
-    (run,) = pretend(compile_for_cuda(rlx, model, *ONE_GPU), given)
+    (run,) = pretend(compile_for_cuda(rlx, model, "--verify-ir"), given)
     assert_outputs(run.outputs, {"y": np.zeros((5, 0), np.uint8), "total": np.float32(3 + 4 + 5)})

@@ -19,7 +19,7 @@ ROW_COUNTS = (1, 3, 8, 19, 33, 200)
 
 
 def compiled(rlx, model, *flags):
-    plan = compile_for_cuda(rlx, model, "--verify-ir", "--cuda-arch", "sm_80", *flags)
+    plan = compile_for_cuda(rlx, model, "--verify-ir", *flags)
     report = plan.inspect()
     assert report["host_thunk_count"] == 0
     return plan, Counter(thunk["kind"] for thunk in report["schedule"]), report["weight_bytes"]

@@ -1,4 +1,7 @@
-"""Loops whose lengths grow stay on the device. A pretended one runs them, and counts the waits."""
+"""Loops whose lengths grow stay on the device. A pretended one runs them, and counts the waits.
+
+Where there is a GPU, it makes the same runs, and must give the same outputs.
+"""
 
 import json
 from dataclasses import dataclass
@@ -12,7 +15,6 @@ from tiny_decoders import CACHES, DEPTH, HEADS, decoder, greedy
 
 from harness import assert_outputs, load_arrays, normal, onnx_runtime, parse
 
-ONE_GPU = ["--cuda-arch", "sm_80", "--verify-ir"]
 
 
 @dataclass
@@ -39,16 +41,39 @@ def pretend(plan, *steps, status=0):
     result = plan.programs.call("../tests/pretended-run", plan.path, *arguments, status=status)
     if status != 0:
         return result.stderr
-    return [
+    runs = [
         Run(load_arrays(f"{file}.outputs"), **json.loads(line))
         for file, line in zip(files, result.stdout.splitlines(), strict=True)
     ]
+    if not obstacles()[1]:
+        for got, run in zip(run_on_gpu(plan, steps), runs, strict=True):
+            assert_outputs(got, run.outputs, rtol=2e-3, atol=2e-3)
+    return runs
+
+
+def run_on_gpu(plan, steps):
+    import rlxc
+
+    model = rlxc.load(plan.path, seed=0)
+    calls, last_call = [], None
+
+    def count_call(token):
+        calls.append(token)
+        return len(calls) != last_call
+
+    for step in steps:
+        if isinstance(step, dict):
+            calls.clear()
+            yield model.run(step)
+        else:
+            last_call = int(step.removeprefix("stop=") or 0)
+            model.set_hook("token", count_call if last_call else None)
 
 
 @pytest.mark.parametrize("form", ["plain", "merged", "grouped", "no_positions", "indexed"])
 def test_generation_waits_no_more_for_more_tokens(rlx, form):
     model = decoder(form)
-    plan = compile_for_cuda(rlx, model, "--generate", *ONE_GPU)
+    plan = compile_for_cuda(rlx, model, "--generate", "--verify-ir")
     requests = [(PROMPTS[:1], 30), (PROMPTS[1:2], 8), (PROMPTS[:1], 30), (PROMPTS[2:], 1000)]
     if form != "no_positions":
         requests.append((PROMPTS, 20))
@@ -62,7 +87,7 @@ def test_generation_waits_no_more_for_more_tokens(rlx, form):
 def plans(rlx):
     """For the pretended device, and for the CPU."""
     return (
-        compile_for_cuda(rlx, decoder(), "--generate", *ONE_GPU),
+        compile_for_cuda(rlx, decoder(), "--generate", "--verify-ir"),
         rlx.compile(decoder(), "--generate", "--target", "cpu"),
     )
 
@@ -160,7 +185,7 @@ def test_a_body_computes_the_same_at_capacity(rlx, name):
     rlx.check(model, *inputs, rtol=1e-3, atol=1e-3)
     # This run leaves NaN where the later ones have their padding.
     poison = loop_inputs(0, 70) | {"x": np.full((2, 200), np.nan, np.float32)}
-    runs = pretend(compile_for_cuda(rlx, model, *ONE_GPU), poison, *inputs)
+    runs = pretend(compile_for_cuda(rlx, model, "--verify-ir"), poison, *inputs)
     for given, run in zip(inputs, runs[1:], strict=True):
         assert_outputs(run.outputs, onnx_runtime(model, given), rtol=1e-3, atol=1e-3)
         assert run.waits <= 6
@@ -168,7 +193,7 @@ def test_a_body_computes_the_same_at_capacity(rlx, name):
 
 def test_an_index_into_the_padding_fails_the_run(rlx):
     model = growing("at = Add(places, one) seen = Gather<axis=1>(more, at)")
-    message = pretend(compile_for_cuda(rlx, model, *ONE_GPU), loop_inputs(3, 9), status=1)
+    message = pretend(compile_for_cuda(rlx, model, "--verify-ir"), loop_inputs(3, 9), status=1)
     assert "(Gather)" in message and "out of range" in message
 
 
@@ -176,7 +201,7 @@ TABLE = "row = Gather(table, length) seen = Mul(more, row)"
 
 
 def test_a_check_on_the_length_is_made_for_the_last_trip(rlx):
-    plan = compile_for_cuda(rlx, growing(TABLE, table=normal(20)), *ONE_GPU)
+    plan = compile_for_cuda(rlx, growing(TABLE, table=normal(20)), "--verify-ir")
     (run,) = pretend(plan, loop_inputs(3, 16))
     assert run.outputs["y"].shape == (2, 19) and run.waits <= 6
     assert "index 20 is out of range" in pretend(plan, loop_inputs(3, 17), status=1)
@@ -194,10 +219,10 @@ def test_a_body_that_has_no_fixed_form_is_left_to_the_host(rlx, nodes, cause):
         pytest.skip(obstacles()[0])
     limits = {"stop": np.array(5), "trips": np.array(100)}
     model = growing(nodes, "Less(i, stop)", table=normal(20), **limits)
-    notices = rlx.call("rlxc", rlx.save(model), "-o", "left.plan", *CUDA, *ONE_GPU).stderr
+    notices = rlx.call("rlxc", rlx.save(model), "-o", "left.plan", *CUDA, "--verify-ir").stderr
     assert "the host drives this loop" in notices and cause in notices
     inputs = {"x": normal(2, 3)}
-    (run,) = pretend(compile_for_cuda(rlx, model, *ONE_GPU), inputs)
+    (run,) = pretend(compile_for_cuda(rlx, model, "--verify-ir"), inputs)
     assert_outputs(run.outputs, onnx_runtime(model, inputs))
 
 
@@ -205,7 +230,7 @@ def test_a_loop_without_a_bound_waits_only_when_its_capacity_doubles(rlx):
     limits = {"stop": np.array(400), "trips": np.array(2**63 - 1)}
     model = growing("seen = Softmax(more)", "Less(i, stop)", **limits)
     inputs = {"x": normal(2, 3)}
-    (run,) = pretend(compile_for_cuda(rlx, model, *ONE_GPU), inputs)
+    (run,) = pretend(compile_for_cuda(rlx, model, "--verify-ir"), inputs)
     assert_outputs(run.outputs, onnx_runtime(model, inputs), rtol=1e-3, atol=1e-3)
     assert run.recorded_loops == 6 and run.waits < 40
 
@@ -223,7 +248,7 @@ def test_any_long_loop_goes_to_the_device_in_its_first_run(rlx):
     }"""
     sizes = [(3, 1000), (5, 20), (3, 1000), (3, 1000), (3, 1000), (2, 5)]
     inputs = [{"x": normal(width), "trips": np.array(trips)} for width, trips in sizes]
-    runs = pretend(compile_for_cuda(rlx, model, *ONE_GPU), *inputs)
+    runs = pretend(compile_for_cuda(rlx, model, "--verify-ir"), *inputs)
     for given, run in zip(inputs, runs, strict=True):
         assert_outputs(run.outputs, onnx_runtime(model, given))
         assert run.waits <= 4
@@ -235,7 +260,7 @@ def test_half_precision_does_not_round_the_angles_of_rotary_embeddings(rlx):
         y = Cos(angles)
     }"""
     inputs = {"positions": np.float32([[0, 1001, 4095]])}
-    (run,) = pretend(compile_for_cuda(rlx, model, "--precision", "bf16", *ONE_GPU), inputs)
+    (run,) = pretend(compile_for_cuda(rlx, model, "--precision", "bf16", "--verify-ir"), inputs)
     assert_outputs(run.outputs, onnx_runtime(model, inputs))
 
 
@@ -261,7 +286,7 @@ def test_loops_without_a_bound_may_nest_stack_and_build_sequences(rlx):
     }"""
     inputs = [{"x": normal(3), "stop": np.array(stop)} for stop in (26, 0, 9)]
     rlx.check(model, *inputs)
-    runs = pretend(compile_for_cuda(rlx, model, *ONE_GPU), *inputs)
+    runs = pretend(compile_for_cuda(rlx, model, "--verify-ir"), *inputs)
     for given, run in zip(inputs, runs, strict=True):
         assert_outputs(run.outputs, onnx_runtime(model, given))
 

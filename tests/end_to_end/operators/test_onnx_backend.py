@@ -11,9 +11,11 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import Plan, assert_outputs
+from harness import BIN, COMPILE_FLAGS, Plan, assert_outputs
 
-FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+PACKAGED = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+BUNDLED = BIN.parent / "onnx-node-tests"
+FOLDER = BUNDLED if BUNDLED.exists() else PACKAGED
 LIST = Path(__file__).with_name("onnx_backend_refusals.txt")
 REFUSALS = dict(
     line.split(maxsplit=1) for line in LIST.read_text().splitlines() if line and line[0] != "#"
@@ -50,7 +52,7 @@ def storable(array):
 def compile_freezing_ranks(rlx, model, inputs):
     """Takes the compiler's advice to freeze inputs that decide a rank, and removes those inputs."""
     plan = Plan(rlx, rlx.new_path(".plan"))
-    flags = []
+    flags = [*COMPILE_FLAGS]
     while (result := rlx.call("rlxc", model, "-o", plan.path, *flags, status=None)).returncode:
         assert result.returncode == 1
         names = re.findall(r"--const (\S+)=", result.stderr) if "rank" in result.stderr else []

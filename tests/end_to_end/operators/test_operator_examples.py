@@ -80,7 +80,7 @@ def test_example_in_a_loop(rlx, text):
 @each_example
 def test_example_in_a_loop_on_cuda(rlx, text):
     model, inputs, outputs = in_loop(text)
-    plan = compile_for_cuda(rlx, model, "--cuda-arch", "sm_80")
+    plan = compile_for_cuda(rlx, model)
     assert plan.inspect()["target"] == "cuda"
     require_gpu()
     assert_outputs(plan.run(inputs), outputs)

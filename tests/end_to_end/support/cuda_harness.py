@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import Programs, assert_outputs
+from harness import Programs, assert_outputs, cuda_architecture
 
-CUDA = ["--target", "cuda"]
+CUDA = ["--target", "cuda", "--cuda-arch", cuda_architecture()]
 RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
 
 
@@ -28,7 +28,7 @@ def obstacles():
 def compile_for_cuda(rlx, model, *flags):
     if obstacles()[0]:
         pytest.skip(obstacles()[0])
-    return rlx.compile(model, *CUDA, *flags)
+    return rlx.compile(model, *(CUDA[:2] if "--cuda-arch" in flags else CUDA), *flags)
 
 
 def require_gpu():

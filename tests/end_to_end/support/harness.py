@@ -5,9 +5,11 @@ def test_relu(rlx):
     rlx.check(model, {"x": normal(7)}, {"x": normal(100)})
 """
 
+import functools
 import json
 import os
 import shlex
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +22,22 @@ import onnxruntime
 ROOT = Path(__file__).resolve().parents[3]
 BIN = Path(os.environ.get("RLX_BIN", ROOT / "build" / "bin")).resolve()
 TIMEOUT_SECONDS = 300
+
+
+@functools.cache
+def cuda_architecture():
+    """The one that tests compile for, since each takes NVRTC's time: that of the GPU, if any."""
+    if "RLX_TEST_CUDA_ARCH" in os.environ or not shutil.which("nvidia-smi"):
+        return os.environ.get("RLX_TEST_CUDA_ARCH", "sm_80")
+    query = ["nvidia-smi", "--id=0", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True)
+    return "sm_" + answer.stdout.strip().replace(".", "") if answer.returncode == 0 else "sm_80"
+
+
 # Given to every compilation that must succeed: "--target cuda" runs the whole suite on a GPU.
 COMPILE_FLAGS = shlex.split(os.environ.get("RLX_COMPILE_FLAGS", ""))
+if "cuda" in COMPILE_FLAGS:
+    COMPILE_FLAGS += ["--cuda-arch", cuda_architecture()]
 
 
 def normal(*shape, seed=0, dtype=np.float32):

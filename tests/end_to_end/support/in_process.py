@@ -4,6 +4,7 @@ Starting CUDA takes each new process most of a second. With `pytest -p in_proces
 that succeeds is made this way.
 """
 
+import contextlib
 import ctypes
 import functools
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
@@ -38,6 +39,20 @@ class Tensor(ctypes.Structure):
     )
 
 
+class Options(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("threads", c_int),
+        ("pool", c_void_p),
+        ("seed", c_uint64),
+        ("arena", c_void_p),
+        ("arena_size", c_size_t),
+        ("device", c_int),
+        ("stream", c_void_p),
+        ("outputs_on_device", c_int),
+    )
+
+
 class CallError(Exception):
     pass
 
@@ -65,29 +80,55 @@ def read_output(session, index):
     return array
 
 
+@contextlib.contextmanager
+def loaded_plan(plan):
+    handle = c_void_p()
+    call("rlx_plan_load", bytes(plan.path), byref(handle))
+    try:
+        yield handle
+    finally:
+        library().rlx_plan_destroy(handle)
+
+
+class Session(contextlib.AbstractContextManager):
+    """Of a `loaded_plan`, with fields of rlx_session_options."""
+
+    def __init__(self, plan, **options):
+        self.plan, self.handle = plan, c_void_p()
+        fields = Options(ctypes.sizeof(Options), **options)
+        call("rlx_session_create", plan, byref(fields), byref(self.handle))
+
+    def __exit__(self, *_):
+        library().rlx_session_destroy(self.handle)
+
+    def run(self, inputs):
+        """The first output."""
+        self.enqueue(inputs)
+        call("rlx_session_wait", self.handle)
+        return read_output(self.handle, 0)
+
+    def enqueue(self, inputs):
+        self._arrays = {name: np.asarray(value, order="C") for name, value in inputs.items()}
+        index = c_size_t()
+        for name, array in self._arrays.items():
+            dtype = NUMPY_TYPES.get(array.dtype.name, 0) if array.dtype.isnative else 0
+            shape = (c_int64 * array.ndim)(*array.shape)
+            tensor = Tensor(dtype, array.ndim, shape, array.ctypes.data)
+            call("rlx_plan_find_input", self.plan, name.encode(), byref(index))
+            call("rlx_session_set_input", self.handle, index, byref(tensor))
+        call("rlx_session_enqueue", self.handle)
+
+
 def run_in_process(plan, input_sets, seed=0):
     """One session's outputs by name for each set of inputs, run after run."""
     names = [output["name"] for output in plan.inspect()["outputs"]]
-    loaded, session, index = c_void_p(), c_void_p(), c_size_t()
     results = []
-    try:
-        call("rlx_plan_load", bytes(plan.path), byref(loaded))
-        call("rlx_session_create", loaded, None, byref(session))
-        library().rlx_session_set_seed(session, c_uint64(seed))
+    with loaded_plan(plan) as loaded, Session(loaded) as session:
+        library().rlx_session_set_seed(session.handle, c_uint64(seed))
         for inputs in input_sets:
-            arrays = {name: np.asarray(value, order="C") for name, value in inputs.items()}
-            for name, array in arrays.items():
-                dtype = NUMPY_TYPES.get(array.dtype.name, 0) if array.dtype.isnative else 0
-                shape = (c_int64 * array.ndim)(*array.shape)
-                tensor = Tensor(dtype, array.ndim, shape, array.ctypes.data)
-                call("rlx_plan_find_input", loaded, name.encode(), byref(index))
-                call("rlx_session_set_input", session, index, byref(tensor))
-            call("rlx_session_enqueue", session)
-            call("rlx_session_wait", session)
-            results.append({name: read_output(session, at) for at, name in enumerate(names)})
-    finally:
-        library().rlx_session_destroy(session)
-        library().rlx_plan_destroy(loaded)
+            session.enqueue(inputs)
+            call("rlx_session_wait", session.handle)
+            results.append({name: read_output(session.handle, at) for at, name in enumerate(names)})
     return results
 
 

@@ -9,6 +9,7 @@ import pytest
 from harness import BIN, ROOT
 
 LANGUAGES = {"c": ("CMAKE_C_COMPILER", "c99"), "cpp": ("CMAKE_CXX_COMPILER", "c++17")}
+BUNDLE_SETTINGS = {"CMAKE_C_COMPILER": "cc", "CMAKE_CXX_COMPILER": "c++", "RLX_SANITIZE": "OFF"}
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 EXAMPLES = ROOT / "examples" / "c"
 # A row for the examples' model, and its answer.
@@ -21,7 +22,9 @@ C_LIBRARY = re.compile(r"(libc|libm|libdl|libpthread|librt|ld-linux[\w-]*)\.so")
 def configured(variable):
     """A setting of the build that made the programs."""
     if not (BIN.parent / "CMakeCache.txt").exists():
-        pytest.skip("a bundle has no compilers")
+        if variable not in BUNDLE_SETTINGS:
+            pytest.skip("a bundle has no build folder")
+        return BUNDLE_SETTINGS[variable]
     cache = (BIN.parent / "CMakeCache.txt").read_text()
     return re.search(rf"^{variable}:\w+=(.*)$", cache, re.MULTILINE).group(1)
 

@@ -1,7 +1,6 @@
 """Checks and times CUDA plans beside PyTorch, on data in the device. Times are microseconds."""
 
 import argparse
-import collections
 import copy
 import multiprocessing
 import statistics
@@ -16,6 +15,7 @@ from typing import Any
 import torch
 
 from tools.measure.cuda import generation
+from tools.measure.cuda.kernels import print_kernels
 from tools.measure.cuda.session import Session
 from tools.measure.cuda.workloads import NETWORKS, WORKLOADS, Workload
 from tools.project.programs import Plan, call
@@ -51,6 +51,8 @@ def _compile(name: str, folder: Path, precision: str) -> Plan:
 
 def _export(name: str, folder: Path) -> None:
     torch.set_num_threads(4)
+    if name == generation.NAME:
+        return generation.prepare(folder)
     for precision in _make(name, folder).precisions:
         _compile(name, folder, precision)
 
@@ -112,23 +114,9 @@ def _expected(name: str, workload: Workload, folder: Path, arguments: list[Any])
     ).cuda()
 
 
-def _print_kernels(enqueue: Enqueue) -> None:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        enqueue()
-        torch.cuda.synchronize()
-    times = collections.defaultdict(list)
-    for event in profile.events():
-        if event.device_time > 0:
-            times[event.name.replace("rlx::cuda::(anonymous namespace)::", "")[:90]].append(
-                event.device_time
-            )
-    for kernel, each in sorted(times.items(), key=lambda entry: -sum(entry[1])):
-        print(f"    {sum(each):7.1f} {len(each):3} x {kernel}")
-
-
 def _compare(name: str, options: argparse.Namespace) -> bool:
     if name == generation.NAME:
-        return generation.compare(options.folder)
+        return generation.compare(options.folder, options.kernels)
     workload = _make(name, options.folder)
     if isinstance(workload.function, torch.nn.Module):
         workload.function.cuda()
@@ -158,7 +146,7 @@ def _compare(name: str, options: argparse.Namespace) -> bool:
         )
         print(f"{line}; {verdict}; {plan.inspect()['host_thunk_count']} host thunks", flush=True)
         if options.kernels and is_first:
-            _print_kernels(session.enqueue)
+            print_kernels(session.enqueue)
         session.close()
     return passes
 
@@ -173,6 +161,7 @@ def main() -> int:
     )
     parser.add_argument("--kernels", action="store_true", help="show the time of each kernel")
     parser.add_argument("--folder", type=Path, help="keep the models and plans here")
+    parser.add_argument("--only-prepare", action="store_true", help="fill --folder, time nothing")
     options = parser.parse_args()
     names = options.names or _NAMES
     if unknown := set(names) - set(_NAMES):
@@ -191,8 +180,12 @@ def main() -> int:
         exports: dict[str, Future[None]] = {
             name: pool.submit(_export, name, options.folder)
             for name in names
-            if WORKLOADS.get(name) in NETWORKS
+            if name == generation.NAME or WORKLOADS[name] in NETWORKS
         }
+        if options.only_prepare:
+            for export in exports.values():
+                export.result()
+            return 0
         for name in names:
             try:
                 if name in exports:

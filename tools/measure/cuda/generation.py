@@ -1,26 +1,35 @@
-"""Times a token of GPT-2 from `rlxc --generate`, beside the `generate` of transformers."""
+"""Times a token of GPT-2 from `rlxc --generate`, beside transformers and the card's bandwidth."""
 
-import copy
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from models.cache import Array, save_arrays
+import rlxc
+from models.cache import Array
 from models.recipes.exporters import export_torch
+from tools.measure.cuda.kernels import print_kernels
 from tools.project.programs import Plan, call
 
 NAME = "gpt2_generate"
-_PROMPTS = [16, 880]
+_PROMPTS = [(1, 16), (1, 880), (4, 16)]
 # The difference between two runs leaves out the prompt, and whatever else a run does once.
 _FEW_TOKENS, _MANY_TOKENS = 8, 136
-_ROUNDS = 3
-# How far a drawn token's float32 logit may be below the greatest, in standard deviations.
-_TOLERANCES = {"fp16": 0.05, "fp32": 0.001}
+_ROUNDS = 7
+# The flags, and how far a drawn token's float32 logit may be below the greatest, in deviations.
+_FORMS = {
+    "fp16": (["--precision", "fp16"], 0.05),
+    "int8": (["--precision", "fp16", "--weights", "int8"], 0.3),
+    "fp32": ([], 0.001),
+}
+
+Generate = Callable[[int], Any]
 
 
 class _Decoder(torch.nn.Module):  # type: ignore[misc]
@@ -67,71 +76,100 @@ def _export(model: Any, path: Path) -> None:
     export_torch(_Decoder(model), path, inputs, outputs, dynamic_axes=axes)
 
 
-def _microseconds_a_token(seconds_for: Callable[[int], float]) -> float:
-    gaps = [seconds_for(_MANY_TOKENS) - seconds_for(_FEW_TOKENS) for _ in range(_ROUNDS)]
-    return 1e6 * statistics.median(gaps) / (_MANY_TOKENS - _FEW_TOKENS)
-
-
-def _request(plan: Plan, prompt: Any, count: int) -> Path:
-    path = plan.path.with_suffix(".inputs.npz")
-    save_arrays(path, {"input_ids": prompt.cpu().numpy(), "max_new_tokens": np.array(count)})
-    return path
-
-
-def _time_plan(plan: Plan, prompt: Any) -> float:
-    def seconds_for(count: int) -> float:
-        return float(plan.bench(_request(plan, prompt, count), 1, 0.3)["median_ms"]) / 1000
-
-    return _microseconds_a_token(seconds_for)
-
-
-def _time_transformers(model: Any, prompt: Any) -> float:
-    def seconds_for(count: int) -> float:
-        start = time.perf_counter()
-        mask = torch.ones_like(prompt)
-        model.generate(prompt, attention_mask=mask, max_new_tokens=count, do_sample=False).cpu()
-        return time.perf_counter() - start
-
-    return _microseconds_a_token(seconds_for)
-
-
-def _worst_choice(model: Any, plan: Plan, prompt: Any) -> float:
-    """Rounding may break a near tie the other way, so each token is judged given those before."""
-    drawn = plan.run(_request(plan, prompt, _MANY_TOKENS))["tokens"]
-    tokens = torch.from_numpy(drawn).to(prompt.device)
-    logits = model(torch.cat([prompt, tokens], 1)).logits[0, prompt.shape[1] - 1 : -1]
-    chosen = logits.gather(1, tokens.T)[:, 0]
-    return float(((logits.max(1).values - chosen) / logits.std(1)).max())
-
-
-def compare(folder: Path, target: str = "cuda", **sizes: int) -> bool:
-    """Prints a line for each precision and prompt. `sizes` change those of GPT2Config."""
+def _model() -> Any:
     from transformers import GPT2Config, GPT2LMHeadModel
 
     torch.manual_seed(0)
     # With smaller weights, the tied table makes the model repeat its last token.
-    model = GPT2LMHeadModel(GPT2Config(initializer_range=0.05, **sizes)).eval()
+    model = GPT2LMHeadModel(GPT2Config(initializer_range=0.05)).eval()
     model.generation_config.eos_token_id = None
+    return model
+
+
+def _plan(folder: Path, form: str) -> Plan:
+    return Plan(folder / f"{NAME}.{form}.plan")
+
+
+def prepare(folder: Path) -> None:
+    """Exports the model and compiles its plans, unless the folder has them."""
     source = folder / f"{NAME}.onnx"
     if not source.exists():
-        _export(model, source)
-    model.to(target)
+        _export(_model(), source)
+
+    def compile_plan(form: str) -> None:
+        if not (path := _plan(folder, form).path).exists():
+            call("rlxc", source, "-o", path, "--generate", "--target", "cuda", *_FORMS[form][0])
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(compile_plan, _FORMS))
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    work()
+    torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def _microseconds_a_token(generate: Generate, rounds: int) -> float:
+    def gap() -> float:
+        return _seconds(lambda: generate(_MANY_TOKENS)) - _seconds(lambda: generate(_FEW_TOKENS))
+
+    return 1e6 * statistics.median(gap() for _ in range(rounds)) / (_MANY_TOKENS - _FEW_TOKENS)
+
+
+def _bytes_a_microsecond() -> float:
+    """Of a copy within the device, read and written."""
+    source = torch.empty(1 << 30, dtype=torch.uint8, device="cuda")
+    target = torch.empty_like(source)
+    seconds = min(_seconds(lambda: target.copy_(source)) for _ in range(_ROUNDS))
+    return float(2 * source.nbytes / seconds / 1e6)
+
+
+def _of_plan(plan: rlxc.Model, prompt: Any) -> Generate:
+    tokens = prompt.cpu().numpy()
+    return lambda count: plan.run({"input_ids": tokens, "max_new_tokens": count})["tokens"]
+
+
+def _of_transformers(model: Any, prompt: Any) -> Generate:
+    options = {"attention_mask": torch.ones_like(prompt), "do_sample": False}
+    return lambda count: model.generate(prompt, max_new_tokens=count, **options)
+
+
+def _worst_choice(model: Any, prompt: Any, drawn: Array) -> float:
+    """Rounding may break a near tie the other way, so each token is judged given those before."""
+    tokens = torch.from_numpy(drawn).to(prompt.device)
+    logits = model(torch.cat([prompt, tokens], 1)).logits[:, prompt.shape[1] - 1 : -1]
+    chosen = logits.gather(2, tokens[..., None])[..., 0]
+    return float(((logits.max(2).values - chosen) / logits.std(2)).max())
+
+
+def compare(folder: Path, shows_kernels: bool) -> bool:
+    """Prints a line for each form of the plan and each prompt. `prepare` must have run."""
+    model = _model().cuda()
+    prompts = [torch.randint(model.config.vocab_size, shape, device="cuda") for shape in _PROMPTS]
+    bandwidth = _bytes_a_microsecond()
     passes = True
-    for precision in _TOLERANCES if target == "cuda" else ["fp32"]:
-        plan = Plan(folder / f"{NAME}.{precision}.plan")
-        flags = ["--target", "cuda", "--precision", precision] if target == "cuda" else []
-        call("rlxc", source, "-o", plan.path, "--generate", *flags)
-        peer = copy.deepcopy(model).half() if precision == "fp16" else model
-        for length in _PROMPTS:
-            prompt = torch.randint(model.config.vocab_size, (1, length), device=target)
-            error = _worst_choice(model, plan, prompt)
-            is_right = error <= _TOLERANCES[precision]
-            passes &= is_right
+    for form, (_, tolerance) in _FORMS.items():
+        plan = rlxc.load(_plan(folder, form).path)
+        reading = _plan(folder, form).inspect()["weight_bytes"] / bandwidth
+        for prompt in prompts:
+            generate = _of_plan(plan, prompt)
+            error = _worst_choice(model, prompt, generate(_MANY_TOKENS))
+            passes &= error <= tolerance
             print(
-                f"{NAME} {precision}, a token after a prompt of {length}:"
-                f" rlx {_time_plan(plan, prompt):.1f},"
-                f" transformers {_time_transformers(peer, prompt):.1f};"
-                f" error {error:.1e}{'' if is_right else ' WRONG'}",
+                f"{NAME} {form}, a token after a prompt of {list(prompt.shape)}:"
+                f" rlx {_microseconds_a_token(generate, _ROUNDS):.1f},"
+                f" the weights at {bandwidth / 1e3:.0f} GB/s {reading:.1f};"
+                f" error {error:.1e}{'' if error <= tolerance else ' WRONG'}",
                 flush=True,
             )
+        if shows_kernels:
+            # A callback takes the step out of the WHILE node, into which a profiler can't see.
+            plan.set_hook("token", lambda _: True)
+            print_kernels(partial(_of_plan(plan, prompts[0]), _MANY_TOKENS), _MANY_TOKENS)
+    peer = _of_transformers(model.half(), prompts[0])
+    peer(_MANY_TOKENS)
+    print(f"{NAME} fp16, the first prompt: transformers {_microseconds_a_token(peer, 1):.1f}")
     return passes
