@@ -141,3 +141,9 @@ rlx_status rlx_session_describe(const rlx_session* session, rlx_session_stats* s
 void rlx_session_set_profiler(rlx_session* session, rlx_profiler profiler, void* user) {
   if (session != nullptr) session->session.supervisor().setProfiler(profiler, user);
 }
+
+const char* rlx_session_slow_path(const rlx_session* session, size_t thunk) {
+  const Device* device = session != nullptr ? session->session.device() : nullptr;
+  const SlowPath reason = device != nullptr ? device->slowPathOf(thunk) : nullptr;
+  return reason != nullptr ? reason : "";
+}

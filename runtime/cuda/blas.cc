@@ -36,10 +36,6 @@ cuda::ProductShape shapeOf(const ProductOperands& operands) {
   const auto& [a, b, y] = std::tie(operands.x, operands.weights, operands.y);
   const int rowAxis = y.rank - 2;
   const int columnAxis = y.rank - 1;
-  require(y.rank >= 2 && a.rank == y.rank && b.rank == y.rank &&
-              a.shape[rowAxis] == y.shape[rowAxis] && b.shape[columnAxis] == y.shape[columnAxis] &&
-              a.shape[columnAxis] == b.shape[rowAxis],
-          "matrices that can be multiplied");
   cuda::ProductShape shape{.rank = y.rank,
                            .extents = y.shape,
                            .yStrides = y.strides,
@@ -203,7 +199,7 @@ void MatrixProduct::multiply(const cuda::Context& context,
   }
 }
 
-void MatrixProduct::operator()(const cuda::Context& context) {
+SlowPath MatrixProduct::operator()(const cuda::Context& context) {
   const ElementType type = operands_.y.type;
   std::byte* y = operands_.y.address.get();
   const std::array first = {operands_.x.address.get(), operands_.weights.address.get(),
@@ -226,13 +222,15 @@ void MatrixProduct::operator()(const cuda::Context& context) {
   }
   if (!hasAlgorithm_) {
     cuda::plainMatMul(context, type, shape_, epilogue, first[kLeft], first[kRight], y);
-    return;
+    return operands_.y.count > 0 && shape_.depth > 0 ? "cuBLASLt has no kernel for it" : nullptr;
   }
   multiply(context, first);
   if (addsBias) epilogue.bias = nullptr;
   epilogue.residual = nullptr;
-  if (epilogue.bias == nullptr && (operands_.rectifies() || !operands_.clamps())) return;
-  cuda::finish(context, type, epilogue, y, operands_.y.rowStride(), operands_.matrix(), y);
+  if (epilogue.bias != nullptr || (operands_.clamps() && !operands_.rectifies())) {
+    cuda::finish(context, type, epilogue, y, operands_.y.rowStride(), operands_.matrix(), y);
+  }
+  return nullptr;
 }
 
 }  // namespace rlx::runtime

@@ -29,7 +29,7 @@ class MatrixProduct {
   /// The operands have one rank, and the batch axes of x and the weights broadcast to y's.
   MatrixProduct(Blas& blas, const ProductOperands& operands);
 
-  void operator()(const cuda::Context& context);
+  SlowPath operator()(const cuda::Context& context);
 
  private:
   enum Role : uint8_t { kLeft, kRight, kResidual, kResult, kRoles };

@@ -60,7 +60,8 @@ class ExpandedProduct {
 
   int64_t scratchBytes() const { return scratchBytes_; }
 
-  void operator()(const Context& context, const cuda::BlockedMatrix& matrix) {
+  SlowPath operator()(const Context& context, const cuda::BlockedMatrix& matrix) {
+    SlowPath slowPath = nullptr;
     slots_.weights = context.scratch;
     for (int64_t first = 0; first < matrix.layout.columns; first += width_) {
       slots_.y = whole_.y.address.get() + first * size_;
@@ -70,8 +71,10 @@ class ExpandedProduct {
       cuda::expandBlocked(context, strip, whole_.y.type, context.scratch);
       // The library could clear the error of that launch.
       check(cudaGetLastError(), "launching a kernel");
-      (strip.layout.columns == width_ ? *full_ : *rest_)(context);
+      MatrixProduct& product = strip.layout.columns == width_ ? *full_ : *rest_;
+      if (const SlowPath taken = product(context)) slowPath = taken;
     }
+    return slowPath;
   }
 
  private:
@@ -115,7 +118,7 @@ class ExpandedProduct {
   std::optional<MatrixProduct> rest_;
 };
 
-class BlockedMatMulThunk final : public Thunk {
+class BlockedMatMulThunk final : public DeviceThunk {
  public:
   BlockedMatMulThunk(const fb::BlockedMatMul& fields, CudaDevice& device)
       : fields_(fields), device_(device) {}
@@ -123,7 +126,7 @@ class BlockedMatMulThunk final : public Thunk {
   void bind(Binder& binder) override {
     const auto [a, b, y, rows] = BlockedProductOperands(fields_, binder);
     requireDeviceLayout(b.layout);
-    require(isDeviceFloat(y.type) && y.type != ElementType::Float64, "floats of 16 or 32 bits");
+    requireDeviceType(fb::ThunkKind::BlockedMatMul, y.type);
     matrix_ = b;
     operands_ = {.x = a, .y = y};
     operands_.bindEpilogue(fields_.epilogue(), binder);
@@ -139,8 +142,9 @@ class BlockedMatMulThunk final : public Thunk {
 
   void run(Executor& executor) override {
     const Context context = device_.context(executor.cpu.scratch);
+    slowPath = nullptr;
     if (expanded_) {
-      (*expanded_)(context, resolve(matrix_));
+      slowPath = (*expanded_)(context, resolve(matrix_));
     } else {
       cuda::multiplyBlocked(context, resolve(matrix_),
                             {.type = operands_.y.type,
@@ -153,8 +157,6 @@ class BlockedMatMulThunk final : public Thunk {
     }
     check(cudaGetLastError(), "launching a kernel");
   }
-
-  bool isRecordable() const override { return true; }
 
  private:
   const fb::BlockedMatMul& fields_;
@@ -175,7 +177,7 @@ auto bindGatherColumns(const fb::GatherColumns& fields, Binder& binder) {
 
 }  // namespace
 
-std::unique_ptr<Thunk> makeDeviceBlockedThunk(const fb::Thunk& thunk, CudaDevice& device) {
+std::unique_ptr<DeviceThunk> makeDeviceBlockedThunk(const fb::Thunk& thunk, CudaDevice& device) {
   if (const auto* fields = thunk.kind_as_BlockedMatMul()) {
     return std::make_unique<BlockedMatMulThunk>(*fields, device);
   }

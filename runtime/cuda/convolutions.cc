@@ -27,9 +27,35 @@ enum TensorId : int64_t {
 
 using Numbers = std::vector<int64_t>;
 
+bool isOfBrokenInstall(cudnnStatus_t status) {
+  constexpr std::array kStatuses = {CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED,
+                                    CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH,
+                                    CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE,
+                                    CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER,
+                                    CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDART};
+  return std::ranges::count(kStatuses, status) > 0;
+}
+
 void checkDnn(cudnnStatus_t status) {
   if (status == CUDNN_STATUS_SUCCESS) return;
-  fail(RLX_RUN_FAILED, "cuDNN failed: %s", cudnnGetErrorString(status));
+  if (isOfBrokenInstall(status)) {
+    fail(RLX_UNAVAILABLE,
+         "cuDNN can't load its parts: %s\n"
+         "  install cuDNN 9 for CUDA %d again, with all its libraries in one folder of the library "
+         "path",
+         cudnnGetErrorString(status), CUDART_VERSION / 1000);
+  }
+  const bool lacksMemory = status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
+                           status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+  fail(lacksMemory ? RLX_OUT_OF_MEMORY : RLX_RUN_FAILED, "cuDNN failed: %s",
+       cudnnGetErrorString(status));
+}
+
+/// Whether cuDNN works, but can't do what it was asked to.
+bool isRefusal(cudnnStatus_t status) {
+  const int category = CUDNN_STATUS_CATEGORY(status);
+  return !isOfBrokenInstall(status) &&
+         (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM);
 }
 
 cudnnDataType_t dataTypeOf(ElementType type) {
@@ -76,7 +102,12 @@ class Descriptor {
   }
 
   /// False where cuDNN can't do what is described.
-  bool tryToFinalize() const { return cudnnBackendFinalize(get()) == CUDNN_STATUS_SUCCESS; }
+  bool tryToFinalize() const {
+    const cudnnStatus_t status = cudnnBackendFinalize(get());
+    if (isRefusal(status)) return false;
+    checkDnn(status);
+    return true;
+  }
 
  private:
   Owned<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor> handle_;
@@ -342,7 +373,7 @@ ConvolutionProduct::ConvolutionProduct(Convolutions& library, const cuda::Convol
                      (fuses_ ? 0 : operands.y.bytes()));
 }
 
-void ConvolutionProduct::operator()(const cuda::Context& context) const {
+SlowPath ConvolutionProduct::operator()(const cuda::Context& context) const {
   const ElementType type = operands_.y.type;
   const cuda::Epilogue epilogue = operands_.epilogue();
   std::byte* y = operands_.y.address.get();
@@ -361,7 +392,8 @@ void ConvolutionProduct::operator()(const cuda::Context& context) const {
   };
   if (!engine_ || !std::all_of(pointers.begin(), pointers.begin() + count, isAligned)) {
     cuda::plainConvolution(context, type, shape_, epilogue, pointers[0], pointers[1], y);
-    return;
+    if (operands_.x.count == 0 || operands_.y.count == 0) return nullptr;
+    return engine_ ? "cuDNN needs its operands aligned to 16 bytes" : "cuDNN has no engine for it";
   }
   const Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   pack.setAll(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, std::span(kIds).first(count));
@@ -372,6 +404,7 @@ void ConvolutionProduct::operator()(const cuda::Context& context) const {
   checkDnn(cudnnSetStream(library_->handle_.get(), context.stream));
   checkDnn(cudnnBackendExecute(library_->handle_.get(), engine_->parts.back().get(), pack.get()));
   if (!fuses_) cuda::finish(context, type, epilogue, sums, shape_.outputs, operands_.matrix(), y);
+  return nullptr;
 }
 
 }  // namespace rlx::runtime

@@ -38,7 +38,7 @@ class ConvolutionProduct {
   ConvolutionProduct(Convolutions& library, const cuda::ConvolutionShape& shape,
                      const ProductOperands& operands, Binder& binder);
 
-  void operator()(const cuda::Context& context) const;
+  SlowPath operator()(const cuda::Context& context) const;
 
  private:
   Convolutions* library_;

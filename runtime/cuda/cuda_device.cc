@@ -1,7 +1,6 @@
 #include "runtime/cuda/cuda_device.h"
 
 #include <algorithm>
-#include <cinttypes>
 #include <cstring>
 #include <string>
 #include <utility>
@@ -10,7 +9,7 @@
 #include "kernels/cuda/movement.h"
 #include "runtime/cuda/blas.h"
 #include "runtime/cuda/convolutions.h"
-#include "runtime/cuda/thunks.h"
+#include "runtime/device/waiting.h"
 #include "runtime/plan/plan.h"
 
 namespace rlx::runtime {
@@ -56,22 +55,29 @@ int64_t tripsPerPollOf(cudaGraph_t body) {
 }  // namespace
 
 CudaDevice::CudaDevice(const Plan& plan, const DeviceOptions& options)
-    : plan_(plan), index_(options.index) {
+    : plan_(plan), index_(options.index), context_(index_), scope_(std::in_place, context_) {
   require(plan.root().deviceCode() != nullptr, "a device plan's code");
-  int count = 0;
-  check(cudaGetDeviceCount(&count), "counting the devices");
-  if (index_ < 0 || index_ >= count) {
-    fail(RLX_UNAVAILABLE, "there is no CUDA device %d: this process sees %d", index_, count);
-  }
-  check(cudaSetDevice(index_), "starting the device");
   resident_ = ResidentPlan::of(plan, index_);
   if (options.stream == nullptr) ownStream_ = newStream(cudaStreamDefault);
   stream_ = ownStream_ ? ownStream_.get() : static_cast<cudaStream_t>(options.stream);
   status_ = allocate(MemoryKind::Pinned, sizeof(cuda::Status));
   status() = {};
+  scope_.reset();
 }
 
-CudaDevice::~CudaDevice() = default;
+CudaDevice::~CudaDevice() {
+  scope_.emplace(context_);
+}
+
+std::span<std::byte> CudaDevice::reserve() {
+  const ContextScope scope(context_);
+  return addresses_.emplace(index_, plan_.root().arenaBytes()).all();
+}
+
+void CudaDevice::commit(std::span<std::byte> range) {
+  const ContextScope scope(context_);
+  addresses_->commit(range);
+}
 
 CudaDevice::Stream CudaDevice::newStream(unsigned flags) {
   cudaStream_t stream = nullptr;
@@ -80,7 +86,6 @@ CudaDevice::Stream CudaDevice::newStream(unsigned flags) {
 }
 
 void CudaDevice::activate() {
-  check(cudaSetDevice(index_), "choosing the device");
   if (!pendingSeed_ || !seed_) return;
   constexpr uint64_t kNone = 0;
   store(seed_.get(), &*pendingSeed_, sizeof(uint64_t));
@@ -88,16 +93,8 @@ void CudaDevice::activate() {
   pendingSeed_.reset();
 }
 
-std::unique_ptr<Thunk> CudaDevice::makeThunk(const fb::Thunk& thunk, Loader& loader) {
-  if (thunk.kernel() != nullptr) return makeGeneratedThunk(thunk, *this, loader);
-  for (const auto make : {makeDeviceDenseThunk, makeDeviceAxisThunk, makeDeviceMovementThunk,
-                          makeDeviceBlockedThunk}) {
-    if (std::unique_ptr<Thunk> made = make(thunk, *this)) return made;
-  }
-  return nullptr;
-}
-
 MemoryKind CudaDevice::kindOf(const void* address) {
+  const ContextScope scope(context_);
   cudaPointerAttributes attributes{};
   check(cudaPointerGetAttributes(&attributes, address), "asking where memory lies");
   if (attributes.type == cudaMemoryTypeUnregistered) return MemoryKind::Pageable;
@@ -110,19 +107,21 @@ MemoryKind CudaDevice::kindOf(const void* address) {
 }
 
 std::shared_ptr<std::byte> CudaDevice::allocate(MemoryKind kind, int64_t bytes) {
-  check(cudaSetDevice(index_), "choosing the device");
+  const ContextScope scope(context_);
   const std::string doing = "allocating " + std::to_string(bytes) + " bytes";
+  const bool isDevice = kind == MemoryKind::Device;
   void* memory = nullptr;
-  if (kind == MemoryKind::Device) {
-    check(cudaMalloc(&memory, bytes), doing.c_str());
-    return {static_cast<std::byte*>(memory), Destroy<void*, cudaFree>()};
-  }
-  check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped), doing.c_str());
-  return {static_cast<std::byte*>(memory), Destroy<void*, cudaFreeHost>()};
+  check(isDevice ? cudaMalloc(&memory, bytes) : cudaHostAlloc(&memory, bytes, cudaHostAllocMapped),
+        doing.c_str());
+  return {static_cast<std::byte*>(memory), [isDevice, context = context_](std::byte* released) {
+            const ContextScope releasing(context);
+            static_cast<void>(isDevice ? cudaFree(released) : cudaFreeHost(released));
+          }};
 }
 
 void CudaDevice::copy(void* target, const void* source, int64_t bytes) {
   if (bytes == 0) return;
+  const ContextScope scope(context_);
   check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream_), "copying memory");
 }
 
@@ -139,8 +138,9 @@ void CudaDevice::fetch(void* target, const void* source, int64_t bytes, Supervis
 }
 
 void CudaDevice::wait(Supervisor& supervisor) {
-  cudaError_t state = cudaStreamQuery(stream_);
-  for (; state == cudaErrorNotReady; state = cudaStreamQuery(stream_)) supervisor.poll();
+  const ContextScope scope(context_);
+  cudaError_t state = cudaSuccess;
+  waitUntil([&] { return (state = cudaStreamQuery(stream_)) != cudaErrorNotReady; }, supervisor);
   check(state, "running kernels");
   throwIfFaulted();
 }
@@ -153,35 +153,38 @@ void CudaDevice::throwIfFaulted() const {
 }
 
 void CudaDevice::abandon() noexcept {
+  const ContextScope scope(context_);
   static_cast<volatile cuda::Status&>(status()).mustStop = 1;
   // The failure that led here is the one to report, and a lasting one will come again.
-  static_cast<void>(cudaSetDevice(index_));
   static_cast<void>(cudaStreamSynchronize(stream_));
   static_cast<void>(cudaGetLastError());
   status() = {};
 }
 
-void CudaDevice::capture(cudaGraph_t graph, const std::function<void()>& enqueue) {
+cudaGraph_t CudaDevice::capture(cudaGraph_t into, const std::function<void()>& enqueue) {
   // Not the session's own stream, which may be one that can't be captured.
   const Stream captured = newStream(cudaStreamNonBlocking);
-  check(cudaStreamBeginCaptureToGraph(captured.get(), graph, nullptr, nullptr, 0,
-                                      cudaStreamCaptureModeRelaxed),
+  constexpr auto kMode = cudaStreamCaptureModeRelaxed;
+  check(into != nullptr
+            ? cudaStreamBeginCaptureToGraph(captured.get(), into, nullptr, nullptr, 0, kMode)
+            : cudaStreamBeginCapture(captured.get(), kMode),
         "starting to capture a graph");
   cudaStream_t outer = std::exchange(stream_, captured.get());
+  cudaGraph_t graph = nullptr;
   try {
     enqueue();
   } catch (...) {
-    static_cast<void>(cudaStreamEndCapture(std::exchange(stream_, outer), &graph));
+    const cudaError_t ending = cudaStreamEndCapture(std::exchange(stream_, outer), &graph);
+    if (ending == cudaSuccess && into == nullptr) static_cast<void>(cudaGraphDestroy(graph));
+    static_cast<void>(cudaGetLastError());
     throw;
   }
   check(cudaStreamEndCapture(std::exchange(stream_, outer), &graph), "capturing a graph");
+  return graph;
 }
 
 std::unique_ptr<Recording> CudaDevice::record(const std::function<void()>& enqueue) {
-  cudaGraph_t created = nullptr;
-  check(cudaGraphCreate(&created, 0), "making a graph");
-  const Owned<cudaGraph_t, cudaGraphDestroy> graph(created);
-  capture(graph.get(), enqueue);
+  const Owned<cudaGraph_t, cudaGraphDestroy> graph(capture(nullptr, enqueue));
   return std::make_unique<GraphRecording>(graph.get(), stream_);
 }
 
@@ -239,14 +242,3 @@ Convolutions& CudaDevice::convolutions() {
 }
 
 }  // namespace rlx::runtime
-
-extern "C" RLX_API rlx::runtime::Device* rlx_open_cuda_device(
-    const char* build, const rlx::runtime::Plan& plan, const rlx::runtime::DeviceOptions& options) {
-  using namespace rlx::runtime;
-  prepareUnwinder();
-  if (std::strcmp(build, deviceInterfaceBuild()) != 0) {
-    fail(RLX_UNAVAILABLE, "the CUDA module (%s) and the runtime (%s) come from different builds",
-         deviceInterfaceBuild(), build);
-  }
-  return new CudaDevice(plan, options);
-}

@@ -6,6 +6,7 @@
 
 #include "kernels/cuda/random.h"
 #include "runtime/cuda/address_space.h"
+#include "runtime/cuda/driver.h"
 #include "runtime/cuda/errors.h"
 #include "runtime/cuda/resident_plan.h"
 #include "runtime/device/device.h"
@@ -15,17 +16,19 @@ namespace rlx::runtime {
 class Blas;
 class Convolutions;
 
-class CudaDevice final : public Device {
+/// All of a device but the making of its thunks, which are written against this.
+class CudaDevice : public Device {
  public:
   CudaDevice(const Plan& plan, const DeviceOptions& options);
   ~CudaDevice() override;
 
-  std::span<std::byte> reserve() override { return addresses_.emplace(index_).all(); }
-  void commit(std::span<std::byte> range) override { addresses_->commit(range); }
+  std::span<std::byte> reserve() override;
+  void commit(std::span<std::byte> range) override;
 
+  void enter() noexcept override { context_.push(); }
+  void leave() noexcept override { PrimaryContext::pop(); }
   void activate() override;
   std::byte* weights() override { return resident_->weights(); }
-  std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader) override;
   std::unique_ptr<DeviceKernel> loadKernel(const fb::Launch& launch) override;
   void* stream() override { return stream_; }
   MemoryKind kindOf(const void* address) override;
@@ -55,11 +58,15 @@ class CudaDevice final : public Device {
   static Stream newStream(unsigned flags);
   cuda::Status& status() const { return *reinterpret_cast<cuda::Status*>(status_.get()); }
   void throwIfFaulted() const;
-  /// Adds what `enqueue` enqueues to the graph.
-  void capture(cudaGraph_t graph, const std::function<void()>& enqueue);
+  /// Adds what `enqueue` enqueues to a graph, or with a null one, to a new one that the caller
+  /// owns.
+  cudaGraph_t capture(cudaGraph_t into, const std::function<void()>& enqueue);
 
   const Plan& plan_;
   int index_;
+  PrimaryContext context_;
+  /// Held while the members below are made, and while they are destroyed.
+  std::optional<ContextScope> scope_;
   std::shared_ptr<const ResidentPlan> resident_;
   /// The model's own code, by where the plan holds it. Thunks may share an image.
   std::map<const uint8_t*, Library> libraries_;

@@ -6,120 +6,90 @@
 #include "runtime/cuda/blas.h"
 #include "runtime/cuda/convolutions.h"
 #include "runtime/cuda/thunks.h"
-#include "runtime/thunks/attention.h"
-#include "runtime/thunks/window.h"
+#include "runtime/thunks/checks/attention_operands.h"
+#include "runtime/thunks/checks/dense_operands.h"
 
 namespace rlx::runtime {
 namespace {
 
 using cuda::Context;
 
+static_assert(cuda::Attention::kMaxDepth == kDeepestDeviceHead);
+
 template <typename Fields>
-ProductOperands bindProduct(const Fields& fields, const fb::Operand* x, const fb::Operand* weights,
-                            Binder& binder) {
-  ProductOperands operands{binder.input(x), binder.input(weights), binder.output(fields.y())};
-  const BoundOperand& y = operands.y;
-  require(fields.layout() == fb::WeightLayout::Plain && y.rank >= 2 && operands.x.type == y.type &&
-              operands.weights.type == y.type &&
-              (isDeviceFloat(y.type) || y.type == computeTypeOf(y.type)),
-          "a product of plain operands of one type");
+ProductOperands withEpilogue(ProductOperands operands, const Fields& fields, Binder& binder) {
+  require(fields.layout() == fb::WeightLayout::Plain, "weights that aren't packed");
   operands.bindEpilogue(fields.epilogue(), binder);
   return operands;
 }
 
 MatrixProduct bindMatMul(const fb::MatMul& fields, Binder& binder, CudaDevice* device) {
-  const ProductOperands operands = bindProduct(fields, fields.a(), fields.b(), binder);
-  MatrixProduct product(device->blas(), operands);
-  binder.countFlops(2 * operands.y.count * lastExtent(operands.x));
-  return product;
-}
-
-template <typename Fields>
-cpu::Window windowOf(const Fields& fields, const BoundOperand& x, const BoundOperand& y,
-                     Binder& binder) {
-  require(x.isDense() && isDeviceFloat(x.type), "a dense float image");
-  return bindWindow(binder, *fields.window(), x, y);
+  const auto [a, b, y] = bindMatMulOperands(fields, binder);
+  requireDeviceType(fb::ThunkKind::MatMul, y.type);
+  return {device->blas(), withEpilogue({a, b, y}, fields, binder)};
 }
 
 auto bindConvolution(const fb::Convolution& fields, Binder& binder, CudaDevice* device) {
-  const ProductOperands operands = bindProduct(fields, fields.x(), fields.weights(), binder);
-  const auto& [x, y] = std::tie(operands.x, operands.y);
-  const cpu::Window window = windowOf(fields, x, y, binder);
-  const int64_t groups = fields.groups();
-  require(groups > 0 && lastExtent(x) % groups == 0 && lastExtent(y) % groups == 0, "whole groups");
-  const cuda::ConvolutionShape shape{window, groups, lastExtent(x) / groups, lastExtent(y),
-                                     y.rowStride()};
-  BoundOperand filters = operands.weights;
-  require(
-      filters.rank == y.rank && filters.count == window.taps() * shape.groupInputs * shape.outputs,
-      "weights that suit the convolution");
+  const auto [x, weights, y, window, groups, groupInputs] = bindConvolutionOperands(fields, binder);
+  requireDeviceType(fb::ThunkKind::Convolution, x.type);
+  require(x.isDense() && weights.rank == y.rank, "a dense image, and weights of its rank");
+  const ProductOperands operands = withEpilogue({x, weights, y}, fields, binder);
+  const cuda::ConvolutionShape shape{window, groups, groupInputs, lastExtent(y), y.rowStride()};
+  BoundOperand filters = weights;
   for (AxisArray* axes : {&filters.shape, &filters.strides}) {
     std::rotate(axes->begin(), axes->begin() + y.rank - 1, axes->begin() + y.rank);
   }
   require(filters.isDense(), "weights in which each output's filter is dense");
-  binder.countFlops(2 * y.count * window.taps() * shape.groupInputs);
 
   using Product = std::variant<MatrixProduct, ConvolutionProduct>;
   const bool isPointwise =
-      groups == 1 && std::ranges::all_of(window.axes, [](const cpu::WindowAxis& axis) {
+      groups == 1 && weights.shape[y.rank - 2] == groupInputs &&
+      lastExtent(weights) == shape.outputs &&
+      std::ranges::all_of(window.axes, [](const cpu::WindowAxis& axis) {
         return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output;
       });
   Product product =
       isPointwise ? Product(MatrixProduct(device->blas(), operands))
                   : Product(ConvolutionProduct(device->convolutions(), shape, operands, binder));
   return [product](const Context& context) mutable {
-    std::visit([&](auto& chosen) { chosen(context); }, product);
+    return std::visit([&](auto& chosen) { return chosen(context); }, product);
   };
 }
 
 auto bindPool(const fb::Pool& fields, Binder& binder) {
-  const BoundOperand x = binder.input(fields.x());
-  const BoundOperand y = binder.denseOutput(fields.y());
-  const cpu::PoolingShape shape{windowOf(fields, x, y, binder), lastExtent(x)};
-  const bool locates = y.type == ElementType::Int64;
-  require(lastExtent(y) == shape.channels && (locates || y.type == x.type), "a pooled image");
-  return [=, pooling = static_cast<cpu::Pooling>(fields.pooling())](const Context& context) {
-    cuda::pool(context, x.type, pooling, locates, shape, x.address.get(), y.address.get());
+  const auto [x, y, pooling, shape, locates] = bindPoolOperands(fields, binder);
+  requireDeviceType(fb::ThunkKind::Pool, x.type);
+  return [=](const Context& context) {
+    cuda::pool(context, x.type, pooling, locates, shape, x.address.get(), y.get());
   };
 }
 
 auto bindAttention(const fb::Attention& fields, Binder& binder) {
-  const BoundOperand q = binder.input(fields.q());
-  const BoundOperand k = binder.input(fields.k());
-  const BoundOperand v = binder.input(fields.v());
-  BoundOperand y = binder.output(fields.y());
-  std::swap(y.shape[1], y.shape[2]);
-  std::swap(y.strides[1], y.strides[2]);
-  const auto rowsOf = [&](const BoundOperand& operand, const BoundOperand& leading,
-                          const BoundOperand& last) {
-    const std::array expected = {q.shape[0], leading.shape[1], leading.shape[2], last.shape[3]};
-    require(std::ranges::equal(operand.extents(), expected) && operand.type == q.type &&
-                (operand.count == 0 || operand.strides[3] == 1) &&
-                expected[3] <= cuda::Attention::kMaxDepth,
-            "the operands of attention");
+  const auto [q, k, v, y, shape, keyCount] = bindAttentionOperands(fields, binder);
+  requireDeviceType(fb::ThunkKind::Attention, q.type);
+  require(std::max(shape.depth, shape.valueDepth) <= kDeepestDeviceHead &&
+              fields.maskProgram() == nullptr && fields.maskInputs()->size() <= 1,
+          "attention with shallow heads and a plain mask");
+  const auto rowsOf = [](const BoundOperand& operand) {
     return cuda::HeadRows{nullptr, operand.strides[0], operand.strides[1], operand.strides[2]};
   };
   cuda::Attention attention{.type = q.type,
-                            .batch = q.shape[0],
-                            .heads = q.shape[1],
-                            .keyHeads = k.shape[1],
-                            .queries = q.shape[2],
-                            .keys = k.shape[2],
-                            .depth = static_cast<int>(q.shape[3]),
-                            .valueDepth = static_cast<int>(v.shape[3]),
-                            .q = rowsOf(q, q, q),
-                            .k = rowsOf(k, k, q),
-                            .v = rowsOf(v, k, v),
-                            .y = rowsOf(y, q, v),
+                            .batch = shape.batch,
+                            .heads = shape.heads,
+                            .keyHeads = shape.keyHeads,
+                            .queries = shape.queries,
+                            .keys = shape.keys,
+                            .depth = static_cast<int>(shape.depth),
+                            .valueDepth = static_cast<int>(shape.valueDepth),
+                            .q = rowsOf(q),
+                            .k = rowsOf(k),
+                            .v = rowsOf(v),
+                            .y = rowsOf(y),
                             .scale = fields.scale(),
                             .cap = fields.cap(),
                             .maskReplaces = fields.maskReplaces(),
                             .zeroesNan = fields.zeroesNan(),
                             .maySplitKeys = fields.keyCount() != nullptr};
-  require(isDeviceFloat(q.type) && q.type != ElementType::Float64 &&
-              (attention.keyHeads > 0 || attention.heads == 0) && fields.maskProgram() == nullptr &&
-              fields.maskInputs()->size() <= 1,
-          "attention with a plain mask");
   Address mask;
   if (!fields.maskInputs()->empty()) {
     const BoundOperand bound = binder.input(fields.maskInputs()->Get(0));
@@ -130,9 +100,7 @@ auto bindAttention(const fb::Attention& fields, Binder& binder) {
     attention.maskKeyStride = strides[3];
     mask = bound.address;
   }
-  const Address keyCount = bindKeyCount(fields, binder);
   binder.needScratch(cuda::attentionScratchBytes(attention));
-  binder.countFlops(2 * (q.count + y.count) * attention.keys);
   return [=](const Context& context) mutable {
     attention.q.data = q.address.get();
     attention.k.data = k.address.get();
@@ -146,7 +114,7 @@ auto bindAttention(const fb::Attention& fields, Binder& binder) {
 
 }  // namespace
 
-std::unique_ptr<Thunk> makeDeviceDenseThunk(const fb::Thunk& thunk, CudaDevice& device) {
+std::unique_ptr<DeviceThunk> makeDeviceDenseThunk(const fb::Thunk& thunk, CudaDevice& device) {
   switch (thunk.kind_type()) {
     case fb::ThunkKind::MatMul: return launching(thunk, device, bindMatMul, &device);
     case fb::ThunkKind::Convolution: return launching(thunk, device, bindConvolution, &device);

@@ -25,6 +25,13 @@ void check(cudaError_t result, const char* doing) {
       fail(RLX_UNAVAILABLE,
            "the CUDA module has no code for this device's architecture\n"
            "  build it with that architecture in RLX_CUDA_CODES");
+    case cudaErrorUnsupportedPtxVersion:
+      fail(RLX_UNAVAILABLE,
+           "the NVIDIA driver is older than the toolkit that made the PTX, while %s\n"
+           "  update it, or give this GPU machine code: by --cuda-arch for a plan, by "
+           "RLX_CUDA_CODES "
+           "for the CUDA module, or as a cubin for a model's own kernel",
+           doing);
     default: fail(RLX_RUN_FAILED, "CUDA failed while %s: %s", doing, cudaGetErrorString(result));
   }
 }

@@ -168,8 +168,8 @@ LoopKernel loopKernelOf(const fb::Thunk& thunk, cudaKernel_t kernel, Loader& loa
 
 }  // namespace
 
-std::unique_ptr<Thunk> makeGeneratedThunk(const fb::Thunk& thunk, CudaDevice& device,
-                                          Loader& loader) {
+std::unique_ptr<DeviceThunk> makeGeneratedThunk(const fb::Thunk& thunk, CudaDevice& device,
+                                                Loader& loader) {
   cudaKernel_t kernel = device.resident().kernel(thunk.kernel()->name()->c_str());
   switch (thunk.kind_type()) {
     case fb::ThunkKind::Elementwise: return launching(thunk, device, bindElementwise, kernel);

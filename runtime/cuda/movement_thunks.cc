@@ -7,6 +7,7 @@
 #include "kernels/cuda/movement.h"
 #include "runtime/cuda/thunks.h"
 #include "runtime/thunks/checks/indexed_operands.h"
+#include "runtime/thunks/checks/movement_operands.h"
 
 namespace rlx::runtime {
 namespace {
@@ -14,22 +15,19 @@ namespace {
 using cuda::Context;
 
 auto bindCopy(const fb::Copy& fields, Binder& binder) {
-  const BoundOperand source = binder.input(fields.source());
-  const BoundOperand target = binder.output(fields.target());
+  const auto [source, sourceStrides, target] = bindCopyOperands(fields, binder);
   cuda::CopyShape shape{.extents = target.shape, .elementSize = elementSize(target.type)};
-  require(elementSize(source.type) == shape.elementSize, "elements of one size");
-  std::array strides = {source.broadcastStrides(target.extents()), target.strides};
+  std::array strides = {sourceStrides, target.strides};
   shape.rank = cpu::simplifyAxes(target.rank, shape.extents, strides);
   shape.sourceStrides = strides[0];
   shape.targetStrides = strides[1];
-  return [shape, from = source.address, to = target.address](const Context& context) {
+  return [shape, from = source, to = target.address](const Context& context) {
     cuda::copy(context, shape, from.get(), to.get());
   };
 }
 
 auto bindIota(const fb::Iota& fields, Binder& binder) {
-  const BoundOperand target = binder.denseOutput(fields.target());
-  require(target.type == ElementType::Int64, "an int64 target");
+  const BoundOperand target = bindTarget(fields, binder);
   return [=](const Context& context) {
     cuda::iota(context, target.address.get<int64_t>(), target.count);
   };
@@ -37,10 +35,7 @@ auto bindIota(const fb::Iota& fields, Binder& binder) {
 
 /// `values` is the thunk's own, with room for them all.
 auto bindWriteDims(const fb::WriteDims& fields, Binder& binder, std::vector<int64_t>& values) {
-  const BoundOperand target = binder.denseOutput(fields.target());
-  require(target.count == std::ssize(values), "an element for each value");
-  for (uint32_t index = 0; index < values.size(); ++index)
-    values[index] = binder.value(fields.values()->Get(index));
+  const BoundOperand target = bindTarget(fields, binder, values);
   cpu::convert(cpu::Isa::Baseline, ElementType::Int64, values.data(), target.type, values.data(),
                target.count);
   return [target, &values](const Context& context) {
@@ -64,11 +59,10 @@ auto bindGathering(const Fields& fields, Binder& binder, const fb::TupleIndexing
   };
 }
 
-auto bindScatter(const fb::Scatter& fields, Binder& binder) {
-  const IndexedOperands operands{binder.denseOutput(fields.data()), binder.input(fields.indices()),
-                                 binder.input(fields.updates())};
+auto bindScattering(const fb::Scatter& fields, Binder& binder) {
+  const IndexedOperands operands = bindScatter(fields, binder);
+  require(operands.data.isDense(), "dense data to scatter into");
   const auto mode = static_cast<ScatterMode>(fields.mode());
-  require(canScatter(mode, operands.data.type), "a mode that suits the element type");
   const cuda::Indexing indexing = indexingOf(operands, fields.tuples(), fields.axis());
   binder.needScratch(cuda::scatterScratchBytes(indexing, mode, operands.data.count));
   return [indexing, mode, at = addressesOf(operands)](const Context& context) {
@@ -78,7 +72,7 @@ auto bindScatter(const fb::Scatter& fields, Binder& binder) {
 
 }  // namespace
 
-std::unique_ptr<Thunk> makeDeviceMovementThunk(const fb::Thunk& thunk, CudaDevice& device) {
+std::unique_ptr<DeviceThunk> makeDeviceMovementThunk(const fb::Thunk& thunk, CudaDevice& device) {
   using Kind = fb::ThunkKind;
   switch (thunk.kind_type()) {
     case Kind::Copy: return launching(thunk, device, bindCopy);
@@ -92,7 +86,7 @@ std::unique_ptr<Thunk> makeDeviceMovementThunk(const fb::Thunk& thunk, CudaDevic
     case Kind::GatherElements:
       return launching(thunk, device, bindGathering<fb::GatherElements>, nullptr,
                        thunk.kind_as_GatherElements()->axis());
-    case Kind::Scatter: return launching(thunk, device, bindScatter);
+    case Kind::Scatter: return launching(thunk, device, bindScattering);
     default: return nullptr;
   }
 }

@@ -1,6 +1,6 @@
 #include "runtime/cuda/product.h"
 
-#include "runtime/thunks/window.h"
+#include "runtime/thunks/checks/dense_operands.h"
 
 namespace rlx::runtime {
 
@@ -9,15 +9,9 @@ void ProductOperands::bindEpilogue(const fb::Epilogue* fields, Binder& binder) {
   require(fields->program() == nullptr, "an epilogue without a program");
   lowest = fields->lowest();
   highest = fields->highest();
-  if (fields->bias() != nullptr) {
-    const BoundOperand bound = binder.denseInput(fields->bias());
-    require(bound.type == y.type && bound.count == lastExtent(y), "one bias to a column");
-    bias = bound.address;
-  }
-  if (fields->residual() != nullptr) {
-    residual = binder.input(fields->residual());
-    require(residual.type == y.type && residual.hasShapeOf(y), "a residual like y");
-  }
+  const Addends addends = bindAddends(*fields, binder, y, y.type, y.type);
+  bias = addends.bias;
+  residual = addends.residual;
 }
 
 }  // namespace rlx::runtime

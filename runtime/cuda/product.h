@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "kernels/cuda/dense.h"
+#include "runtime/device/device.h"
 #include "runtime/execution/thunk.h"
 #include "schemas/dense_generated.h"
 

@@ -1,5 +1,4 @@
 // The device's thunks. Each family makes those of its own kinds, and gives null for any other.
-// compiler/lower/cuda/placement.cc says which operands they take.
 #pragma once
 
 #include <memory>
@@ -8,31 +7,44 @@
 
 #include "runtime/cuda/cuda_device.h"
 #include "runtime/execution/thunk.h"
+#include "runtime/thunks/checks/device_types.h"
 #include "schemas/plan_generated.h"
 
 namespace rlx::runtime {
 
-std::unique_ptr<Thunk> makeDeviceAxisThunk(const fb::Thunk& thunk, CudaDevice& device);
-std::unique_ptr<Thunk> makeDeviceBlockedThunk(const fb::Thunk& thunk, CudaDevice& device);
-std::unique_ptr<Thunk> makeDeviceDenseThunk(const fb::Thunk& thunk, CudaDevice& device);
-std::unique_ptr<Thunk> makeDeviceMovementThunk(const fb::Thunk& thunk, CudaDevice& device);
+class DeviceThunk : public Thunk {
+ public:
+  bool isRecordable() const final { return true; }
+
+  SlowPath slowPath = nullptr;  ///< Of its last run.
+};
+
+std::unique_ptr<DeviceThunk> makeDeviceAxisThunk(const fb::Thunk& thunk, CudaDevice& device);
+std::unique_ptr<DeviceThunk> makeDeviceBlockedThunk(const fb::Thunk& thunk, CudaDevice& device);
+std::unique_ptr<DeviceThunk> makeDeviceDenseThunk(const fb::Thunk& thunk, CudaDevice& device);
+std::unique_ptr<DeviceThunk> makeDeviceMovementThunk(const fb::Thunk& thunk, CudaDevice& device);
 /// For a thunk that names a generated kernel.
-std::unique_ptr<Thunk> makeGeneratedThunk(const fb::Thunk& thunk, CudaDevice& device,
-                                          Loader& loader);
+std::unique_ptr<DeviceThunk> makeGeneratedThunk(const fb::Thunk& thunk, CudaDevice& device,
+                                                Loader& loader);
 
 /// `bind(binder)` checks the operands, and returns a closure that enqueues the work on a Context.
+/// The closure may return a SlowPath.
 template <typename Bind>
-class LaunchThunk final : public Thunk {
+class LaunchThunk final : public DeviceThunk {
  public:
   LaunchThunk(const fb::Thunk& thunk, CudaDevice& device, Bind bind)
       : device_(device), origin_(thunk.origin()), bind_(std::move(bind)) {}
 
   void bind(Binder& binder) override { launch_.emplace(bind_(binder)); }
   void run(Executor& executor) override {
-    (*launch_)(device_.context(executor.cpu.scratch, origin_));
+    const cuda::Context context = device_.context(executor.cpu.scratch, origin_);
+    if constexpr (std::is_void_v<decltype((*launch_)(context))>) {
+      (*launch_)(context);
+    } else {
+      slowPath = (*launch_)(context);
+    }
     check(cudaGetLastError(), "launching a kernel");
   }
-  bool isRecordable() const override { return true; }
 
  private:
   CudaDevice& device_;
@@ -43,20 +55,15 @@ class LaunchThunk final : public Thunk {
 
 /// A thunk whose bind is `bind(fields, binder, extra...)`.
 template <typename Fields, typename Launch, typename... Parameters, typename... Extra>
-std::unique_ptr<Thunk> launching(const fb::Thunk& thunk, CudaDevice& device,
-                                 Launch (*bind)(const Fields&, Binder&, Parameters...),
-                                 Extra... extra) {
+std::unique_ptr<DeviceThunk> launching(const fb::Thunk& thunk, CudaDevice& device,
+                                       Launch (*bind)(const Fields&, Binder&, Parameters...),
+                                       Extra... extra) {
   const Fields* fields = thunk.kind_as<Fields>();
   require(fields != nullptr, "a thunk's fields");
   auto closure = [bind, fields, ... extra = std::move(extra)](Binder& binder) mutable {
     return bind(*fields, binder, extra...);
   };
   return std::make_unique<LaunchThunk<decltype(closure)>>(thunk, device, std::move(closure));
-}
-
-/// The floats that the hand-written kernels take.
-inline bool isDeviceFloat(ElementType type) {
-  return isFloat(type) && elementSize(type) >= 2;
 }
 
 }  // namespace rlx::runtime

@@ -22,6 +22,9 @@ class Supervisor;
 class Thunk;
 struct Loader;
 
+/// Why a thunk ran on a plain kernel, many times slower than a library's. Null if it didn't.
+using SlowPath = const char*;
+
 enum class MemoryKind : uint8_t { Device, Pinned, Pageable };
 
 /// Work that can be enqueued again, on the addresses and sizes that it was recorded with.
@@ -55,12 +58,18 @@ class DeviceKernel {
 /// device address. Every function may throw Error.
 class Device : public AddressSpace {
  public:
-  /// Makes it the calling thread's device.
+  /// Between these it is the calling thread's device, as it must be for its thunks to be made,
+  /// bound, run and destroyed. They nest, and DeviceScope pairs them.
+  virtual void enter() noexcept = 0;
+  virtual void leave() noexcept = 0;
+  /// Before the first work of a run.
   virtual void activate() = 0;
   /// The device's copy of the plan's weight segment.
   virtual std::byte* weights() = 0;
   /// A thunk whose `run` only enqueues. Null for the kinds that the executor has on every target.
   virtual std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader) = 0;
+  /// Of the last run of the plan's thunk of that number.
+  virtual SlowPath slowPathOf(size_t thunk) const = 0;
   /// Throws where the device can't run it. The device must outlive it.
   virtual std::unique_ptr<DeviceKernel> loadKernel(const fb::Launch& launch) = 0;
   /// What the application's functions enqueue their work on. Never null.
@@ -83,10 +92,27 @@ class Device : public AddressSpace {
   /// Restarts the device's random streams.
   virtual void setSeed(uint64_t seed) noexcept = 0;
 
-  /// Collects what `enqueue` enqueues, and runs none of it.
+  /// Collects what `enqueue` enqueues, and runs none of it. Fails with RLX_RUN_FAILED, and stays
+  /// usable, where that can't be recorded.
   virtual std::unique_ptr<Recording> record(const std::function<void()>& enqueue) = 0;
   /// Inside `record`: collects a loop, every trip of which does what `enqueueTrip` enqueues.
   virtual void recordLoop(const DeviceLoop& loop, const std::function<void()>& enqueueTrip) = 0;
+};
+
+/// While it lives, the device is the calling thread's. A null one changes nothing.
+class DeviceScope {
+ public:
+  explicit DeviceScope(Device* device) : device_(device) {
+    if (device_ != nullptr) device_->enter();
+  }
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope() {
+    if (device_ != nullptr) device_->leave();
+  }
+
+ private:
+  Device* device_;
 };
 
 /// Memory that is replaced, without its content, when more is needed.

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "runtime/device/device.h"
 
 namespace rlx::runtime {
+
+struct Executor;
 
 /// A hash of everything that a recording freezes.
 class Fingerprint {
@@ -26,6 +29,22 @@ class Fingerprint {
   uint64_t value_ = 0;
 };
 
+/// Work that is recorded once and then replayed, if the device lets it be.
+///
+/// A refusal may last: a driver allows less in a loop's body than elsewhere, and a library chooses
+/// for itself what it enqueues. Or it may pass: another thread that waits for the whole device ends
+/// every recording. So the device is asked again, each time after twice as many turns.
+class Replayable {
+ public:
+  /// Enqueues what `enqueue` has the executor's thunks enqueue. False, with nothing enqueued, where
+  /// the device refuses. A failure of the work itself comes again when the caller then does it.
+  bool replay(Executor& executor, const std::function<void()>& enqueue);
+
+ private:
+  std::unique_ptr<Recording> recording_;
+  uint64_t turns_ = 0;  ///< Without a recording.
+};
+
 /// The recordings of one run of thunks, for the sizes and addresses that it last had.
 ///
 /// Work is recorded only when it comes a second time. So shapes that never return cost nothing,
@@ -37,7 +56,7 @@ class ReplayCache {
   struct Entry {
     Fingerprint fingerprint;
     uint64_t lastUse = 0;
-    std::unique_ptr<Recording> recording;
+    Replayable work;
   };
 
   /// Null for a new fingerprint, which takes the place of the one that was used longest ago.

@@ -1,5 +1,6 @@
 // How a stage on a device replays its thunks rather than enqueuing them one by one.
 #include <algorithm>
+#include <bit>
 
 #include "runtime/execution/schedule.h"
 #include "runtime/plan/plan.h"
@@ -54,22 +55,25 @@ void Stage::replaySteps(size_t begin, size_t end, Executor& executor) {
   if (!cache) cache = std::make_unique<ReplayCache>();
   const std::span<const Step> steps = std::span(steps_).subspan(begin, end - begin);
   ReplayCache::Entry* entry = cache->findOrRemember(fingerprintOf(begin, end, executor));
-  if (entry == nullptr) return runSteps(steps, executor);
-  if (!entry->recording) entry->recording = record(executor, [&] { runSteps(steps, executor); });
-  entry->recording->replay();
+  const auto enqueue = [&] { runSteps(steps, executor); };
+  if (entry == nullptr || !entry->work.replay(executor, enqueue)) enqueue();
 }
 
-std::unique_ptr<Recording> record(Executor& executor, const std::function<void()>& enqueue) {
-  std::unique_ptr<Recording> recording;
-  executor.isRecording = true;
-  try {
-    recording = executor.buffers.device()->record(enqueue);
-  } catch (...) {
-    executor.isRecording = false;
-    throw;
+bool Replayable::replay(Executor& executor, const std::function<void()>& enqueue) {
+  if (!recording_) {
+    if (!std::has_single_bit(++turns_)) return false;
+    const auto stop = [](Executor* recorder) { recorder->isRecording = false; };
+    const std::unique_ptr<Executor, decltype(stop)> recorder(&executor);
+    executor.isRecording = true;
+    try {
+      recording_ = executor.buffers.device()->record(enqueue);
+    } catch (const Error& error) {
+      if (error.status() != RLX_RUN_FAILED) throw;
+      return false;
+    }
   }
-  executor.isRecording = false;
-  return recording;
+  recording_->replay();
+  return true;
 }
 
 }  // namespace rlx::runtime

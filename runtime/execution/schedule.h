@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -166,9 +165,6 @@ class Schedule {
   StageRange scope_;
   uint64_t generation_ = 0;
 };
-
-/// Records what `enqueue` has the executor's thunks enqueue, and runs none of it.
-std::unique_ptr<Recording> record(Executor& executor, const std::function<void()>& enqueue);
 
 /// Gives an arena buffer or a window, which must have no owner yet, to the stages in `scope`.
 Buffer& claimBuffer(Loader& loader, uint32_t index, StageRange scope);

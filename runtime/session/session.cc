@@ -86,9 +86,11 @@ Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
   schedule_ = std::make_unique<Schedule>(0, loader);
   for (const fb::Input* input : *plan_->root().inputs()) useDefault(inputs_.emplace_back(input));
   for (const fb::Output* output : *plan_->root().outputs()) outputs_.push_back({output});
+  deviceScope_.reset();
 }
 
 Session::~Session() {
+  deviceScope_.emplace(device_.get());
   if (device_) device_->abandon();
 }
 
@@ -232,6 +234,7 @@ void Session::bindOutputs() {
 }
 
 void Session::prepare() {
+  const DeviceScope scope(device_.get());
   settleInputs();
   Schedule::Visit(*schedule_, executor_).enterFirst();
   if (!schedule_->hasOneStage()) return;
@@ -245,6 +248,7 @@ void Session::run() {
 }
 
 void Session::enqueue() {
+  const DeviceScope scope(device_.get());
   endpoints_.startRun();
   try {
     settleInputs();

@@ -48,6 +48,8 @@ class Session {
   Endpoints& endpoints() { return endpoints_; }
   void setSeed(uint64_t seed);
   Supervisor& supervisor() { return executor_.supervisor; }
+  /// Null for a CPU plan.
+  Device* device() const { return device_.get(); }
   const Arena& arena() const { return arena_; }
   const cpu::Context& context() const { return executor_.cpu; }
 
@@ -79,6 +81,8 @@ class Session {
   std::shared_ptr<const Plan> plan_;
   std::shared_ptr<ThreadPool> pool_;
   std::unique_ptr<Device> device_;  ///< Null for a CPU plan.
+  /// Held while the members below are made, and while they are destroyed.
+  std::optional<DeviceScope> deviceScope_{std::in_place, device_.get()};
   Staging staging_;
   bool leavesOutputsOnDevice_;
   Arena arena_;

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <utility>
 
-#include "runtime/thunks/attention.h"
+#include "runtime/thunks/checks/attention_operands.h"
 #include "runtime/thunks/families.h"
 #include "runtime/thunks/program.h"
 
@@ -39,49 +38,30 @@ class AttentionThunk final : public Thunk {
   }
 
   void bind(Binder& binder) override {
-    const BoundOperand q = binder.input(fields_.q());
-    const BoundOperand k = binder.input(fields_.k());
-    const BoundOperand v = binder.input(fields_.v());
-    BoundOperand y = binder.output(fields_.y());
-    require(q.rank == 4 && k.rank == 4 && v.rank == 4 && y.rank == 4, "operands of rank 4");
-    std::swap(y.shape[1], y.shape[2]);
-    std::swap(y.strides[1], y.strides[2]);
-    problem_.shape = {.batch = q.shape[0],
-                      .heads = q.shape[1],
-                      .keyHeads = k.shape[1],
-                      .queries = q.shape[2],
-                      .keys = k.shape[2],
-                      .depth = q.shape[3],
-                      .valueDepth = v.shape[3]};
-    const auto [batch, heads, keyHeads, queries, keys, depth, valueDepth] = problem_.shape;
-    require(heads == 0 || (keyHeads > 0 && heads % keyHeads == 0), "whole groups of heads");
-    require(isFloat(q.type) && elementSize(q.type) <= 4, "attention of floats");
-    const auto bindRows = [&](const BoundOperand& operand, const Extents& extents) {
-      require(operand.type == q.type && std::ranges::equal(operand.extents(), extents) &&
-                  (extents[3] == 1 || operand.count == 0 || operand.strides[3] == 1),
-              "queries, keys, values and a result that match");
+    const auto [q, k, v, y, shape, keyCount] = bindAttentionOperands(fields_, binder);
+    const auto rowsOf = [](const BoundOperand& operand) {
       const AxisArray& strides = operand.strides;
       return cpu::HeadTensor{nullptr, operand.type, strides[0], strides[1], strides[2]};
     };
-    problem_.q = bindRows(q, {batch, heads, queries, depth});
-    problem_.k = bindRows(k, {batch, keyHeads, keys, depth});
-    problem_.v = bindRows(v, {batch, keyHeads, keys, valueDepth});
-    problem_.y = bindRows(y, {batch, heads, queries, valueDepth});
+    problem_.shape = shape;
+    problem_.q = rowsOf(q);
+    problem_.k = rowsOf(k);
+    problem_.v = rowsOf(v);
+    problem_.y = rowsOf(y);
     q_ = q.address;
     k_ = k.address;
     v_ = v.address;
     y_ = y.address;
-    keyCount_ = bindKeyCount(fields_, binder);
-    mostKeys_ = keys;
+    keyCount_ = keyCount;
+    mostKeys_ = shape.keys;
     for (int index = 0; index < problem_.mask.inputCount; ++index) {
       const BoundOperand input = binder.input(fields_.maskInputs()->Get(index));
       require(input.type == program_.inputs[index], "the operands of the mask's program");
-      problem_.mask.inputs[index] = headTensorOf(input, {batch, heads, queries, keys});
+      problem_.mask.inputs[index] =
+          headTensorOf(input, {shape.batch, shape.heads, shape.queries, shape.keys});
       maskInputs_[index] = input.address;
     }
     binder.needScratch(cpu::attentionScratchBytes(problem_, binder.isa(), binder.workerCount()));
-    int64_t flops = 0;
-    if (!__builtin_mul_overflow(2 * (q.count + y.count), keys, &flops)) binder.countFlops(flops);
   }
 
   void run(Executor& executor) override {

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/elementwise/convert.h"
 #include "kernels/cpu/elementwise/copy.h"
+#include "runtime/thunks/checks/movement_operands.h"
 #include "runtime/thunks/families.h"
 
 namespace rlx::runtime {
@@ -15,16 +16,14 @@ class CopyThunk final : public Thunk {
   explicit CopyThunk(const fb::Copy& fields) : fields_(fields) {}
 
   void bind(Binder& binder) override {
-    const BoundOperand source = binder.input(fields_.source());
-    const BoundOperand target = binder.output(fields_.target());
-    require(elementSize(source.type) == elementSize(target.type), "elements of one size");
+    const auto [source, sourceStrides, target] = bindCopyOperands(fields_, binder);
     copy_ = cpu::StridedCopy({.rank = target.rank,
                               .extents = target.shape,
-                              .sourceStrides = source.broadcastStrides(target.extents()),
+                              .sourceStrides = sourceStrides,
                               .targetStrides = target.strides,
                               .elementSize = elementSize(target.type)},
                              binder.isa());
-    source_ = source.address;
+    source_ = source;
     target_ = target.address;
   }
 
@@ -42,8 +41,7 @@ class IotaThunk final : public Thunk {
   explicit IotaThunk(const fb::Iota& fields) : fields_(fields) {}
 
   void bind(Binder& binder) override {
-    const BoundOperand target = binder.denseOutput(fields_.target());
-    require(target.type == ElementType::Int64, "an int64 target");
+    const BoundOperand target = bindTarget(fields_, binder);
     target_ = target.address;
     count_ = target.count;
   }
@@ -65,11 +63,7 @@ class WriteDimsThunk final : public Thunk {
       : fields_(fields), values_(fields.values()->size()) {}
 
   void bind(Binder& binder) override {
-    const BoundOperand target = binder.denseOutput(fields_.target());
-    require(target.count == std::ssize(values_), "an element for each value");
-    for (uint32_t index = 0; index < values_.size(); ++index) {
-      values_[index] = binder.value(fields_.values()->Get(index));
-    }
+    const BoundOperand target = bindTarget(fields_, binder, values_);
     target_ = target.address;
     type_ = target.type;
   }

@@ -1,5 +1,6 @@
 // Matmul, convolution and pooling.
 #include <algorithm>
+#include <tuple>
 #include <variant>
 
 #include "kernels/cpu/dense/convolution.h"
@@ -8,10 +9,10 @@
 #include "kernels/cpu/dense/winograd.h"
 #include "kernels/cpu/integer/pooling.h"
 #include "kernels/quantization.h"
+#include "runtime/thunks/checks/dense_operands.h"
 #include "runtime/thunks/epilogue.h"
 #include "runtime/thunks/families.h"
 #include "runtime/thunks/provided.h"
-#include "runtime/thunks/window.h"
 
 namespace rlx::runtime {
 namespace {
@@ -26,17 +27,13 @@ class MatMulThunk final : public Thunk {
       : fields_(fields), epilogue_(fields.epilogue(), loader.isa()) {}
 
   void bind(Binder& binder) override {
-    const BoundOperand a = binder.input(fields_.a());
-    const BoundOperand b = binder.input(fields_.b());
-    const BoundOperand y = binder.output(fields_.y());
+    const auto [a, b, y] = bindMatMulOperands(fields_, binder);
     type_ = y.type;
-    require(type_ == computeTypeOf(type_) && a.type == type_ && b.type == type_,
-            "a product of one type");
+    require(type_ == computeTypeOf(type_), "a type that products are computed in");
     shape_ = shapeOf(a, b, y);
     const bool isFloat32 = type_ == ElementType::Float32;
     if (isFloat32) kernel_ = cpu::MatMulKernel(shape_, binder.isa(), binder.workerCount());
     epilogue_.bind(binder, y, kernel_.scratchBytes());
-    binder.countFlops(2 * y.count * shape_.depth);
     a_ = a.address;
     b_ = b.address;
     y_ = y.address;
@@ -58,14 +55,12 @@ class MatMulThunk final : public Thunk {
  private:
   cpu::MatMulShape shapeOf(const BoundOperand& a, const BoundOperand& b,
                            const BoundOperand& y) const {
-    require(y.rank >= 2 && a.rank == y.rank, "matrices of one rank");
     const int rowAxis = y.rank - 2;
     const int columnAxis = y.rank - 1;
     const auto hasDenseRows = [&](const BoundOperand& matrix) {
       return matrix.count == 0 || matrix.strides[columnAxis] == 1;
     };
-    require(a.shape[rowAxis] == y.shape[rowAxis] && hasDenseRows(a) && hasDenseRows(y),
-            "matching dense rows");
+    require(hasDenseRows(a) && hasDenseRows(y), "dense rows");
     cpu::MatMulShape shape{.rows = y.shape[rowAxis],
                            .columns = y.shape[columnAxis],
                            .depth = a.shape[columnAxis],
@@ -75,10 +70,7 @@ class MatMulThunk final : public Thunk {
                            .batchRank = rowAxis,
                            .batch = y.shape,
                            .yBatchStrides = y.strides};
-    requireModest({shape.depth, shape.columns});
-    requireModest({shape.depth >> 12, y.count});
     const auto batchStrides = [&](const BoundOperand& matrix, int64_t rows, int64_t columns) {
-      require(matrix.shape[rowAxis] == rows && matrix.shape[columnAxis] == columns, "equal depths");
       AxisArray target = y.shape;
       target[rowAxis] = rows;
       target[columnAxis] = columns;
@@ -112,20 +104,17 @@ class ConvolutionThunk final : public Thunk {
  public:
   ConvolutionThunk(const fb::Convolution& fields, const Loader& loader)
       : fields_(fields), epilogue_(fields.epilogue(), loader.isa()) {
-    require(fields.groups() > 0 && fields.layout() <= fb::WeightLayout::Winograd4,
-            "a convolution's groups and layout");
+    require(fields.layout() <= fb::WeightLayout::Winograd4, "a convolution's layout");
   }
 
   void bind(Binder& binder) override {
-    const BoundOperand x = binder.input(fields_.x());
-    const BoundOperand weights = binder.denseInput(fields_.weights());
-    const BoundOperand y = binder.output(fields_.y());
-    require(isWideFloat(x.type) && x.type == y.type && weights.type == y.type,
-            "a convolution of one float type");
-    shape_ = shapeOf(binder, x, y);
+    const ConvolutionOperands operands = bindConvolutionOperands(fields_, binder);
+    const auto& [x, weights, y] = std::tie(operands.x, operands.weights, operands.y);
+    require(isWideFloat(x.type) && weights.isDense(), "wide floats and dense weights");
+    shape_ = shapeOf(operands);
     const cpu::FilterShape& filter = shape_.filter;
     const fb::WeightLayout layout = fields_.layout();
-    int64_t weightCount = filter.taps * filter.groupInputs * filter.outputs();
+    int64_t weightCount = weights.count;
     int64_t scratchBytes = 0;
     if (y.type == ElementType::Float64) {
       require(x.isDense() && layout == fb::WeightLayout::Plain, "plain float64 operands");
@@ -144,7 +133,6 @@ class ConvolutionThunk final : public Thunk {
     }
     require(weights.count == weightCount, "weights that suit the convolution");
     epilogue_.bind(binder, y, scratchBytes);
-    binder.countFlops(2 * y.count * filter.taps * filter.groupInputs);
     x_ = x.address;
     weights_ = weights.address;
     y_ = y.address;
@@ -166,15 +154,10 @@ class ConvolutionThunk final : public Thunk {
   }
 
  private:
-  cpu::ConvolutionShape shapeOf(Binder& binder, const BoundOperand& x,
-                                const BoundOperand& y) const {
-    cpu::ConvolutionShape shape{.window = bindWindow(binder, *fields_.window(), x, y),
-                                .yStride = y.rowStride()};
-    const int64_t groups = fields_.groups();
-    require(lastExtent(x) % groups == 0 && lastExtent(y) % groups == 0, "whole groups");
-    shape.filter = {shape.window.taps(), groups, lastExtent(x) / groups, lastExtent(y) / groups};
-    requireModest({shape.filter.taps, shape.filter.groupInputs, lastExtent(y)});
-    requireModest({shape.filter.taps * shape.filter.groupInputs >> 12, y.count});
+  static cpu::ConvolutionShape shapeOf(const ConvolutionOperands& operands) {
+    const auto& [x, weights, y, window, groups, groupInputs] = operands;
+    cpu::ConvolutionShape shape{.window = window, .yStride = y.rowStride()};
+    shape.filter = {window.taps(), groups, groupInputs, lastExtent(y) / groups};
     shape.x.image = x.strides[0];
     std::copy_backward(&x.strides[1], &x.strides[x.rank - 1], shape.x.axes.end());
     if (x.count > 0) shape.x.channel = x.strides[x.rank - 1];
@@ -192,25 +175,19 @@ class ConvolutionThunk final : public Thunk {
 
 class PoolThunk final : public Thunk {
  public:
-  explicit PoolThunk(const fb::Pool& fields)
-      : fields_(fields), pooling_(static_cast<cpu::Pooling>(fields.pooling())) {
-    require(pooling_ <= cpu::Pooling::AverageWithPadding, "a known kind of pooling");
-  }
+  explicit PoolThunk(const fb::Pool& fields) : fields_(fields) {}
 
   void bind(Binder& binder) override {
-    const BoundOperand x = binder.denseInput(fields_.x());
-    const BoundOperand y = binder.denseOutput(fields_.y());
-    shape_.window = bindWindow(binder, *fields_.window(), x, y);
-    shape_.channels = lastExtent(x);
-    locates_ = y.type == ElementType::Int64;
-    require(lastExtent(y) == shape_.channels && (locates_ || y.type == x.type),
-            "a result that suits the pooled image");
-    type_ = x.type;
+    const PoolOperands operands = bindPoolOperands(fields_, binder);
+    pooling_ = operands.pooling;
+    shape_ = operands.shape;
+    locates_ = operands.locates;
+    type_ = operands.x.type;
     require(
         isWideFloat(type_) || (isByteInteger(type_) && pooling_ == cpu::Pooling::Max && !locates_),
         "an image that suits the pooling");
-    x_ = x.address;
-    y_ = y.address;
+    x_ = operands.x.address;
+    y_ = operands.y;
   }
 
   void run(Executor& executor) override {
@@ -233,7 +210,7 @@ class PoolThunk final : public Thunk {
   }
 
   const fb::Pool& fields_;
-  cpu::Pooling pooling_;
+  cpu::Pooling pooling_{};
   cpu::PoolingShape shape_;
   bool locates_ = false;
   ElementType type_ = ElementType::Float32;

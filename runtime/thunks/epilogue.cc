@@ -1,6 +1,7 @@
 #include "runtime/thunks/epilogue.h"
 
 #include "kernels/quantization.h"
+#include "runtime/thunks/checks/dense_operands.h"
 #include "runtime/thunks/program.h"
 
 namespace rlx::runtime {
@@ -24,18 +25,11 @@ void BoundEpilogue::bind(Binder& binder, const BoundOperand& y, int64_t kernelSc
   if (fields_ == nullptr) return;
   require(y.type == ElementType::Float32 || (isByteInteger(y.type) && !kernel_),
           "a result that suits its epilogue");
-  if (fields_->bias() != nullptr) {
-    const BoundOperand bias = binder.denseInput(fields_->bias());
-    require(bias.type == ElementType::Float32 && bias.count == y.shape[y.rank - 1],
-            "a bias for each column");
-    bias_ = bias.address;
-  }
-  if (fields_->residual() != nullptr) {
-    const BoundOperand residual = binder.input(fields_->residual());
-    require(residual.type == residualType && residual.hasShapeOf(y), "a residual like the result");
-    residual_ = residual.address;
-    epilogue_.residualStride = residual.rowStride();
-  }
+  const auto [bias, residual] =
+      bindAddends(*fields_, binder, y, ElementType::Float32, residualType);
+  bias_ = bias;
+  residual_ = residual.address;
+  if (fields_->residual() != nullptr) epilogue_.residualStride = residual.rowStride();
   if (!kernel_) return;
   bindProgram(binder, y);
   scratchOffset_ = roundUp(kernelScratchBytes, cpu::kScratchAlignment);

@@ -64,9 +64,7 @@ class ScatterThunk final : public Thunk {
       : fields_(fields), tuples_(fields.tuples()), mode_(static_cast<ScatterMode>(fields.mode())) {}
 
   void bind(Binder& binder) override {
-    const IndexedOperands operands{binder.output(fields_.data()), binder.input(fields_.indices()),
-                                   binder.input(fields_.updates())};
-    require(canScatter(mode_, operands.data.type), "a mode that suits the element type");
+    const IndexedOperands operands = bindScatter(fields_, binder);
     if (tuples_ != nullptr) {
       slices_ = operands.byTuples(*tuples_);
     } else {

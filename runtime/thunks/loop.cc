@@ -1,6 +1,7 @@
 #include "runtime/thunks/loop.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "runtime/plan/plan.h"
 
@@ -184,19 +185,10 @@ bool LoopThunk::handOver(Schedule::Visit& visit, Executor& executor) {
     fingerprint.add(carry.current->address);
     fingerprint.add(carry.next->address);
   }
-  if (fingerprint != laterTripsFingerprint_) {
-    try {
-      laterTrips_ = record(executor, [&] { recordOnDevice(visit, executor); });
-    } catch (const Error& error) {
-      // A driver allows less in a loop's body than elsewhere, and a library chooses for itself what
-      // it enqueues. A failure that has another cause comes again on the next trip.
-      if (error.status() != RLX_RUN_FAILED) throw;
-      laterTrips_.reset();
-    }
-    laterTripsFingerprint_ = fingerprint;
-  }
-  if (laterTrips_) laterTrips_->replay();
-  return laterTrips_ != nullptr;
+  if (fingerprint != laterTripsFingerprint_) laterTrips_ = {};
+  laterTripsFingerprint_ = fingerprint;
+  const auto enqueue = [&] { recordOnDevice(visit, executor); };
+  return laterTrips_.replay(executor, std::ref(enqueue));
 }
 
 void LoopThunk::recordOnDevice(Schedule::Visit& visit, Executor& executor) {

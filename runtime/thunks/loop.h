@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <vector>
 
 #include "runtime/execution/schedule.h"
@@ -66,8 +65,8 @@ class LoopThunk final : public Thunk {
   /// On a device: where the trip's number lies, and whether the body reads it.
   std::byte* deviceTrip_ = nullptr;
   bool readsTrip_ = false;
-  /// The trips after the first, as they were last handed over to the device. Null if it refused.
-  std::unique_ptr<Recording> laterTrips_;
+  /// The trips after the first, as they were last handed over to the device.
+  Replayable laterTrips_;
   Fingerprint laterTripsFingerprint_;
   int64_t maxTrips_ = 0;
   int64_t trip_ = 0;

@@ -8,8 +8,8 @@
 #include "runtime/onednn/provider.h"
 #include "runtime/plan/plan.h"
 #include "runtime/system/module.h"
+#include "runtime/thunks/checks/dense_operands.h"
 #include "runtime/thunks/epilogue.h"
-#include "runtime/thunks/window.h"
 
 namespace rlx::runtime {
 namespace {

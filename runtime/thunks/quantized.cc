@@ -1,8 +1,8 @@
 // Matmul and convolution of 8-bit integers.
 #include "kernels/cpu/integer/product.h"
+#include "runtime/thunks/checks/dense_operands.h"
 #include "runtime/thunks/epilogue.h"
 #include "runtime/thunks/families.h"
-#include "runtime/thunks/window.h"
 
 namespace rlx::runtime {
 namespace {

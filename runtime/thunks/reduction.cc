@@ -4,43 +4,23 @@
 #include "kernels/cpu/reduction/norm.h"
 #include "kernels/cpu/reduction/reduce.h"
 #include "kernels/cpu/reduction/softmax.h"
+#include "runtime/thunks/checks/axis_operands.h"
 #include "runtime/thunks/families.h"
 
 namespace rlx::runtime {
 namespace {
 
-void requireAlike(const BoundOperand& x, const BoundOperand& y) {
-  require(y.type == x.type && y.hasShapeOf(x), "a result like its operand");
+cpu::Reduce makeKernel(const fb::Reduce& fields, cpu::Isa isa, const LineOperands& lines) {
+  return {isa, static_cast<Reduction>(fields.reduction()), lines.x.type, lines.y.type, lines.shape};
 }
 
-cpu::Reduce makeKernel(const fb::Reduce& fields, cpu::Isa isa, const BoundOperand& x,
-                       const BoundOperand& y) {
+cpu::Cumulative makeKernel(const fb::Cumulative& fields, cpu::Isa isa, const LineOperands& lines) {
   const auto reduction = static_cast<Reduction>(fields.reduction());
-  require(isValid(reduction), "a known reduction");
-  require(fields.firstAxis() <= fields.endAxis() && fields.endAxis() <= x.rank, "a run of axes");
-  AxisShape shape;
-  for (int axis = 0; axis < x.rank; ++axis) {
-    int64_t& later = axis < fields.endAxis() ? shape.axis : shape.inner;
-    (axis < fields.firstAxis() ? shape.outer : later) *= x.shape[axis];
-  }
-  require(y.count == shape.outer * shape.inner, "a result for each reduced line");
-  require(y.type == x.type || y.type == computeTypeOf(x.type), "a reduction's result type");
-  return {isa, reduction, x.type, y.type, shape};
+  return {isa, {reduction, fields.exclusive(), fields.reverse()}, lines.x.type, lines.shape};
 }
 
-cpu::Cumulative makeKernel(const fb::Cumulative& fields, cpu::Isa isa, const BoundOperand& x,
-                           const BoundOperand& y) {
-  const auto reduction = static_cast<Reduction>(fields.reduction());
-  require(hasRunningForm(reduction), "a known running reduction");
-  requireAlike(x, y);
-  return {isa, {reduction, fields.exclusive(), fields.reverse()}, x.type, x.around(fields.axis())};
-}
-
-cpu::Softmax makeKernel(const fb::Softmax& fields, cpu::Isa isa, const BoundOperand& x,
-                        const BoundOperand& y) {
-  require(isFloat(x.type), "a softmax of floats");
-  requireAlike(x, y);
-  return {isa, fields.logarithm(), x.type, x.around(fields.axis())};
+cpu::Softmax makeKernel(const fb::Softmax& fields, cpu::Isa isa, const LineOperands& lines) {
+  return {isa, fields.logarithm(), lines.x.type, lines.shape};
 }
 
 /// A thunk whose kernel object is made at bind, and maps a dense x to a dense y.
@@ -50,12 +30,11 @@ class AxisThunk final : public Thunk {
   explicit AxisThunk(const Fields& fields) : fields_(fields) {}
 
   void bind(Binder& binder) override {
-    const BoundOperand x = binder.denseInput(fields_.x());
-    const BoundOperand y = binder.denseOutput(fields_.y());
-    kernel_ = makeKernel(fields_, binder.isa(), x, y);
+    const LineOperands lines = bindLines(fields_, binder);
+    kernel_ = makeKernel(fields_, binder.isa(), lines);
     binder.needScratch(kernel_->scratchBytes(binder.workerCount()));
-    x_ = x.address;
-    y_ = y.address;
+    x_ = lines.x.address;
+    y_ = lines.y.address;
   }
 
   void run(Executor& executor) override {
@@ -74,23 +53,13 @@ class NormThunk final : public Thunk {
   explicit NormThunk(const fb::Norm& fields) : fields_(fields) {}
 
   void bind(Binder& binder) override {
-    const BoundOperand x = binder.denseInput(fields_.x());
-    const BoundOperand y = binder.denseOutput(fields_.y());
-    require(isFloat(x.type), "a norm of floats");
-    requireAlike(x, y);
-    const AxisShape shape = x.around(x.rank - 1);
-    const auto bindRow = [&](const fb::Operand* operand) {
-      if (operand == nullptr) return Address{};
-      const BoundOperand row = binder.denseInput(operand);
-      require(row.type == x.type && row.count == shape.axis, "a scale or bias for each column");
-      return row.address;
-    };
-    x_ = x.address;
-    scale_ = bindRow(fields_.scale());
-    bias_ = bindRow(fields_.bias());
-    y_ = y.address;
+    const NormOperands lines = bindLines(fields_, binder);
+    x_ = lines.x.address;
+    scale_ = lines.scale;
+    bias_ = lines.bias;
+    y_ = lines.y.address;
     const cpu::NormOptions options{fields_.subtractsMean(), fields_.epsilon()};
-    kernel_.emplace(binder.isa(), options, x.type, shape.outer, shape.axis);
+    kernel_.emplace(binder.isa(), options, lines.x.type, lines.shape.outer, lines.shape.axis);
     binder.needScratch(kernel_->scratchBytes(binder.workerCount()));
   }
 

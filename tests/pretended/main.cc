@@ -3,8 +3,9 @@
 //   pretended-run PLAN STEP...
 //
 // A step is INPUTS.npz, whose outputs go to INPUTS.npz.outputs; or `stop=N`, after which the hook
-// "token" has a callback that ends each run at its Nth call; or `stop=`, which removes it. Each run
-// prints a line of JSON that counts what the device was asked to do.
+// "token" has a callback that ends each run at its Nth call; or `stop=`, which removes it; or
+// `refuse-loops`, after which the device records no loop. Each run prints a line of JSON that
+// counts what the device was asked to do.
 #include <algorithm>
 #include <iostream>
 #include <span>
@@ -81,6 +82,8 @@ void runSteps(std::span<char*> arguments) {
   for (const std::string step : arguments.subspan(1)) {
     if (step.starts_with("stop=")) {
       runner.stopAt(step.substr(step.find('=') + 1));
+    } else if (step == "refuse-loops") {
+      PretendedDevice::refusals.loops = true;
     } else {
       runner.run(step);
     }

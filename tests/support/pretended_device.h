@@ -31,6 +31,15 @@ class PretendedDevice final : public runtime::Device {
   };
   static inline Counts counts{};
 
+  /// What all pretended devices refuse to record, until a test clears it.
+  struct Refusals {
+    bool loops;      ///< As a driver does whose WHILE node can't hold the body.
+    int recordings;  ///< So many more end in failure, as when another thread synchronizes.
+  };
+  static inline Refusals refusals{};
+  /// How often the calling thread has entered a pretended device, and not left it.
+  static inline thread_local int entries = 0;
+
   /// What stands in for the code of a Launch.
   struct Kernel {
     std::vector<size_t> parameterSizes;
@@ -63,13 +72,17 @@ class PretendedDevice final : public runtime::Device {
 
   std::span<std::byte> reserve() override { return {take(kBytes / 2), kBytes / 2}; }
   void commit(std::span<std::byte> /*range*/) override {}
+  void enter() noexcept override { ++entries; }
+  void leave() noexcept override { --entries; }
   void activate() override {}
+  runtime::SlowPath slowPathOf(size_t /*thunk*/) const override { return nullptr; }
   std::byte* weights() override { return weights_; }
   /// The device itself, so that a custom call can `enqueue`.
   void* stream() override { return this; }
 
   std::unique_ptr<runtime::Thunk> makeThunk(const fb::Thunk& thunk,
                                             runtime::Loader& loader) override {
+    requireEntry();
     std::unique_ptr<runtime::Thunk> inner = makeCpuThunk(thunk, loader);
     if (inner == nullptr) return nullptr;
     return std::make_unique<Enqueued>(*this, thunk, loader, std::move(inner));
@@ -108,12 +121,18 @@ class PretendedDevice final : public runtime::Device {
   void setSeed(uint64_t /*seed*/) noexcept override {}
 
   std::unique_ptr<runtime::Recording> record(const std::function<void()>& enqueueAll) override {
-    return std::make_unique<Replayed>(*this, collect(enqueueAll));
+    Works works = collect(enqueueAll);
+    if (refusals.recordings > 0) {
+      --refusals.recordings;
+      runtime::fail(RLX_RUN_FAILED, "the recording was invalidated");
+    }
+    return std::make_unique<Replayed>(*this, std::move(works));
   }
   void recordLoop(const runtime::DeviceLoop& loop,
                   const std::function<void()>& enqueueTrip) override {
     if (recorded_ == nullptr) throw std::logic_error("a loop needs a recording to be part of");
     ++counts.recordedLoops;
+    if (refusals.loops) runtime::fail(RLX_RUN_FAILED, "a loop can't be recorded");
     enqueue([loop, body = collect(enqueueTrip)] {
       for (auto& trip = *reinterpret_cast<int64_t*>(loop.trip); trip < loop.maxTrips; ++trip) {
         if (loop.condition != nullptr && *loop.condition == std::byte{0}) break;
@@ -170,10 +189,12 @@ class PretendedDevice final : public runtime::Device {
         : device_(device), source_(source), loader_(loader), inner_(std::move(inner)) {}
 
     void bind(runtime::Binder& binder) override {
+      requireEntry();
       binder_.emplace(binder);
       inner_->bind(binder);
     }
     void run(runtime::Executor& executor) override {
+      requireEntry();
       if (device_.recorded_ == nullptr) return device_.enqueue([&] { inner_->run(executor); });
       // A thunk of its own keeps today's sizes, whatever this one is bound to later.
       const std::shared_ptr<Thunk> frozen = makeCpuThunk(source_, loader_);
@@ -234,6 +255,10 @@ class PretendedDevice final : public runtime::Device {
     PretendedDevice& device_;
     Works works_;
   };
+
+  static void requireEntry() {
+    if (entries == 0) throw std::logic_error("the device is not the thread's");
+  }
 
   static std::unique_ptr<runtime::Thunk> makeCpuThunk(const fb::Thunk& thunk,
                                                       runtime::Loader& loader) {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <filesystem>
+#include <future>
 #include <memory>
 
 #include "compiler/error.h"
@@ -12,20 +14,60 @@
 namespace rlx::compiler {
 namespace {
 
-void* openLibrary() {
-  std::vector<std::string> folders = {""};
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* home = std::getenv(variable)) folders.push_back(std::string(home) + "/lib64/");
+namespace fs = std::filesystem;
+
+/// Where pip's packages for CUDA 13 have their libraries, under site-packages.
+constexpr const char* kPipFolder = "nvidia/cu13/lib";
+
+/// The entries of a folder whose names start so. None where it can't be read.
+std::vector<fs::path> entriesOf(const fs::path& folder, std::string_view start) {
+  std::vector<fs::path> entries;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.path().filename().string().starts_with(start)) entries.push_back(entry.path());
   }
-  folders.emplace_back("/usr/local/cuda/lib64/");
-  for (const std::string& folder : folders) {
+  return entries;
+}
+
+/// In order of preference. The empty one stands for the library path.
+std::vector<fs::path> libraryFolders() {
+  std::vector<fs::path> folders;
+  // A wheel's compiler is site-packages/rlxc/bin/rlxc.
+  std::error_code unknown;
+  const fs::path bin = fs::read_symlink("/proc/self/exe", unknown).parent_path();
+  if (bin.parent_path().filename() == "rlxc")
+    folders.push_back(bin.parent_path().parent_path() / kPipFolder);
+  folders.emplace_back();
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* home = std::getenv(variable)) folders.push_back(fs::path(home) / "lib64");
+  }
+  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    const char* prefix = std::getenv(variable);
+    if (prefix == nullptr || *prefix == '\0') continue;
+    for (const fs::path& python : entriesOf(fs::path(prefix) / "lib", "python3")) {
+      folders.push_back(python / "site-packages" / kPipFolder);
+    }
+  }
+  folders.emplace_back("/usr/local/cuda/lib64");
+  return folders;
+}
+
+void* openLibrary() {
+  for (const fs::path& folder : libraryFolders()) {
     for (const char* name : {"libnvrtc.so.13", "libnvrtc.so"}) {
-      if (void* library = dlopen((folder + name).c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+      void* library = dlopen((folder / name).c_str(), RTLD_NOW | RTLD_LOCAL);
+      if (library == nullptr) continue;
+      // NVRTC asks for this one by its bare name, which finds it off the library path once loaded.
+      for (const fs::path& builtins : entriesOf(folder, "libnvrtc-builtins.so.")) {
+        dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
+      }
+      return library;
     }
   }
   fail(
       "--target cuda needs NVRTC (libnvrtc.so.13), which is not installed\n"
-      "  install the CUDA Toolkit, and set CUDA_HOME unless it is in /usr/local/cuda");
+      "  pip install \"nvidia-cuda-nvrtc==13.*\", or install the CUDA Toolkit and set CUDA_HOME "
+      "unless it is in /usr/local/cuda");
 }
 
 /// The few functions of nvrtc.h that are used, declared here so that rlxc builds without it. Each
@@ -51,8 +93,8 @@ struct Nvrtc {
     return bytes;
   }
 
-  void compile(const std::string& source, int architecture, bool keepsPtx,
-               std::vector<KernelImage>& images) const {
+  std::vector<KernelImage> compile(const std::string& source, int architecture,
+                                   bool keepsPtx) const {
     std::vector<const char*> paths;
     std::vector<const char*> contents;
     for (const EmbeddedHeader& header : embeddedKernelHeaders()) {
@@ -81,8 +123,9 @@ struct Nvrtc {
       fail("internal error: NVRTC refuses the generated kernels:\n{}",
            reinterpret_cast<const char*>(log.data()));
     }
-    images.push_back({architecture, false, read(program, "CUBIN")});
+    std::vector<KernelImage> images = {{architecture, false, read(program, "CUBIN")}};
     if (keepsPtx) images.push_back({architecture, true, read(program, "PTX")});
+    return images;
   }
 
   void* library = openLibrary();
@@ -93,10 +136,14 @@ struct Nvrtc {
 std::vector<KernelImage> compileKernels(const std::string& source,
                                         std::span<const int> architectures) {
   static const Nvrtc kNvrtc;
-  std::vector<KernelImage> images;
+  std::vector<std::future<std::vector<KernelImage>>> compiled;
   for (const int architecture : architectures) {
-    kNvrtc.compile(source, architecture, architecture == std::ranges::min(architectures), images);
+    const bool keepsPtx = architecture == std::ranges::min(architectures);
+    compiled.push_back(
+        std::async([=, &source] { return kNvrtc.compile(source, architecture, keepsPtx); }));
   }
+  std::vector<KernelImage> images;
+  for (auto& one : compiled) std::ranges::move(one.get(), std::back_inserter(images));
   return images;
 }
 

@@ -8,6 +8,7 @@
 #include "compiler/error.h"
 #include "compiler/lower/cuda/loop_source.h"
 #include "compiler/lower/cuda/nvrtc.h"
+#include "runtime/thunks/checks/device_types.h"
 #include "runtime/thunks/program.h"
 
 namespace rlx::compiler {
@@ -19,22 +20,18 @@ std::string lacks(std::string_view what) {
   return text("no device kernel takes {}", what);
 }
 
-/// The hand-written kernels take floats of 16 bits or more, and these other types.
-std::string reasonUnless(const fb::Operand* operand,
-                         std::initializer_list<ElementType> others = {}) {
-  const auto type = static_cast<ElementType>(operand->elementType());
-  const bool isTaken =
-      (isFloat(type) && elementSize(type) >= 2) || std::ranges::count(others, type) > 0;
-  return isTaken ? "" : lacks(nameOf(type));
+std::string reasonOfType(Kind kind, const fb::Operand* first) {
+  const auto type = static_cast<ElementType>(first->elementType());
+  return runtime::deviceTakes(kind, type) ? "" : lacks(nameOf(type));
 }
 
 template <typename Product>
-std::string reasonOfProduct(const Product& fields) {
+std::string reasonOfProduct(Kind kind, const Product& fields) {
   if (fields.layout() != fb::WeightLayout::Plain)
     return lacks("weights that are packed for the CPU");
   return fields.epilogue() != nullptr && fields.epilogue()->program() != nullptr
              ? lacks("an epilogue's program")
-             : "";
+             : reasonOfType(kind, fields.y());
 }
 
 /// The session decides whether these leave the device, and their reason states on what.
@@ -125,13 +122,14 @@ class Placement {
   }
 
   std::string reasonOfAttention(const fb::Attention& fields) const {
-    constexpr int64_t kMostDepth = 256;
+    constexpr int64_t kMostDepth = runtime::kDeepestDeviceHead;
     for (const fb::Operand* operand : {fields.k(), fields.v()}) {
       if (draft_.constant(operand->shape()->Get(3)).value_or(kMostDepth + 1) <= kMostDepth)
         continue;
       return lacks(text("heads that may be more than {} deep", kMostDepth));
     }
-    return fields.maskProgram() != nullptr ? lacks("a mask's program") : "";
+    return fields.maskProgram() != nullptr ? lacks("a mask's program")
+                                           : reasonOfType(Kind::Attention, fields.q());
   }
 
   std::optional<Program> programOf(const ThunkDraft& thunk) const {
@@ -144,7 +142,6 @@ class Placement {
 
   /// Empty for a thunk that runs on the device.
   std::string hostReason(const ThunkDraft& thunk) {
-    using enum ElementType;
     const bool isScan = thunk.kind == Kind::Loop || thunk.kind == Kind::Recurrence;
     if (isScan && options_.scanPlacement == ScanPlacement::Host) return "--scan-on host was given";
     if (const std::optional<Program> program = programOf(thunk)) {
@@ -171,20 +168,20 @@ class Placement {
       case Kind::Hook: return "only while a callback is set for it";
       case Kind::CustomCall: return "unless its function is registered with on_device";
       case Kind::Loop: return reasonOfLoop(thunk);
-      case Kind::MatMul: return reasonOfProduct(*draft_.fieldsOf<fb::MatMul>(thunk));
-      case Kind::Convolution: return reasonOfProduct(*draft_.fieldsOf<fb::Convolution>(thunk));
+      case Kind::MatMul: return reasonOfProduct(thunk.kind, *draft_.fieldsOf<fb::MatMul>(thunk));
+      case Kind::Convolution:
+        return reasonOfProduct(thunk.kind, *draft_.fieldsOf<fb::Convolution>(thunk));
       case Kind::Attention: return reasonOfAttention(*draft_.fieldsOf<fb::Attention>(thunk));
-      case Kind::Pool: return reasonUnless(draft_.fieldsOf<fb::Pool>(thunk)->x());
-      case Kind::Softmax: return reasonUnless(draft_.fieldsOf<fb::Softmax>(thunk)->x());
-      case Kind::Norm: return reasonUnless(draft_.fieldsOf<fb::Norm>(thunk)->x());
-      case Kind::Sample: return reasonUnless(draft_.fieldsOf<fb::Sample>(thunk)->logits());
-      case Kind::Reduce:
-        return reasonUnless(draft_.fieldsOf<fb::Reduce>(thunk)->x(), {Int32, Int64, Uint8, Bool});
+      case Kind::Pool: return reasonOfType(thunk.kind, draft_.fieldsOf<fb::Pool>(thunk)->x());
+      case Kind::Softmax: return reasonOfType(thunk.kind, draft_.fieldsOf<fb::Softmax>(thunk)->x());
+      case Kind::Norm: return reasonOfType(thunk.kind, draft_.fieldsOf<fb::Norm>(thunk)->x());
+      case Kind::Sample:
+        return reasonOfType(thunk.kind, draft_.fieldsOf<fb::Sample>(thunk)->logits());
+      case Kind::Reduce: return reasonOfType(thunk.kind, draft_.fieldsOf<fb::Reduce>(thunk)->x());
       case Kind::Cumulative:
-        return reasonUnless(draft_.fieldsOf<fb::Cumulative>(thunk)->x(), {Int32, Int64, Uint8});
+        return reasonOfType(thunk.kind, draft_.fieldsOf<fb::Cumulative>(thunk)->x());
       case Kind::Histogram:
-        return reasonUnless(draft_.fieldsOf<fb::Histogram>(thunk)->x(),
-                            {Int32, Int64, Uint8, Bool});
+        return reasonOfType(thunk.kind, draft_.fieldsOf<fb::Histogram>(thunk)->x());
       default: return text("{} has no device kernel", fb::EnumNameThunkKind(thunk.kind));
     }
   }

@@ -171,8 +171,8 @@ typedef struct rlx_session_options {
   void* arena;
   size_t arena_size;
 
-  /* The rest concerns CUDA plans, whose `arena` is device memory. The session makes its device the
-   * calling thread's current one. */
+  /* The rest concerns CUDA plans, whose `arena` is device memory. The calling thread's current
+   * device stays as it is. */
   int device;
   void* stream; /* A cudaStream_t that outlives the session. Null: the session makes its own. */
   /* An output for which no memory is set is left on the device, and not copied to the host. */
@@ -256,6 +256,9 @@ typedef struct rlx_thunk_event {
 typedef void (*rlx_profiler)(void* user, const rlx_thunk_event* event);
 /* Has later runs call `profiler` after each thunk, which slows them. Null turns it off. */
 RLX_API void rlx_session_set_profiler(rlx_session* session, rlx_profiler profiler, void* user);
+/* Why the last run of a device's thunk took a plain kernel, many times slower than a library's.
+ * Empty if it didn't. The text lives as long as the session. */
+RLX_API const char* rlx_session_slow_path(const rlx_session* session, size_t thunk);
 
 #ifdef __cplusplus
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/indexing/indices.h"
+#include "kernels/scatter_mode.h"
 #include "runtime/execution/thunk.h"
 #include "schemas/indexing_generated.h"
 
@@ -73,6 +74,15 @@ template <typename Fields>
 IndexedOperands bindGather(const Fields& fields, Binder& binder) {
   return {binder.input(fields.data()), binder.input(fields.indices()),
           binder.output(fields.result())};
+}
+
+/// Also checks the mode, so that it may be cast to ScatterMode.
+inline IndexedOperands bindScatter(const fb::Scatter& fields, Binder& binder) {
+  const IndexedOperands operands{binder.output(fields.data()), binder.input(fields.indices()),
+                                 binder.input(fields.updates())};
+  require(canScatter(static_cast<ScatterMode>(fields.mode()), operands.data.type),
+          "a mode that suits the element type");
+  return operands;
 }
 
 }  // namespace rlx::runtime

@@ -1,13 +1,16 @@
 """Where the thunks of a CUDA plan run, how its loops are driven, and what a user is told."""
 
 import shlex
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
 from cuda_harness import CUDA, RELU, check_on_device, compile_for_cuda, host_reasons, require_gpu
 from in_process import run_in_process
+from native import configured
 
-from harness import ROOT, assert_outputs, load_arrays, normal, parse
+from harness import BIN, ROOT, assert_outputs, load_arrays, normal, parse
 
 CASES = sorted(model.parent for model in (ROOT / "tests" / "cases").glob("*/model.onnxtxt"))
 
@@ -168,6 +171,18 @@ def test_wrong_architecture_is_a_clear_error(rlx):
     plan = rlx.compile(RELU, "--target", "cuda", "--cuda-arch", "sm_121")
     require_gpu()
     assert "compile the model with --cuda-arch" in plan.run_error({"x": normal(2)})
+
+
+def test_a_wheels_compiler_finds_the_nvrtc_of_pip(rlx):
+    compiler = rlx.folder / "site-packages" / "rlxc" / "bin" / "rlxc"
+    library = rlx.folder / "site-packages" / "nvidia" / "cu13" / "lib" / "libnvrtc.so.13"
+    for file in (compiler, library):
+        file.parent.mkdir(parents=True)
+    shutil.copy(BIN / "rlxc", compiler)
+    empty = [configured("CMAKE_C_COMPILER"), "-shared", "-x", "c", "/dev/null", "-o", library]
+    subprocess.run(empty, check=True)
+    message = rlx.call(compiler, rlx.save(RELU), "-o", "plan", *CUDA, status=1).stderr
+    assert "the installed NVRTC has no nvrtc" in message
 
 
 def test_too_little_device_memory_is_a_clear_error(rlx):

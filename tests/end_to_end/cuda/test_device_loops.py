@@ -16,7 +16,6 @@ from tiny_decoders import CACHES, DEPTH, HEADS, decoder, greedy
 from harness import assert_outputs, load_arrays, normal, onnx_runtime, parse
 
 
-
 @dataclass
 class Run:
     outputs: dict
@@ -65,7 +64,7 @@ def run_on_gpu(plan, steps):
         if isinstance(step, dict):
             calls.clear()
             yield model.run(step)
-        else:
+        elif step.startswith("stop="):
             last_call = int(step.removeprefix("stop=") or 0)
             model.set_hook("token", count_call if last_call else None)
 
@@ -116,6 +115,13 @@ def test_a_callback_brings_the_loop_to_the_host_only_while_it_is_set(plans):
     assert [run.calls for run in runs] == [0, 0, 30, 9, 0]
     assert runs[2].replays > 2 * 25  # What comes before the callback, and what follows it.
     assert runs[4].waits == runs[1].waits <= runs[0].waits < 12
+
+
+def test_the_host_drives_a_loop_that_the_device_refuses_on_every_run(plans):
+    runs = pretend(plans[0], "refuse-loops", *[request(PROMPTS[:1], 30)] * 16)
+    assert [run.tokens for run in runs] == [[greedy(decoder(), PROMPTS[0], 30)]] * 16
+    assert all(run.replays > 25 for run in runs)
+    assert sum(run.recorded_loops > 0 for run in runs[8:]) <= 3
 
 
 def growing(nodes, condition="Identity(go)", **weights):

@@ -1,5 +1,6 @@
 """ai.rlx.Launch through the programs, with examples/launch and the example of docs/cuda.md."""
 
+import re
 import runpy
 import subprocess
 
@@ -100,6 +101,13 @@ def test_cubin_from_onnx_helper(rlx):
     if "another GPU" in rlx.call("rlx-bench", plan.path, "--dim", "N=1", status=None).stderr:
         pytest.skip("the cubin is for sm_90")
     check_axpy(plan)
+
+
+def test_ptx_that_is_newer_than_the_driver_has_a_remedy(rlx):
+    newer = re.sub(r"\.version \S+", ".version 99.0", PTX)
+    plan = compile_for_cuda(rlx, axpy_with(image=newer, image_file=None))
+    require_gpu()
+    assert "driver is older" in plan.run_error({"x": normal(3), "y": normal(3)})
 
 
 def test_in_a_loop(rlx):

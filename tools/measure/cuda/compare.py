@@ -14,8 +14,9 @@ from typing import Any
 
 import torch
 
-from tools.measure.cuda import generation
+from tools.measure.cuda import generation, results
 from tools.measure.cuda.kernels import print_kernels
+from tools.measure.cuda.results import Result, Results
 from tools.measure.cuda.session import Session
 from tools.measure.cuda.workloads import NETWORKS, WORKLOADS, Workload
 from tools.project.programs import Plan, call
@@ -114,9 +115,9 @@ def _expected(name: str, workload: Workload, folder: Path, arguments: list[Any])
     ).cuda()
 
 
-def _compare(name: str, options: argparse.Namespace) -> bool:
+def _compare(name: str, options: argparse.Namespace, found: list[Result]) -> bool:
     if name == generation.NAME:
-        return generation.compare(options.folder, options.kernels)
+        return generation.compare(options.folder, options.kernels, found)
     workload = _make(name, options.folder)
     if isinstance(workload.function, torch.nn.Module):
         workload.function.cuda()
@@ -136,9 +137,11 @@ def _compare(name: str, options: argparse.Namespace) -> bool:
         line = f"{name} {precision}: " + ", ".join(
             f"{key} {time:.1f}" for key, time in times.items()
         )
+        share = None
         if workload.moved_bytes:
             share = workload.moved_bytes / times["rlx"] / (2 * inputs["x"].nbytes / times["copy"])
             line += f"; {share:.0%} of copy bandwidth"
+        found.append(Result(name, precision, times, error, share))
         is_right = error <= _TOLERANCES[precision]
         passes &= is_right
         verdict = (
@@ -162,6 +165,7 @@ def main() -> int:
     parser.add_argument("--kernels", action="store_true", help="show the time of each kernel")
     parser.add_argument("--folder", type=Path, help="keep the models and plans here")
     parser.add_argument("--only-prepare", action="store_true", help="fill --folder, time nothing")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="for tools/dev figures --cuda")
     options = parser.parse_args()
     names = options.names or _NAMES
     if unknown := set(names) - set(_NAMES):
@@ -169,8 +173,9 @@ def main() -> int:
 
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
-    print(f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}", flush=True)
-    failed = []
+    measured = Results(f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}", _ROUNDS)
+    print(measured.machine, flush=True)
+    failed = measured.failed
     with (
         tempfile.TemporaryDirectory() as scratch,
         ProcessPoolExecutor(4, multiprocessing.get_context("spawn")) as pool,
@@ -191,11 +196,13 @@ def main() -> int:
                 if name in exports:
                     exports[name].result()
                 with torch.no_grad(), torch.cuda.stream(torch.cuda.Stream()):
-                    if not _compare(name, options):
+                    if not _compare(name, options, measured.results):
                         failed.append(name)
             except Exception:  # One failure should not cost the other workloads.
                 traceback.print_exc(limit=-2)
                 failed.append(name)
+    if options.json:
+        results.save(measured, options.json)
     if failed:
         print(f"failed: {' '.join(failed)}", file=sys.stderr)
     return 1 if failed else 0

@@ -1,5 +1,6 @@
 """Times a token of GPT-2 from `rlxc --generate`, beside transformers and the card's bandwidth."""
 
+import copy
 import statistics
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ import rlxc
 from models.cache import Array
 from models.recipes.exporters import export_torch
 from tools.measure.cuda.kernels import print_kernels
+from tools.measure.cuda.results import Result
 from tools.project.programs import Plan, call
 
 NAME = "gpt2_generate"
@@ -145,11 +147,12 @@ def _worst_choice(model: Any, prompt: Any, drawn: Array) -> float:
     return float(((logits.max(2).values - chosen) / logits.std(2)).max())
 
 
-def compare(folder: Path, shows_kernels: bool) -> bool:
-    """Prints a line for each form of the plan and each prompt. `prepare` must have run."""
+def compare(folder: Path, shows_kernels: bool, found: list[Result]) -> bool:
+    """Adds a result for each form of the plan and each prompt. `prepare` must have run."""
     model = _model().cuda()
     prompts = [torch.randint(model.config.vocab_size, shape, device="cuda") for shape in _PROMPTS]
     bandwidth = _bytes_a_microsecond()
+    print(f"{NAME}: a copy moves {bandwidth / 1e3:.0f} GB/s")
     passes = True
     for form, (_, tolerance) in _FORMS.items():
         plan = rlxc.load(_plan(folder, form).path)
@@ -158,18 +161,22 @@ def compare(folder: Path, shows_kernels: bool) -> bool:
             generate = _of_plan(plan, prompt)
             error = _worst_choice(model, prompt, generate(_MANY_TOKENS))
             passes &= error <= tolerance
+            times = {"rlx": _microseconds_a_token(generate, _ROUNDS)}
+            if form == "fp16" and prompt is prompts[0]:
+                peer = _of_transformers(copy.deepcopy(model).half(), prompt)
+                peer(_FEW_TOKENS)
+                times["transformers"] = _microseconds_a_token(peer, 3)
+            share = reading / times["rlx"]
+            found.append(Result(NAME, form, times, error, share, list(prompt.shape)))
             print(
-                f"{NAME} {form}, a token after a prompt of {list(prompt.shape)}:"
-                f" rlx {_microseconds_a_token(generate, _ROUNDS):.1f},"
-                f" the weights at {bandwidth / 1e3:.0f} GB/s {reading:.1f};"
-                f" error {error:.1e}{'' if error <= tolerance else ' WRONG'}",
+                f"{NAME} {form}, a token after a prompt of {list(prompt.shape)}:",
+                ", ".join(f"{engine} {taken:.1f}" for engine, taken in times.items()) + ";",
+                f"its weights at {share:.0%} of copy bandwidth;",
+                f"error {error:.1e}{'' if error <= tolerance else ' WRONG'}",
                 flush=True,
             )
         if shows_kernels:
             # A callback takes the step out of the WHILE node, into which a profiler can't see.
             plan.set_hook("token", lambda _: True)
             print_kernels(partial(_of_plan(plan, prompts[0]), _MANY_TOKENS), _MANY_TOKENS)
-    peer = _of_transformers(model.half(), prompts[0])
-    peer(_MANY_TOKENS)
-    print(f"{NAME} fp16, the first prompt: transformers {_microseconds_a_token(peer, 1):.1f}")
     return passes

@@ -74,8 +74,10 @@ Profile profileRuns(Session& session, double seconds) {
 
   Profile profile;
   for (size_t index = 0; index < thunks.size(); ++index) {
-    profile.thunks.push_back(
-        {.index = index, .thunk = thunks[index], .cost = meanOf(totals[index], runs)});
+    profile.thunks.push_back({.index = index,
+                              .thunk = thunks[index],
+                              .cost = meanOf(totals[index], runs),
+                              .slowPath = rlx_session_slow_path(session.get(), index)});
   }
   subtractNestedWork(profile.thunks);
   profile.kinds = sumByKind(profile.thunks);

@@ -23,6 +23,7 @@ struct ThunkCost {
   size_t index = 0;
   rlx_thunk_info thunk = {};
   Cost cost;
+  std::string slowPath;  ///< As rlx_session_slow_path gives it.
 };
 
 struct KindCost {

@@ -15,13 +15,14 @@ void addCost(Json& json, const Cost& cost) {
 
 void addProfile(Json& json, const Profile& profile) {
   Json& thunks = json["profile"] = Json::array();
-  for (const auto& [index, thunk, cost] : profile.thunks) {
+  for (const auto& [index, thunk, cost, slowPath] : profile.thunks) {
     Json& entry = thunks.emplace_back();
     entry["thunk"] = index;
     entry["kind"] = thunk.kind;
     entry["op_type"] = thunk.op_type;
     entry["node"] = thunk.node;
     entry["depth"] = thunk.depth;
+    if (!slowPath.empty()) entry["slow_path"] = slowPath;
     addCost(entry, cost);
   }
   Json& kinds = json["profile_by_kind"] = Json::array();

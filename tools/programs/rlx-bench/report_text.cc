@@ -25,8 +25,11 @@ Row costRow(const Cost& cost, const Profile& profile, const Row& rest) {
 std::string profileText(const Profile& profile) {
   std::vector<Row> thunks = {
       {"time", "share", "calls", "GFLOP/s", "GB/s", "#", "kind", "operator", "node"}};
-  for (const auto& [index, thunk, cost] : profile.thunks) {
+  std::string slowPaths;
+  for (const auto& [index, thunk, cost, slowPath] : profile.thunks) {
     if (cost.calls == 0) continue;
+    if (!slowPath.empty())
+      slowPaths += fmt::format("Thunk {} ran on a slow, plain kernel: {}\n", index, slowPath);
     thunks.push_back(costRow(cost, profile,
                              {std::to_string(index), std::string(2 * thunk.depth, ' ') + thunk.kind,
                               printable(thunk.op_type), printable(thunk.node)}));
@@ -35,8 +38,8 @@ std::string profileText(const Profile& profile) {
   for (const auto& [kind, thunkCount, cost] : profile.kinds) {
     kinds.push_back(costRow(cost, profile, {std::to_string(thunkCount), kind}));
   }
-  return fmt::format("\nBy thunk, in one run:\n{}\nBy kind, {} in all:\n{}",
-                     tableText(thunks, ">>>>>><<<"), durationText(profile.seconds),
+  return fmt::format("\nBy thunk, in one run:\n{}{}\nBy kind, {} in all:\n{}",
+                     tableText(thunks, ">>>>>><<<"), slowPaths, durationText(profile.seconds),
                      tableText(kinds, ">>>>>><"));
 }
 

@@ -11,6 +11,10 @@ from rlxc._errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 
+# In DLPack's numbers: device and managed memory, and the stream that a session's own waits for.
+_CUDA_MEMORY = (2, 13)
+_LEGACY_STREAM = 1
+
 
 def as_dictionary(inputs: object) -> dict[str, object]:
     if not isinstance(inputs, Mapping):
@@ -21,12 +25,13 @@ def as_dictionary(inputs: object) -> dict[str, object]:
 
 
 def _from_dlpack(value: Any) -> Array | _native.DeviceArray:
-    # With no stream named, a GPU's producer orders its work before the legacy default stream, and
-    # a session's stream waits for that one.
+    # A producer orders its work before the stream that it is told. Told none, PyTorch doesn't.
+    where = value.__dlpack_device__()[0] if hasattr(value, "__dlpack_device__") else None
+    options = {"stream": _LEGACY_STREAM} if where in _CUDA_MEMORY else {}
     try:
-        capsule = value.__dlpack__(max_version=(1, 0))
+        capsule = value.__dlpack__(max_version=(1, 0), **options)
     except TypeError:
-        capsule = value.__dlpack__()
+        capsule = value.__dlpack__(**options)
     return _native.from_dlpack(capsule)
 
 
