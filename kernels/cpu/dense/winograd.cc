@@ -7,7 +7,6 @@ namespace rlx::cpu {
 namespace {
 
 constexpr int64_t kMaxBlockTiles = 66;
-constexpr int64_t kBlockColumns = 64;
 
 /// An odd number of cache lines, so that the points of a tile fall in different cache sets.
 int64_t pointStrideFor(int64_t elements) {
@@ -54,15 +53,6 @@ int bestWinogradTile(const ConvolutionShape& shape) {
   return best;
 }
 
-struct WinogradKernel::Operands {
-  const float* x;
-  const float* weights;
-  float* y;
-  const Epilogue& epilogue;
-  const float* zeros;  ///< A pixel of padding.
-  float* outputPoints;
-};
-
 WinogradKernel::WinogradKernel(const ConvolutionShape& shape, int tile, Isa isa, int workers)
     : shape_(shape),
       tile_(tile),
@@ -75,6 +65,10 @@ WinogradKernel::WinogradKernel(const ConvolutionShape& shape, int tile, Isa isa,
   const int64_t inputs = shape.filter.inputs();
   const int64_t outputs = shape.filter.outputs();
   if (tiles == 0 || outputs == 0) return;
+  for (int pixel = 0; pixel < winogradPoints(tile); ++pixel) {
+    pixelOffsets_[pixel] =
+        pixel / (tile + 2) * shape.x.axes[1] + pixel % (tile + 2) * shape.x.axes[2];
+  }
   // Every block of tiles reads all the weights. Small blocks keep their points in cache, which
   // pays only as long as the weights stay near too.
   constexpr int64_t kNearWeights = 128 * 64;
@@ -97,7 +91,8 @@ int64_t WinogradKernel::scratchBytes() const {
   const int64_t strides =
       (sharesInputs_ ? 1 : workers_) * inputPointStride_ + workers_ * outputPointStride_;
   const int64_t zeros = roundUp(shape_.filter.inputs(), kPanelColumns);
-  return (zeros + winogradPoints(tile_) * strides) * int64_t{sizeof(float)};
+  const int64_t floats = zeros + winogradPoints(tile_) * strides + workers_ * kRecoveredElements;
+  return floats * int64_t{sizeof(float)} + roundUp(tiles_.extent, kScratchAlignment);
 }
 
 void WinogradKernel::run(const Context& context, const float* x, const float* weights, float* y,
@@ -108,7 +103,9 @@ void WinogradKernel::run(const Context& context, const float* x, const float* we
   auto* zeros = reinterpret_cast<float*>(context.scratch);
   float* outputPoints = std::fill_n(zeros, roundUp(inputs, kPanelColumns), 0.0F);
   float* inputPoints = outputPoints + workers_ * points * outputPointStride_;
-  const Operands operands{x, weights, y, epilogue, zeros, outputPoints};
+  float* recovered = inputPoints + (sharesInputs_ ? 1 : workers_) * points * inputPointStride_;
+  auto* isUneven = reinterpret_cast<bool*>(recovered + workers_ * kRecoveredElements);
+  const Operands operands{x, weights, y, epilogue, zeros, outputPoints, recovered, isUneven};
 
   if (!sharesInputs_) {
     parallelFor(context, tiles_.parts, [&](int64_t task, int worker) {
@@ -133,39 +130,58 @@ void WinogradKernel::run(const Context& context, const float* x, const float* we
 
 WinogradKernel::Origin WinogradKernel::originOf(int64_t tile) const {
   const int64_t band = tile / tilesAcross_;
-  return {band / tilesDown_, band % tilesDown_ * tile_, tile % tilesAcross_ * tile_};
+  const int64_t row = band % tilesDown_ * tile_;
+  const int64_t column = tile % tilesAcross_ * tile_;
+  return {band / tilesDown_, row, column, std::min(tile_, shape_.window.axes[1].output - row),
+          std::min(tile_, shape_.window.axes[2].output - column)};
+}
+
+int64_t WinogradKernel::outputPixelOf(const Origin& origin) const {
+  const auto& axes = shape_.window.axes;
+  return (origin.image * axes[1].output + origin.row) * axes[2].output + origin.column;
+}
+
+void WinogradKernel::findPixels(const Operands& operands, const Origin& origin,
+                                WinogradPixels& pixels) const {
+  const WindowAxis down = shape_.window.axes[1];
+  const WindowAxis across = shape_.window.axes[2];
+  const ImageStrides& strides = shape_.x;
+  const int64_t side = tile_ + 2;
+  const float* image = operands.x + origin.image * strides.image;
+  const int64_t top = origin.row - down.padBefore;
+  const int64_t left = origin.column - across.padBefore;
+  if (top >= 0 && top + side <= down.input && left >= 0 && left + side <= across.input) {
+    const float* first = image + top * strides.axes[1] + left * strides.axes[2];
+#pragma GCC unroll 36
+    for (int pixel = 0; pixel < kMaxWinogradPoints; ++pixel)
+      pixels[pixel] = first + pixelOffsets_[pixel];
+    return;
+  }
+  const float** pixel = pixels.data();
+  for (int64_t y = top; y < top + side; ++y) {
+    for (int64_t x = left; x < left + side; ++x) {
+      const bool isInside = y >= 0 && y < down.input && x >= 0 && x < across.input;
+      *pixel++ = isInside ? image + y * strides.axes[1] + x * strides.axes[2] : operands.zeros;
+    }
+  }
 }
 
 void WinogradKernel::transformInputs(const Operands& operands, IndexRange tiles,
                                      float* points) const {
-  const WindowAxis& down = shape_.window.axes[1];
-  const WindowAxis& across = shape_.window.axes[2];
-  const ImageStrides& strides = shape_.x;
-  const int64_t side = tile_ + 2;
   WinogradInputTile input{
       .channels = shape_.filter.inputs(), .points = points, .pointStride = inputPointStride_};
   for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, input.points += input.channels) {
     const Origin origin = originOf(tile);
-    const float* image = operands.x + origin.image * strides.image;
-    for (int64_t row = 0; row < side; ++row) {
-      const int64_t y = origin.row + row - down.padBefore;
-      for (int64_t column = 0; column < side; ++column) {
-        const int64_t x = origin.column + column - across.padBefore;
-        const bool isInside = y >= 0 && y < down.input && x >= 0 && x < across.input;
-        input.pixels[row * side + column] =
-            isInside ? image + y * strides.axes[1] + x * strides.axes[2] : operands.zeros;
-      }
-    }
-    transforms_.input(input);
+    findPixels(operands, origin, input.pixels);
+    operands.isUneven[tile] = isUneven(input.pixels, origin, transforms_.input(input));
   }
 }
 
-void WinogradKernel::computeOutputs(const Operands& operands, IndexRange tiles, IndexRange columns,
-                                    const float* points, int worker) const {
+void WinogradKernel::multiplyPoints(const Operands& operands, IndexRange tiles, IndexRange columns,
+                                    const float* points, float* products) const {
   const int64_t inputs = shape_.filter.inputs();
   const int64_t outputs = shape_.filter.outputs();
   const int64_t pointCount = winogradPoints(tile_);
-  float* products = operands.outputPoints + worker * pointCount * outputPointStride_;
   std::array<const float*, kMaxBlockTiles> rows;
   for (int64_t row = 0; row < tiles.size(); ++row) rows[row] = points + row * inputs;
 
@@ -186,22 +202,29 @@ void WinogradKernel::computeOutputs(const Operands& operands, IndexRange tiles, 
     block.b.data = block.upcoming;
     block.y += outputPointStride_;
   }
+}
 
-  const int64_t height = shape_.window.axes[1].output;
-  const int64_t width = shape_.window.axes[2].output;
+void WinogradKernel::computeOutputs(const Operands& operands, IndexRange tiles, IndexRange columns,
+                                    const float* points, int worker) const {
+  float* products = operands.outputPoints + worker * winogradPoints(tile_) * outputPointStride_;
+  const int64_t uneven =
+      std::count(operands.isUneven + tiles.begin, operands.isUneven + tiles.end, true);
+  if (uneven < tiles.size()) multiplyPoints(operands, tiles, columns, points, products);
   for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+    if (operands.isUneven[tile]) continue;
     const Origin origin = originOf(tile);
-    const int64_t pixel = (origin.image * height + origin.row) * width + origin.column;
+    const int64_t pixel = outputPixelOf(origin);
     transforms_.output({.points = products + (tile - tiles.begin) * kBlockColumns,
                         .pointStride = outputPointStride_,
                         .channels = columns.size(),
-                        .height = std::min(tile_, height - origin.row),
-                        .width = std::min(tile_, width - origin.column),
-                        .imageWidth = width,
+                        .height = origin.height,
+                        .width = origin.width,
+                        .imageWidth = shape_.window.axes[2].output,
                         .y = operands.y + pixel * shape_.yStride + columns.begin,
                         .yStride = shape_.yStride,
                         .epilogue = operands.epilogue.from(pixel, columns.begin)});
   }
+  if (uneven > 0) computeUneven(operands, tiles, columns, products, worker);
   if (operands.epilogue.finish != nullptr) finish(operands.epilogue, tiles, columns, worker);
 }
 
@@ -213,7 +236,7 @@ void WinogradKernel::finish(const Epilogue& epilogue, IndexRange tiles, IndexRan
     const Origin origin = originOf(tile);
     const int64_t neighbours = std::min(tiles.end - tile, tilesAcross_ - tile % tilesAcross_);
     const int64_t end = std::min(width, origin.column + neighbours * tile_);
-    for (int64_t row = origin.row; row < std::min(height, origin.row + tile_); ++row) {
+    for (int64_t row = origin.row; row < origin.row + origin.height; ++row) {
       const int64_t line = (origin.image * height + row) * width;
       epilogue.finishBlock({line + origin.column, line + end}, columns, worker);
     }

@@ -1,6 +1,7 @@
 #include "kernels/cpu/dense/winograd_transforms.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/cpu/dispatch.h"
 #undef HWY_TARGET_INCLUDE
@@ -69,10 +70,11 @@ HWY_INLINE void transformOutputLine(const Vector (&in)[6], Vector (&out)[4]) {
 }  // namespace
 
 template <int kTile>
-void transformInput(const WinogradInputTile& tile) {
+float transformInput(const WinogradInputTile& tile) {
   constexpr int kSide = kTile + 2;
   const int64_t channels = tile.channels;
   const int64_t pointStride = tile.pointStride;
+  Vector energy = hn::Zero(kFloats);
   for (int64_t next = 0; next < channels; next += kLanes) {
     const int64_t channel = std::min(next, channels - kLanes);  // The last vector may overlap.
     Vector columns[kSide][kSide];
@@ -82,6 +84,10 @@ void transformInput(const WinogradInputTile& tile) {
       for (int row = 0; row < kSide; ++row) {
         line[row] = hn::LoadU(kFloats, tile.pixels[row * kSide + column] + channel);
       }
+      Vector squares = hn::Mul(line[0], line[0]);
+      RLX_UNROLLED
+      for (int row = 1; row < kSide; ++row) squares = hn::MulAdd(line[row], line[row], squares);
+      energy = hn::Add(energy, squares);
       transformInputLine(line, columns[column]);
     }
     float* point = tile.points + channel;
@@ -97,6 +103,22 @@ void transformInput(const WinogradInputTile& tile) {
       }
     }
   }
+  return hn::ReduceSum(kFloats, energy);
+}
+
+void energiesOfFour(const float* const* pixels, int64_t channels, float* energies) {
+  Vector sums[4];
+  RLX_UNROLLED
+  for (Vector& sum : sums) sum = hn::Zero(kFloats);
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    RLX_UNROLLED
+    for (int pixel = 0; pixel < 4; ++pixel) {
+      const Vector value = hn::LoadU(kFloats, pixels[pixel] + std::min(next, channels - kLanes));
+      sums[pixel] = hn::MulAdd(value, value, sums[pixel]);
+    }
+  }
+  RLX_UNROLLED
+  for (int pixel = 0; pixel < 4; ++pixel) energies[pixel] = hn::ReduceSum(kFloats, sums[pixel]);
 }
 
 template <int kTile, bool kPartial>
@@ -182,6 +204,34 @@ Lanes combine(const Coefficients& factors, const std::array<Lanes, 3>& taps) {
   return sum;
 }
 
+/// The three taps behind a line's points at 0, at a number and its negative, and at infinity.
+std::array<Lanes, 3> tapsOf(const std::array<Lanes, 4>& points, float originFactor,
+                            float slopeFactor) {
+  std::array<Lanes, 3> taps;
+  for (int lane = 0; lane < kPanelColumns; ++lane) {
+    taps[0][lane] = points[0][lane] * originFactor;
+    taps[1][lane] = (points[1][lane] - points[2][lane]) * slopeFactor;
+  }
+  taps[2] = points[3];
+  return taps;
+}
+
+/// A weight of 0 comes back as a rounding error, which would let a huge input through.
+void restoreZeros(std::array<Lanes, 9>& taps) {
+  constexpr float kRoundingError = 0x1p-19F;
+  Lanes largest{};
+  for (const Lanes& tap : taps) {
+    for (int lane = 0; lane < kPanelColumns; ++lane) {
+      largest[lane] = std::max(largest[lane], std::abs(tap[lane]));
+    }
+  }
+  for (Lanes& tap : taps) {
+    for (int lane = 0; lane < kPanelColumns; ++lane) {
+      tap[lane] = std::abs(tap[lane]) < kRoundingError * largest[lane] ? 0 : tap[lane];
+    }
+  }
+}
+
 }  // namespace
 
 void transformWinogradWeights(int tile, int64_t inputs, int64_t outputs, const float* weights,
@@ -209,12 +259,43 @@ void transformWinogradWeights(int tile, int64_t inputs, int64_t outputs, const f
   }
 }
 
+void recoverWinogradWeights(int tile, int64_t inputs, const float* packed, int64_t pointStride,
+                            float* weights) {
+  const int side = tile + 2;
+  const auto coefficients = weightCoefficients(tile);
+  const float originFactor = 1 / coefficients[0][0];
+  const float slopeFactor = 1 / (2 * coefficients[1][1]);
+  const std::array used = {0, 1, 2, side - 1};
+  for (int64_t input = 0; input < inputs; ++input, packed += kPanelColumns) {
+    std::array<std::array<Lanes, 4>, 3> rows;
+    for (size_t column = 0; column < used.size(); ++column) {
+      std::array<Lanes, 4> points;
+      for (size_t row = 0; row < used.size(); ++row) {
+        std::copy_n(packed + (used[row] * side + used[column]) * pointStride, kPanelColumns,
+                    points[row].begin());
+      }
+      const std::array<Lanes, 3> line = tapsOf(points, originFactor, slopeFactor);
+      for (size_t row = 0; row < rows.size(); ++row) rows[row][column] = line[row];
+    }
+    std::array<Lanes, 9> taps;
+    for (size_t row = 0; row < rows.size(); ++row) {
+      std::ranges::copy(tapsOf(rows[row], originFactor, slopeFactor), &taps[3 * row]);
+    }
+    restoreZeros(taps);
+    for (size_t tap = 0; tap < taps.size(); ++tap) {
+      std::ranges::copy(taps[tap], weights + (tap * inputs + input) * kPanelColumns);
+    }
+  }
+}
+
 WinogradTransforms winogradTransforms(int tile, Isa isa) {
+  const auto energies = RLX_FOR_ISA(isa, dense::energiesOfFour);
   if (tile == 2) {
-    return {RLX_FOR_ISA(isa, dense::transformInput<2>),
+    return {RLX_FOR_ISA(isa, dense::transformInput<2>), energies,
             RLX_FOR_ISA(isa, dense::transformOutput<2>)};
   }
-  return {RLX_FOR_ISA(isa, dense::transformInput<4>), RLX_FOR_ISA(isa, dense::transformOutput<4>)};
+  return {RLX_FOR_ISA(isa, dense::transformInput<4>), energies,
+          RLX_FOR_ISA(isa, dense::transformOutput<4>)};
 }
 
 }  // namespace rlx::cpu

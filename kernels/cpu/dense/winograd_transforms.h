@@ -1,5 +1,5 @@
 // The three transforms of Winograd's F(m x m, 3 x 3), for tiles of m = 2 or 4 outputs a side.
-// Each takes (m + 2)^2 points. A value that is not finite spoils every output of its tiles.
+// Each takes (m + 2)^2 points. Every output of a tile bears the rounding of its largest input.
 #pragma once
 
 #include <array>
@@ -24,9 +24,16 @@ constexpr int64_t winogradPoints(int64_t tile) {
 void transformWinogradWeights(int tile, int64_t inputs, int64_t outputs, const float* weights,
                               float* packed);
 
+/// The way back, for `inputs` rows of one panel, whose points lie `pointStride` apart. Writes
+/// [9, inputs, 16] weights, each right to the rounding of the largest of its nine. Zeros are exact.
+void recoverWinogradWeights(int tile, int64_t inputs, const float* packed, int64_t pointStride,
+                            float* weights);
+
+using WinogradPixels = std::array<const float*, kMaxWinogradPoints>;  ///< Row-major.
+
 struct WinogradInputTile {
-  std::array<const float*, kMaxWinogradPoints> pixels;  ///< Row-major.
-  int64_t channels;                                     ///< At least 16.
+  WinogradPixels pixels;
+  int64_t channels;  ///< At least 16.
   float* points;
   int64_t pointStride;
 };
@@ -43,8 +50,11 @@ struct WinogradOutputTile {
   Epilogue epilogue;  ///< From the tile's first pixel on. Its `finish` is left to the caller.
 };
 
+/// The energy of a pixel is the sum of the squares of its channels.
 struct WinogradTransforms {
-  void (*input)(const WinogradInputTile&) = nullptr;
+  /// Returns the energy of all the tile's pixels.
+  float (*input)(const WinogradInputTile&) = nullptr;
+  void (*energiesOfFour)(const float* const* pixels, int64_t channels, float* energies) = nullptr;
   void (*output)(const WinogradOutputTile&) = nullptr;
 };
 

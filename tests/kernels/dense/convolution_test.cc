@@ -115,6 +115,70 @@ TEST_CASE("3x3 convolutions match their definition, by Winograd too") {
   checkConvolution({1, {{{}, same(1, 3), sliding({.input = 9, .kernel = 3})}}}, 1, 16, 3);
 }
 
+/// Whether each result is what the sum of its terms rounds to, however large they are.
+bool matchesTermwise(const float* y, const std::vector<double>& sums,
+                     const std::vector<double>& magnitudes) {
+  for (size_t index = 0; index < sums.size(); ++index) {
+    const bool isSame =
+        y[index] == sums[index] || (std::isnan(y[index]) && std::isnan(sums[index]));
+    const bool isNear =
+        std::isfinite(sums[index]) && std::abs(y[index] - sums[index]) <= 1e-6 * magnitudes[index];
+    if (!isSame && !isNear) return false;
+  }
+  return true;
+}
+
+TEST_CASE("Winograd keeps an outlier to the windows that hold it") {
+  constexpr int64_t kInputs = 70;
+  constexpr int64_t kOutputs = 83;
+  const ConvolutionShape shape =
+      shapeOf({1, {{{}, same(9, 3), same(14, 3)}}}, 1, kInputs, kOutputs);
+  std::vector<float> weights = randomFloats(9 * kInputs * kOutputs, 2);
+  for (size_t index = 0; index < weights.size(); index += 7) weights[index] = 0;
+  // A weight is right to the rounding of its neighbours, and a zero exactly.
+  std::vector<float> isRead = weights;
+  for (float& weight : isRead) weight = weight != 0 ? 1 : 0;
+  for (const float outlier : {NAN, INFINITY, 1e20F, -9999.0F, 1e36F}) {
+    std::vector<float> x = randomFloats(testing::inputPixels(shape.window) * kInputs, 1);
+    for (const int64_t pixel : {0, 33, 63, 120}) x[pixel * kInputs + pixel % kInputs] = outlier;
+    const std::vector<double> sums = exactSums(shape, x.data(), weights.data());
+    std::vector<float> sizes = x;
+    for (float& size : sizes) size = std::abs(size);
+    const std::vector<double> magnitudes = exactSums(shape, sizes.data(), isRead.data());
+    for (const int tile : {2, 4}) {
+      CAPTURE(outlier, tile);
+      const Guarded<float> points(winogradPoints(tile) * packedElements(kInputs, kOutputs));
+      transformWinogradWeights(tile, kInputs, kOutputs, weights.data(), points.data());
+      testing::forEachContext([&](Context context) {
+        const WinogradKernel kernel(shape, tile, context.isa, context.workerCount());
+        const Guarded<std::byte> scratch(kernel.scratchBytes());
+        context.scratch = scratch.data();
+        const Guarded<float> y(std::ssize(sums));
+        kernel.run(context, x.data(), points.data(), y.data());
+        CHECK(matchesTermwise(y.data(), sums, magnitudes));
+      });
+    }
+  }
+}
+
+TEST_CASE("Winograd gives uneven tiles their epilogue") {
+  const ConvolutionShape shape = shapeOf({2, {{{}, same(11, 3), same(13, 3)}}}, 1, 17, 70);
+  std::vector<float> x = randomFloats(testing::inputPixels(shape.window) * 17, 1);
+  for (size_t index = 0; index < x.size(); ++index) {
+    if (index / 17 % 13 > 5) x[index] *= 1e-4F;
+  }
+  const std::vector<float> weights = randomFloats(int64_t{9} * 17 * 70, 2);
+  for (const int tile : {2, 4}) {
+    const Guarded<float> points(winogradPoints(tile) * packedElements(17, 70));
+    transformWinogradWeights(tile, 17, 70, weights.data(), points.data());
+    const auto makeKernel = [&](const Context& context) {
+      return WinogradKernel(shape, tile, context.isa, context.workerCount());
+    };
+    testing::checkProduct(makeKernel, x.data(), points.data(),
+                          exactSums(shape, x.data(), weights.data()), 70, 5e-5);
+  }
+}
+
 TEST_CASE("grouped convolutions match their definition") {
   checkConvolution({2, {{{}, same(6, 3), same(7, 3)}}}, 4, 4, 4);
   checkConvolution({1, {{{}, same(6, 1), kLopsided}}}, 3, 5, 19);
