@@ -62,12 +62,6 @@ bool multipliesBfloat16() {
 dnnl::primitive_attr attributesOf(const ProvidedShape& shape) {
   dnnl::post_ops steps;
   if (shape.addsToResult) steps.append_sum();
-  const bool hasHighest = shape.highest != cpu::Epilogue().highest;
-  if (shape.lowest == 0 && !hasHighest) {
-    steps.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
-  } else if (shape.lowest != cpu::Epilogue().lowest || hasHighest) {
-    steps.append_eltwise(dnnl::algorithm::eltwise_clip, shape.lowest, shape.highest);
-  }
   dnnl::primitive_attr attributes;
   attributes.set_post_ops(steps);
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);

@@ -6,11 +6,11 @@
 
 #include "kernels/cpu/context.h"
 #include "kernels/cpu/dense/convolution_shape.h"
-#include "kernels/cpu/dense/epilogue.h"
 
 namespace rlx::runtime {
 
-/// y = clamp(product + bias + y), over dense float32 x and y, none of them empty.
+/// y = product + bias + y, over dense float32 x and y, none of them empty. A clamp is left to the
+/// caller, since oneDNN's turns a NaN into a bound.
 struct ProvidedShape {
   /// With none it is the matmul [window.batch, inputs] x [inputs, outputs].
   int spatialAxes = 0;
@@ -20,8 +20,6 @@ struct ProvidedShape {
   bool isBfloat16 = false;
   bool hasBias = false;
   bool addsToResult = false;
-  float lowest = cpu::Epilogue().lowest;
-  float highest = cpu::Epilogue().highest;
   int workers = 1;
 };
 
@@ -44,7 +42,7 @@ class ProvidedProduct {
 };
 
 /// Changes with anything in this file, or in those that it includes.
-inline constexpr int kProviderInterface = 1;
+inline constexpr int kProviderInterface = 2;
 
 /// The module's only export. Null if `interface` is not the module's, or memory has run out.
 using MakeProvidedProduct = ProvidedProduct* (*)(int interface);

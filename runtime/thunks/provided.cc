@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/dense/blocking.h"
+#include "kernels/cpu/dense/clamp.h"
 #include "runtime/onednn/provider.h"
 #include "runtime/plan/plan.h"
 #include "runtime/system/module.h"
@@ -66,8 +67,6 @@ class ProvidedThunk final : public Thunk {
     if (const fb::Epilogue* epilogue = fields_.epilogue) {
       shape.hasBias = epilogue->bias() != nullptr;
       shape.addsToResult = epilogue->residual() != nullptr;
-      shape.lowest = epilogue->lowest();
-      shape.highest = epilogue->highest();
     }
     if (rows_ > 0) check(product_->bind(shape));
     epilogue_.bind(binder, y, product_->scratchBytes());
@@ -89,8 +88,13 @@ class ProvidedThunk final : public Thunk {
       });
     }
     check(product_->run(executor.cpu, {x_.get<float>(), weights_.get(), epilogue.bias, y}));
-    if (epilogue.finish == nullptr) return;
+    const bool clamps =
+        epilogue.lowest != cpu::Epilogue().lowest || epilogue.highest != cpu::Epilogue().highest;
+    if (!clamps && epilogue.finish == nullptr) return;
     forEachBand(executor.cpu, [&](cpu::IndexRange rows, int worker) {
+      if (clamps)
+        cpu::clampAll(executor.cpu.isa, y + rows.begin * columns_, rows.size() * columns_,
+                      epilogue.lowest, epilogue.highest);
       epilogue.finishBlock(rows, {0, columns_}, worker);
     });
   }

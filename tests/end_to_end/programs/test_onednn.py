@@ -42,6 +42,15 @@ def convolution(attributes, weights):
 
 
 @needs_module
+def test_a_nan_passes_a_clamp(rlx):
+    x = normal(1, 16, 5, 5)
+    x[0, 3, 0, 0] = np.nan
+    plan = rlx.check(convolution("group = 1", normal(24, 16, 3, 3)), {"x": x}, flags=ONEDNN)
+    assert np.isnan(plan.run({"x": x})["y"]).sum() == 24
+    assert np.isnan(rlx.compile(layers(), *ONEDNN).run({"x": normal(1, 2, 48) * np.nan})["y"]).all()
+
+
+@needs_module
 def test_matmuls_with_epilogues_at_any_size(rlx):
     sizes = [(1, 1), (3, 500), (2, 0)]
     plan = rlx.check(layers(), *({"x": normal(*size, 48)} for size in sizes), flags=ONEDNN)
