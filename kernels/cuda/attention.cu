@@ -62,7 +62,9 @@ struct Task {
   __device__ float score(float product, float masking, Index key) const {
     float value = product * attention.scale;
     if (attention.cap != 0) value = attention.cap * tanhf(value / attention.cap);
-    value = attention.maskReplaces && masking != 0 ? masking : value + masking;
+    // An overwhelming mask leaves nothing of a score, not even of a NaN or an infinity.
+    const bool replaces = attention.maskReplaces ? masking != 0 : masking <= -1e30F;
+    value = replaces ? masking : value + masking;
     return key < endKey ? value : lowestOf<float>();
   }
 

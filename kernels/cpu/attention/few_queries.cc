@@ -1,6 +1,7 @@
 #include "kernels/cpu/attention/few_queries.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/cpu/elementwise/convert.h"
 
@@ -8,6 +9,9 @@ namespace rlx::cpu::attention {
 namespace {
 
 constexpr int64_t kChunkKeys = 256;
+
+/// What follows the sums in a row's result for one chunk.
+enum PartialField : uint8_t { kTotal, kGreatest, kSumsScale, kPartialFields };
 
 }  // namespace
 
@@ -17,7 +21,7 @@ FewQueries::FewQueries(const AttentionProblem& problem, Isa isa)
       steps_(stepsFor(isa)),
       rows_(problem.shape.group() * problem.shape.queries),
       chunks_(divideRoundingUp(problem.shape.keys, kChunkKeys)),
-      partialStride_(roundUp(problem.shape.valueDepth + 2, steps_.lanes)) {
+      partialStride_(roundUp(problem.shape.valueDepth + kPartialFields, steps_.lanes)) {
   const AttentionShape& shape = problem.shape;
   ScratchLayout one;
   one.addFloats(chunks_, partialStride_);
@@ -64,6 +68,7 @@ void FewQueries::attendChunk(int64_t task, float* partials, std::byte* scratch) 
     loadRows(isa_, problem_.q, queryOf(batch, keyHead, row), shape.depth,
              queries + row * shape.depth, shape.depth);
   }
+  steps_.scale(queries, rows_ * shape.depth, queryScaleOf(problem_.scoring));
   forEachBlock(problem_.k, shape.depth, [&](int64_t row, Rows block, int64_t count, float* dots) {
     steps_.dots(queries + row * shape.depth, block, count, shape.depth, dots);
   });
@@ -77,14 +82,33 @@ void FewQueries::attendChunk(int64_t task, float* partials, std::byte* scratch) 
         steps_.weigh(scores + row * kChunkKeys, mask, keys.size(), problem_.scoring);
     float* const partial = partials + row * partialStride_;
     std::fill_n(partial, shape.valueDepth, 0.0F);
-    partial[shape.valueDepth] = statistics.total;
-    partial[shape.valueDepth + 1] = statistics.greatest;
+    partial[shape.valueDepth + kTotal] = statistics.total;
+    partial[shape.valueDepth + kGreatest] = statistics.greatest;
+    partial[shape.valueDepth + kSumsScale] = 1;
   }
-  forEachBlock(problem_.v, shape.valueDepth,
-               [&](int64_t row, Rows block, int64_t count, const float* weights) {
-                 steps_.accumulate(weights, block, count, shape.valueDepth,
-                                   partials + row * partialStride_);
-               });
+  const auto addValues = [&](int64_t row, Rows block, int64_t count, const float* weights) {
+    steps_.accumulate(weights, block, count, shape.valueDepth, partials + row * partialStride_);
+  };
+  forEachBlock(problem_.v, shape.valueDepth, addValues);
+  if (!mayHaveOverflowed(partials)) return;
+
+  // Until they are divided by their total, the weights add up to as much as there are keys.
+  for (int64_t row = 0; row < rows_; ++row) {
+    steps_.scale(scores + row * kChunkKeys, keys.size(), 1.0F / kChunkKeys);
+    float* const partial = partials + row * partialStride_;
+    std::fill_n(partial, shape.valueDepth, 0.0F);
+    partial[shape.valueDepth + kSumsScale] = kChunkKeys;
+  }
+  forEachBlock(problem_.v, shape.valueDepth, addValues);
+}
+
+bool FewQueries::mayHaveOverflowed(const float* partials) const {
+  for (int64_t row = 0; row < rows_; ++row, partials += partialStride_) {
+    float squares = 0;
+    steps_.dots(partials, {partials}, 1, problem_.shape.valueDepth, &squares);
+    if (!std::isfinite(squares)) return true;
+  }
+  return false;
 }
 
 void FewQueries::merge(int64_t batch, int64_t keyHead, const float* partials,
@@ -95,16 +119,18 @@ void FewQueries::merge(int64_t batch, int64_t keyHead, const float* partials,
   for (int64_t row = 0; row < rows_; ++row) {
     const Rows parts{partials + row * partialStride_, rows_ * partialStride_};
     for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
-      weights[chunk] = parts.from(chunk).data[depth + 1];
+      weights[chunk] = parts.from(chunk).data[depth + kGreatest];
     }
     steps_.weigh(weights, nullptr, chunks_, {});
     float total = 0;
     for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
-      total += weights[chunk] * parts.from(chunk).data[depth];
+      total += weights[chunk] * parts.from(chunk).data[depth + kTotal];
     }
     std::fill_n(sums, depth, 0.0F);
     if (total > 0 || !problem_.zeroesNan) {
-      for (int64_t chunk = 0; chunk < chunks_; ++chunk) weights[chunk] /= total;
+      for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
+        weights[chunk] = weights[chunk] / total * parts.from(chunk).data[depth + kSumsScale];
+      }
       steps_.accumulate(weights, parts, chunks_, depth, sums);
     }
     const HeadRows query = queryOf(batch, keyHead, row);

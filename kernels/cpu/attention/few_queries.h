@@ -16,6 +16,7 @@ class FewQueries {
 
  private:
   void attendChunk(int64_t task, float* partials, std::byte* scratch) const;
+  bool mayHaveOverflowed(const float* partials) const;
   void merge(int64_t batch, int64_t keyHead, const float* partials, std::byte* scratch) const;
   /// The query that is row `row` among those of a key head.
   HeadRows queryOf(int64_t batch, int64_t keyHead, int64_t row) const;
@@ -25,7 +26,7 @@ class FewQueries {
   const Steps& steps_;
   int64_t rows_;
   int64_t chunks_;
-  /// A partial result is a row's sums, then its total, then its greatest score.
+  /// A partial result is a row's sums, and then one number for each PartialField.
   int64_t partialStride_;
   int64_t sharedBytes_ = 0;
 

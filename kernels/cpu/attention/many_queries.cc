@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <new>
 
 #include "kernels/cpu/elementwise/convert.h"
@@ -143,11 +144,10 @@ void ManyQueries::loadQueries(const Panel& panel, HeadRows place, std::byte* scr
   if (place.rows.size() % steps_.lanes != 0) std::fill_n(panel.queries, panel.depth * width_, 0.0F);
   const Rows queries = floatRows(isa_, problem_.q, place, panel.depth, floatsAt(scratch, room_));
   transposeRows(isa_, queries, place.rows.size(), panel.depth, panel.queries, width_);
-  steps_.startPanel(panel, problem_.scoring.scale);
+  steps_.startPanel(panel, queryScaleOf(problem_.scoring));
 }
 
 void ManyQueries::storeResults(const Panel& panel, HeadRows place, std::byte* scratch) const {
-  steps_.finishPanel(panel, problem_.zeroesNan);
   const HeadTensor& y = problem_.y;
   const int64_t depth = panel.valueDepth;
   const auto rowOf = [&](int64_t row) {
@@ -165,13 +165,17 @@ void ManyQueries::storeResults(const Panel& panel, HeadRows place, std::byte* sc
   }
 }
 
-void ManyQueries::attendKeys(const Band& band, IndexRange keys, std::byte* scratch) const {
+void ManyQueries::attendKeys(const Band& band, IndexRange keys, float valueScale,
+                             std::byte* scratch) const {
   const AttentionShape& shape = problem_.shape;
   float* const keyRows = floatsAt(scratch, keys_);
   float* const valueRows = floatsAt(scratch, values_);
   const HeadRows place{band.batch, band.head / shape.group(), keys};
   loadRows(isa_, problem_.k, place, shape.depth, keyRows, keyStride_);
   loadRows(isa_, problem_.v, place, shape.valueDepth, valueRows, valueStride_);
+  for (int64_t key = 0; valueScale != 1 && key < keys.size(); ++key) {
+    steps_.scale(valueRows + key * valueStride_, shape.valueDepth, valueScale);
+  }
   // Stale bits might be subnormal numbers, which slow some CPUs down.
   std::fill_n(keyRows + keys.size() * keyStride_, (kTileRows - 1) * keyStride_, 0.0F);
 
@@ -190,7 +194,7 @@ void ManyQueries::attendKeys(const Band& band, IndexRange keys, std::byte* scrat
   }
 }
 
-void ManyQueries::attendBand(const Band& band, std::byte* scratch) const {
+bool ManyQueries::attendBand(const Band& band, float valueScale, std::byte* scratch) const {
   prepareMask(band, scratch);
   IndexRange seen{problem_.shape.keys, 0};
   for (int64_t slot = 0; slot < band.panels.size(); ++slot) {
@@ -200,12 +204,17 @@ void ManyQueries::attendBand(const Band& band, std::byte* scratch) const {
     seen.end = std::max(seen.end, maskStateOf(scratch).seen[slot].end);
   }
   for (int64_t key = seen.begin / blockKeys_ * blockKeys_; key < seen.end; key += blockKeys_) {
-    attendKeys(band, {std::max(key, seen.begin), std::min(key + blockKeys_, seen.end)}, scratch);
+    attendKeys(band, {std::max(key, seen.begin), std::min(key + blockKeys_, seen.end)}, valueScale,
+               scratch);
   }
+  bool isFinite = true;
   for (int64_t slot = 0; slot < band.panels.size(); ++slot) {
     const int64_t panel = band.panels.begin + slot;
-    storeResults(panelAt(scratch, slot, panel), {band.batch, band.head, queriesOf(panel)}, scratch);
+    const Panel state = panelAt(scratch, slot, panel);
+    isFinite = steps_.finishPanel(state, problem_.zeroesNan, 1 / valueScale) && isFinite;
+    storeResults(state, {band.batch, band.head, queriesOf(panel)}, scratch);
   }
+  return isFinite;
 }
 
 void ManyQueries::run(const Context& context) const {
@@ -224,8 +233,11 @@ void ManyQueries::run(const Context& context) const {
     const int64_t band = bands - 1 - task / parts;
     const IndexRange heads = evenPart(shape.heads, parts, task % parts);
     for (int64_t head = heads.begin; head < heads.end; ++head) {
-      attendBand({band / bands_, head, evenPart(panels_, bands_, band % bands_)},
-                 context.scratch + worker * workerBytes_);
+      const Band place{band / bands_, head, evenPart(panels_, bands_, band % bands_)};
+      std::byte* const scratch = context.scratch + worker * workerBytes_;
+      if (attendBand(place, 1, scratch)) continue;
+      // Until they are divided by their total, the weights add up to as much as there are keys.
+      attendBand(place, 1 / static_cast<float>(std::bit_ceil<uint64_t>(shape.keys)), scratch);
     }
   });
 }

@@ -24,8 +24,9 @@ class ManyQueries {
   void prepareMask(const Band& band, std::byte* scratch) const;
   void loadQueries(const Panel& panel, HeadRows place, std::byte* scratch) const;
   void storeResults(const Panel& panel, HeadRows place, std::byte* scratch) const;
-  void attendKeys(const Band& band, IndexRange keys, std::byte* scratch) const;
-  void attendBand(const Band& band, std::byte* scratch) const;
+  void attendKeys(const Band& band, IndexRange keys, float valueScale, std::byte* scratch) const;
+  /// Values are summed times `valueScale`. False if a sum may have overflowed.
+  bool attendBand(const Band& band, float valueScale, std::byte* scratch) const;
 
   const AttentionProblem& problem_;
   Isa isa_;

@@ -27,9 +27,18 @@ constexpr int64_t kWidth = kPanelVectors * kLanes;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 /// Maxima start here rather than at -inf, so that a score of -inf has the weight 0 and not NaN.
 constexpr float kLowest = std::numeric_limits<float>::lowest();
+/// A mask at or under this leaves nothing of a score, not even of a NaN or an infinity.
+constexpr float kOverwhelming = -1e30F;
 
 HWY_INLINE Vector splat(float value) {
   return hn::Set(kFloats, value);
+}
+
+HWY_NOINLINE void scaleAll(float* values, int64_t count, float factor) {
+  for (; count >= kLanes; count -= kLanes, values += kLanes) {
+    hn::StoreU(hn::Mul(hn::LoadU(kFloats, values), splat(factor)), kFloats, values);
+  }
+  for (int64_t index = 0; index < count; ++index) values[index] *= factor;
 }
 
 HWY_NOINLINE void capScores(float* scores, int64_t count, float cap) {
@@ -40,7 +49,8 @@ HWY_NOINLINE void capScores(float* scores, int64_t count, float cap) {
 }
 
 HWY_INLINE Vector masked(Vector score, Vector mask, bool replaces) {
-  if (!replaces) return hn::Add(score, mask);
+  if (!replaces)
+    return hn::Add(hn::IfThenZeroElse(hn::Le(mask, splat(kOverwhelming)), score), mask);
   return hn::IfThenElse(hn::Eq(mask, hn::Zero(kFloats)), score, mask);
 }
 
@@ -162,6 +172,9 @@ void attendWith(const Panel& panel, const KeyBlock& block, const Scoring& scorin
   float* const scores = block.scores;
   multiply<kVectors>({block.keys.data, block.keys.stride, 1}, block.count, panel.depth,
                      panel.queries, scores, nullptr);
+  for (int64_t key = 0; productScaleOf(scoring) != 1 && key < block.count; ++key) {
+    scaleAll(scores + key * kWidth, kVectors * kLanes, scoring.scale);
+  }
   for (int64_t key = 0; scoring.cap != 0 && key < block.count; ++key) {
     capScores(scores + key * kWidth, kVectors * kLanes, scoring.cap);
   }
@@ -198,25 +211,31 @@ void startPanel(const Panel& panel, float scale) {
   std::fill_n(panel.sums, roundUp(panel.valueDepth, kTileRows) * kWidth, 0.0F);
 }
 
-void finishPanel(const Panel& panel, bool zeroesNan) {
+bool finishPanel(const Panel& panel, bool zeroesNan, float scale) {
   const int64_t depth = panel.valueDepth;
+  bool isFinite = true;
   for (int64_t lane = 0; lane < panel.vectors * kLanes; lane += kLanes) {
     const Vector total = hn::Load(kFloats, panel.total + lane);
-    const Vector factor = hn::Div(splat(1), total);
-    const auto isKept =
-        hn::Or(hn::Gt(total, hn::Zero(kFloats)), hn::FirstN(kFloats, zeroesNan ? 0 : kLanes));
+    const Vector factor = hn::Div(splat(scale), total);
+    const auto isSound = hn::Gt(total, hn::Zero(kFloats));
+    const auto isKept = hn::Or(isSound, hn::FirstN(kFloats, zeroesNan ? 0 : kLanes));
+    Vector zeroOrNan = hn::Zero(kFloats);
     float* sum = panel.sums + lane;
     for (int64_t row = 0; row < depth; ++row, sum += kWidth) {
-      hn::Store(hn::IfThenElseZero(isKept, hn::Mul(hn::Load(kFloats, sum), factor)), kFloats, sum);
+      const Vector result = hn::Mul(hn::Load(kFloats, sum), factor);
+      zeroOrNan = hn::Or(zeroOrNan, hn::Sub(result, result));
+      hn::Store(hn::IfThenElseZero(isKept, result), kFloats, sum);
     }
+    isFinite = isFinite && hn::AllFalse(kFloats, hn::And(isSound, hn::IsNaN(zeroOrNan)));
   }
+  return isFinite;
 }
 
 Visibility surveyMask(const float* mask, int64_t keys, int vectors) {
   // A finite mask hides a key only from a query that sees some other key far better. A query that
   // sees none spreads its weight over all of them.
   constexpr float kSeen = -1e20F;
-  float hidden = -1e30F;
+  float hidden = kOverwhelming;
   for (int64_t lane = 0; lane < vectors * kLanes; lane += kLanes) {
     auto sees = hn::MaskFalse(kFloats);
     for (int64_t key = 0; key < keys && !hn::AllTrue(kFloats, sees); ++key) {
@@ -284,7 +303,7 @@ RowStatistics weigh(float* scores, const float* mask, int64_t count, const Scori
                          HWY_ATTR { return hn::FirstN(kFloats, std::min(count - index, kLanes)); };
   for (int64_t index = 0; index < count; index += kLanes) {
     const Vector product = hn::IfThenElseZero(isKey(index), hn::LoadU(kFloats, scores + index));
-    hn::StoreU(hn::Mul(product, splat(scoring.scale)), kFloats, scores + index);
+    hn::StoreU(hn::Mul(product, splat(productScaleOf(scoring))), kFloats, scores + index);
   }
   if (scoring.cap != 0) capScores(scores, count, scoring.cap);
   Vector maxima = splat(kLowest);
@@ -351,7 +370,7 @@ void accumulate(const float* weights, Rows values, int64_t count, int64_t column
 
 }  // namespace
 
-constexpr attention::Steps kSteps = {dense::kLanes, startPanel, attendBlock, finishPanel,
+constexpr attention::Steps kSteps = {dense::kLanes, startPanel, attendBlock, finishPanel, scaleAll,
                                      surveyMask,    dots,       weigh,       accumulate};
 
 }  // namespace rlx::cpu::HWY_NAMESPACE::attending

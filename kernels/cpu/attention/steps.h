@@ -1,6 +1,7 @@
 // The vector code of attention. All of it works on float32.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "kernels/cpu/attention/attention.h"
@@ -13,6 +14,15 @@ inline constexpr int kTileRows = 4;
 inline constexpr int kPanelVectors = 3;
 /// With few queries, so many keys or values stay in the first cache while each passes over them.
 inline constexpr int64_t kBlockKeys = 32;
+
+/// A scale that shrinks is applied to the queries, and one that grows to the products. So nothing
+/// overflows unless the score does, wherever the graph had its scales.
+inline float queryScaleOf(const Scoring& scoring) {
+  return std::abs(scoring.scale) <= 1 ? scoring.scale : 1;
+}
+inline float productScaleOf(const Scoring& scoring) {
+  return std::abs(scoring.scale) <= 1 ? 1 : scoring.scale;
+}
 
 struct Rows {
   const float* data = nullptr;
@@ -62,14 +72,15 @@ struct Steps {
   /// Scales the queries, and clears the rest.
   void (*startPanel)(const Panel& panel, float scale);
   void (*attendBlock)(const Panel& panel, const KeyBlock& block, const Scoring& scoring);
-  /// Turns the sums into results.
-  void (*finishPanel)(const Panel& panel, bool zeroesNan);
+  /// Turns the sums into results, times `scale`. False if a row with sound weights isn't finite.
+  bool (*finishPanel)(const Panel& panel, bool zeroesNan, float scale);
+  void (*scale)(float* values, int64_t count, float factor);
   Visibility (*surveyMask)(const float* mask, int64_t keys, int vectors);
 
   /// scores[key] = query . keys[key]
   void (*dots)(const float* query, Rows keys, int64_t count, int64_t depth, float* scores);
-  /// Turns dot products into weights, in place. `mask` may be null. Both have room for whole
-  /// vectors.
+  /// Turns dot products with scaled queries into weights, in place. `mask` may be null. Both have
+  /// room for whole vectors.
   RowStatistics (*weigh)(float* scores, const float* mask, int64_t count, const Scoring& scoring);
   /// sums[column] += sum over key of weights[key] * values[key][column]
   void (*accumulate)(const float* weights, Rows values, int64_t count, int64_t columns,

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <initializer_list>
+#include <limits>
 #include <span>
 
 namespace rlx::cpu {
@@ -99,13 +100,22 @@ class Selector {
     return step;
   }
 
+  /// Unlike a root, it is positive for -0 and for minus infinity.
+  int halfPower(int base) {
+    constexpr double kLowest = -std::numeric_limits<double>::infinity();
+    const int lowest =
+        cast(addConstant(ElementType::Float64, std::bit_cast<uint64_t>(kLowest)), node(base).type);
+    const int isLowest = compute(Equal, {base, lowest});
+    return compute(Abs, {compute(Select, {isLowest, base, compute(Sqrt, {base})})});
+  }
+
   /// Exporters write squares, cubes and roots as powers, which would cost fifty times as much.
   int power(int base, int exponent) {
     if (node(exponent).kind == Kind::Constant && isFloat(node(base).type)) {
       const auto value = std::bit_cast<double>(node(cast(exponent, ElementType::Float64)).bits);
       const int wide = cast(base, computeTypeOf(node(base).type));
       if (value == 1) return base;
-      if (value == 0.5) return compute(Sqrt, {wide});
+      if (value == 0.5) return halfPower(wide);
       if (value == 2) return compute(Multiply, {wide, wide});
       if (value == 3) return compute(Multiply, {compute(Multiply, {wide, wide}), wide});
     }

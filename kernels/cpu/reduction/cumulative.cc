@@ -44,22 +44,48 @@ HWY_INLINE VectorOf<T> scanLanes(VectorOf<T> value) {
   }
 }
 
-/// Scans the whole vectors of a row, from its start or its end, and updates `total`.
-template <typename Operation, bool kReverse, typename T>
-HWY_INLINE void scanVectors(const T* x, T* y, int64_t length, bool exclusive, T& total) {
+/// Goes on with a row, from its start or its end, in whole groups of kVectors, and updates `done`
+/// and `total`. It stops before a sum that isn't finite, since neighbours may add up to more than
+/// any running sum does.
+template <typename Operation, bool kReverse, int kVectors, typename T>
+HWY_INLINE void scanGroups(const T* x, T* y, int64_t length, bool exclusive, int64_t& done,
+                           T& total) {
   constexpr int64_t kLanes = kLanesOf<T>;
   const TagOf<T> d;
+  const auto indexOf = [&](int vector) {
+    return kReverse ? length - done - (vector + 1) * kLanes : done + vector * kLanes;
+  };
   auto carry = splat(total);
-  for (int64_t done = 0; done + kLanes <= length; done += kLanes) {
-    const int64_t index = kReverse ? length - kLanes - done : done;
-    const auto value = loadLanes(x + index);
-    const auto scan = scanLanes<Operation, T>(kReverse ? hn::Reverse(d, value) : value);
-    const auto result =
-        Operation::combine(carry, exclusive ? slideUp<1, Operation, T>(scan) : scan);
-    storeLanes(kReverse ? hn::Reverse(d, result) : result, y + index);
-    carry = Operation::combine(carry, hn::BroadcastLane<kLanes - 1>(scan));
+  for (; done + kVectors * kLanes <= length; done += kVectors * kLanes) {
+    std::array<VectorOf<T>, kVectors> scans;
+    auto all = hn::Zero(d);
+#pragma GCC unroll 4
+    for (int vector = 0; vector < kVectors; ++vector) {
+      const auto value = loadLanes(x + indexOf(vector));
+      scans[vector] = scanLanes<Operation, T>(kReverse ? hn::Reverse(d, value) : value);
+      all = vector == 0 ? scans[0] : hn::Add(all, scans[vector]);
+    }
+    if (std::is_same_v<Operation, AddOperation> && !hn::AllFalse(d, hn::IsNaN(hn::Sub(all, all))))
+      break;
+#pragma GCC unroll 4
+    for (int vector = 0; vector < kVectors; ++vector) {
+      const auto scan = scans[vector];
+      const auto result =
+          Operation::combine(carry, exclusive ? slideUp<1, Operation, T>(scan) : scan);
+      storeLanes(kReverse ? hn::Reverse(d, result) : result, y + indexOf(vector));
+      carry = Operation::combine(carry, hn::BroadcastLane<kLanes - 1>(scan));
+    }
   }
   total = hn::GetLane(carry);
+}
+
+/// Returns how many elements of the row it covered.
+template <typename Operation, bool kReverse, typename T>
+HWY_INLINE int64_t scanVectors(const T* x, T* y, int64_t length, bool exclusive, T& total) {
+  int64_t done = 0;
+  scanGroups<Operation, kReverse, 4>(x, y, length, exclusive, done, total);
+  scanGroups<Operation, kReverse, 1>(x, y, length, exclusive, done, total);
+  return done;
 }
 
 template <typename Operation, typename T>
@@ -89,12 +115,8 @@ void cumulativeRows(const RowTile& tile, const void* untypedArguments) {
     T total = startOf<T>(arguments);
     int64_t left = length;
     if constexpr (kInVectors) {
-      if (reverse) {
-        scanVectors<Operation, true>(x, y, length, exclusive, total);
-      } else {
-        scanVectors<Operation, false>(x, y, length, exclusive, total);
-      }
-      left = length % kLanesOf<T>;
+      left -= reverse ? scanVectors<Operation, true>(x, y, length, exclusive, total)
+                      : scanVectors<Operation, false>(x, y, length, exclusive, total);
     }
     for (int64_t index = reverse ? left - 1 : length - left; left > 0; --left, index += step) {
       const T next = accumulate<Operation>(total, x[index]);

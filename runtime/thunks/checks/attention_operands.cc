@@ -33,9 +33,9 @@ AttentionOperands bindAttentionOperands(const fb::Attention& fields, Binder& bin
                                   .valueDepth = v.shape[3]};
   const auto [batch, heads, keyHeads, queries, keys, depth, valueDepth] = shape;
   require(heads == 0 || (keyHeads > 0 && heads % keyHeads == 0), "whole groups of heads");
-  require(isFloat(q.type) && elementSize(q.type) <= 4, "attention of floats");
   const auto requireRows = [&](const BoundOperand& operand, const std::array<int64_t, 4>& extents) {
-    require(operand.type == q.type && std::ranges::equal(operand.extents(), extents) &&
+    require(isFloat(operand.type) && elementSize(operand.type) <= 4, "attention of floats");
+    require(std::ranges::equal(operand.extents(), extents) &&
                 (extents[3] == 1 || operand.count == 0 || operand.strides[3] == 1),
             "queries, keys, values and a result that match");
   };
