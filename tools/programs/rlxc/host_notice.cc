@@ -14,7 +14,8 @@ void noticeHostThunks(const Plan& plan) {
     int count = 0;
   };
   std::map<std::string, Group> groups;
-  for (size_t index = 0; index < plan.info().thunk_count; ++index) {
+  const size_t count = plan.info().thunk_count;
+  for (size_t index = 0; index < count; ++index) {
     const rlx_thunk_info thunk = plan.thunk(index);
     if (*thunk.host_reason != '\0')
       ++groups.try_emplace(thunk.host_reason, thunk).first->second.count;
