@@ -7,22 +7,43 @@
 #include "compiler/lower/lower.h"
 #include "compiler/onnx/import.h"
 #include "compiler/passes/pipeline.h"
+#include "compiler/error.h"
 
 namespace rlx::compiler {
+namespace {
+
+Graph importGraph(const std::filesystem::path& model, const CompileOptions& options) {
+  const SignatureOptions& signature = options.signature;
+  if (!options.generate) return importModel(model, signature, options.gradient, options.reporter);
+  if (!signature.outputs.empty() || !signature.shapes.empty() || !signature.keptInputs.empty() ||
+      !signature.state.empty() || !options.gradient.loss.empty()) {
+    fail(
+        "--generate has inputs and outputs of its own\n"
+        "  drop --output, --shape, --keep-input, --state and --grad");
+  }
+  return buildGeneration(model, signature, options.maxLength, options.reporter);
+}
+
+}  // namespace
 
 PlanImage compile(const std::filesystem::path& model, const CompileOptions& options) {
   const Reporter& reporter = options.reporter;
   if (reporter.step) reporter.step("import");
-  Graph graph = options.generate ? buildGeneration(model, options)
-                                 : importModel(model, options.import, options.gradient, reporter);
+  Graph graph = importGraph(model, options);
   if (!options.gradient.loss.empty()) {
     if (reporter.step) reporter.step("differentiate");
-    graph = differentiate(std::move(graph), options);
+    graph = differentiate(std::move(graph), options.gradient, options.optimize, reporter);
   }
   graph = runPasses(std::move(graph), options);
-  if (reporter.finalIr) reporter.finalIr(print(graph));
+  if (options.showsFinalIr && reporter.showIr) reporter.showIr(print(graph));
   if (reporter.step) reporter.step("lower");
-  return lower(graph, options);
+  return planOf(graph, options);
+}
+
+PlanImage planOf(const Graph& graph, const CompileOptions& options) {
+  return lower(graph, {.target = options.target,
+                       .runsRecurrences = options.optimize,
+                       .winograd = options.optimize && options.winograd});
 }
 
 }  // namespace rlx::compiler

@@ -5,7 +5,7 @@
 
 namespace rlx::compiler {
 
-enum class Target : uint8_t { Cpu, Cuda };
+enum class Device : uint8_t { Cpu, Cuda };
 
 /// What float32 products, and the tensors between them, are computed and stored in. Sums are always
 /// accumulated in float32.
@@ -18,6 +18,20 @@ struct CudaOptions {
   /// As 90 for sm_90. The plan also holds PTX for the first.
   std::vector<int> architectures = {80, 90};
   ScanPlacement scanPlacement = ScanPlacement::Auto;
+};
+
+/// Who computes the matmuls and convolutions of a CPU plan.
+enum class KernelProvider : uint8_t { Native, OneDnn };
+
+/// What a plan is made for.
+struct Target {
+  Device device = Device::Cpu;
+  Precision precision = Precision::Float32;
+  KernelProvider kernels = KernelProvider::Native;
+  CudaOptions cuda;
+
+  bool isCpu() const { return device == Device::Cpu; }
+  bool isCuda() const { return device == Device::Cuda; }
 };
 
 }  // namespace rlx::compiler

@@ -6,7 +6,7 @@
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/onnx/graph/dim_lists.h"
+#include "compiler/compose/sizes.h"
 
 namespace rlx::compiler {
 inline namespace infix {

@@ -34,7 +34,7 @@ bool contains(std::string_view name, std::string_view part) {
 
 }  // namespace
 
-Decoder::Decoder(const OpenModel& model, const ImportOptions& options)
+Decoder::Decoder(const OpenModel& model, const SignatureOptions& options)
     : model_(model), options_(options), tokens_(findInput("input_ids")) {
   refuseOtherKinds();
   const std::optional<size_t> logits = findOutput("logits");

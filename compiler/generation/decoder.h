@@ -26,7 +26,7 @@ struct DecoderOutputs {
 class Decoder {
  public:
   /// Throws CompileError, which says what the model lacks.
-  Decoder(const OpenModel& model, const ImportOptions& options);
+  Decoder(const OpenModel& model, const SignatureOptions& options);
 
   /// As the model declares the axes of `input_ids`.
   const ShapeEntry& batchEntry() const { return tokens_->shape->front(); }
@@ -54,7 +54,7 @@ class Decoder {
   void bindInputs(const DecoderInputs& inputs, Scope& scope) const;
 
   const OpenModel& model_;
-  const ImportOptions& options_;
+  const SignatureOptions& options_;
   const DeclaredValue* tokens_;
   size_t logits_ = 0;
   std::vector<Cache> caches_;

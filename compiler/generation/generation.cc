@@ -47,10 +47,10 @@ struct Progress {
 
 class Generator {
  public:
-  Generator(const OpenModel& model, const CompileOptions& options)
-      : b_(model.b), options_(options), decoder_(model, options.import) {
+  Generator(const OpenModel& model, const SignatureOptions& signature, int64_t maxLength)
+      : b_(model.b), maxLength_(maxLength), decoder_(model, signature) {
     b_.setOrigin(std::make_shared<Origin>("generate", "--generate"));
-    request_ = declareRequest(b_, decoder_, options.import);
+    request_ = declareRequest(b_, decoder_, signature);
   }
 
   void build() {
@@ -88,7 +88,7 @@ class Generator {
 
   int64_t chooseMaxLength(Value positions) {
     const std::optional<PositionTable> table = findPositionTable(b_.graph().body(), positions);
-    int64_t length = options_.maxLength;
+    int64_t length = maxLength_;
     if (length == 0) length = table ? table->positions : kDefaultMaxLength;
     if (table && length > table->positions) {
       fail(
@@ -156,23 +156,16 @@ class Generator {
   }
 
   Builder& b_;
-  const CompileOptions& options_;
+  int64_t maxLength_;
   Decoder decoder_;
   Request request_;
 };
 
 }  // namespace
 
-Graph buildGeneration(const std::filesystem::path& model, const CompileOptions& options) {
-  const ImportOptions& import = options.import;
-  if (!import.outputs.empty() || !import.shapes.empty() || !import.keptInputs.empty() ||
-      !import.state.empty() || !options.gradient.loss.empty()) {
-    fail(
-        "--generate has inputs and outputs of its own\n"
-        "  drop --output, --shape, --keep-input, --state and --grad");
-  }
-  return importModel(model, import, {}, options.reporter,
-                     [&](const OpenModel& open) { Generator(open, options).build(); });
+Graph buildGeneration(const std::filesystem::path& model, const SignatureOptions& signature, int64_t maxLength, const Reporter& reporter) {
+  return importModel(model, signature, {}, reporter,
+                     [&](const OpenModel& open) { Generator(open, signature, maxLength).build(); });
 }
 
 }  // namespace rlx::compiler

@@ -21,7 +21,7 @@ constexpr RandomStream kStream{.number = std::numeric_limits<int32_t>::max()};
 
 /// An axis of `input_ids`, which --dim knows by `name` or by the model's name for it.
 Dim promptAxis(Builder& b, const std::string& name, const ShapeEntry& declared,
-               const ImportOptions& options) {
+               const SignatureOptions& options) {
   if (const auto* extent = std::get_if<int64_t>(&declared)) return *extent;
   Range range{1, kMaxExtent};
   for (const std::string& known : {name, std::get<std::string>(declared)}) {
@@ -94,7 +94,7 @@ Value countFalse(Builder& b, Value flags) {
   return reshape(b, reduce(b, reshape(b, misses, {misses.count()}), Reduction::Sum, {0}), {});
 }
 
-Request declareRequest(Builder& b, const Decoder& decoder, const ImportOptions& options) {
+Request declareRequest(Builder& b, const Decoder& decoder, const SignatureOptions& options) {
   const Shape shape = {promptAxis(b, "batch", decoder.batchEntry(), options),
                        promptAxis(b, "prompt", decoder.sequenceEntry(), options)};
   const Value tokens = b.addInput({"input_ids"}, {Int64, shape});

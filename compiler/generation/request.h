@@ -19,7 +19,7 @@ struct Request {
 };
 
 /// Adds the plan's inputs, and the checks of their values.
-Request declareRequest(Builder& b, const Decoder& decoder, const ImportOptions& options);
+Request declareRequest(Builder& b, const Decoder& decoder, const SignatureOptions& options);
 
 /// Sets the flags of int64 [batch, count] among bool [batch, vocabulary].
 Value markTokens(Builder& b, Value flags, Value tokens);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/compile.h"
+#include "compiler/reporter.h"
 #include "compiler/gradients/activity.h"
 
 namespace rlx::compiler::gradients {

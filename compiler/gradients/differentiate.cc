@@ -9,9 +9,8 @@
 #include "compiler/gradients/loop_shapes.h"
 #include "compiler/gradients/sweep.h"
 #include "compiler/ir/ops/elementwise.h"
-#include "compiler/passes/loops/hoist_invariants.h"
 #include "compiler/passes/loops/loop_analysis.h"
-#include "compiler/passes/loops/prune_loops.h"
+#include "compiler/passes/loops/passes.h"
 
 namespace rlx::compiler {
 namespace gradients {
@@ -94,22 +93,21 @@ Graph addGradients(Graph graph, const Targets& targets, const Reporter& reporter
 }  // namespace
 }  // namespace gradients
 
-Graph differentiate(Graph graph, const CompileOptions& options) {
-  const GradientOptions& gradient = options.gradient;
+Graph differentiate(Graph graph, const GradientOptions& gradient, bool optimizes, const Reporter& reporter) {
   const gradients::Targets targets = gradients::findTargets(graph, gradient);
   removeDeadCode(graph);
   if (hasLoop(graph)) {
     // What a loop doesn't change needs no saving, and is differentiated once and not on each trip.
-    if (options.optimize) graph = hoistInvariants(pruneLoops(std::move(graph), options), options);
+    if (optimizes) graph = hoistInvariants(pruneLoops(std::move(graph)));
     graph = gradients::pinCarries(graph, targets);
     if (gradient.checkpoints > 0) {
-      graph = gradients::cutAtCheckpoints(graph, targets, gradient.checkpoints, options.reporter);
+      graph = gradients::cutAtCheckpoints(graph, targets, gradient.checkpoints, reporter);
     }
   }
-  graph = gradients::addGradients(std::move(graph), targets, options.reporter);
+  graph = gradients::addGradients(std::move(graph), targets, reporter);
   // This drops the rows that a backward loop doesn't read, so that the next pruning drops their
   // stacks.
-  return options.optimize ? pruneLoops(std::move(graph), options) : std::move(graph);
+  return optimizes ? pruneLoops(std::move(graph)) : std::move(graph);
 }
 
 }  // namespace rlx::compiler

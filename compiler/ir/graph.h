@@ -70,16 +70,21 @@ struct ModelInfo {
   uint32_t stateCount = 0;
 };
 
+/// Runs one primitive on constants, of which an absent one is empty. The result is empty where the
+/// run fails. It takes the whole compiler and the runtime, so the IR is handed it.
+using Evaluator = std::optional<std::vector<Tensor>> (*)(const Op& op, const std::vector<std::optional<Tensor>>& operands, const std::shared_ptr<DimContext>& dims);
+
 /// Built, and rebuilt by each pass, through a Builder. Each extent of an input is a constant or a
 /// symbol.
 class Graph {
  public:
-  explicit Graph(std::shared_ptr<DimContext> dims = std::make_shared<DimContext>())
-      : dims_(std::move(dims)) {}
+  explicit Graph(Evaluator evaluator, std::shared_ptr<DimContext> dims = std::make_shared<DimContext>())
+      : evaluator_(evaluator), dims_(std::move(dims)) {}
 
   Region& body() { return *body_; }
   const Region& body() const { return *body_; }
   const std::shared_ptr<DimContext>& dims() const { return dims_; }
+  Evaluator evaluator() const { return evaluator_; }
   size_t valueCount() const { return values_->size(); }
 
   Value newValue(Type type, Node* producer, Region* region, size_t position);
@@ -87,6 +92,7 @@ class Graph {
   ModelInfo info;
 
  private:
+  Evaluator evaluator_;
   std::shared_ptr<DimContext> dims_;
   std::unique_ptr<Region> body_ = std::make_unique<Region>();
   std::unique_ptr<std::deque<ValueData>> values_ = std::make_unique<std::deque<ValueData>>();

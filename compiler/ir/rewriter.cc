@@ -36,7 +36,7 @@ Rewriter::Rewriter(const Graph& source, Graph& target, const Rule& rule)
       mapping_(source.valueCount()) {}
 
 Graph Rewriter::rewrite(const Graph& source, const Rule& rule) {
-  Graph target(source.dims());
+  Graph target(source.evaluator(), source.dims());
   Rewriter rewriter(source, target, rule);
   Values inputs;
   for (const Value parameter : source.body().parameters) {

@@ -1,6 +1,8 @@
 // Constant folding by the runtime itself: one node becomes a plan, which runs once.
+#include "compiler/lower/evaluate.h"
+
 #include "compiler/error.h"
-#include "compiler/ir/fold.h"
+#include "compiler/ir/builder.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes/pipeline.h"
 #include "runtime/session/session.h"
@@ -10,7 +12,7 @@ namespace {
 
 Graph graphOf(const Op& op, const std::vector<std::optional<Tensor>>& operands,
               const std::shared_ptr<DimContext>& dims) {
-  Graph graph(dims);
+  Graph graph(evaluate, dims);
   Builder b(graph, Builder::Symbols::Kept);
   Values inputs;
   for (const std::optional<Tensor>& operand : operands) {
@@ -54,9 +56,8 @@ std::vector<Tensor> run(runtime::Session& session, const Graph& graph,
 std::optional<std::vector<Tensor>> evaluate(const Op& op,
                                             const std::vector<std::optional<Tensor>>& operands,
                                             const std::shared_ptr<DimContext>& dims) {
-  const CompileOptions options{.optimize = false};
-  const Graph graph = runPasses(graphOf(op, operands, dims), options);
-  const PlanImage image = lower(graph, options);
+  const Graph graph = runPasses(graphOf(op, operands, dims), {.optimize = false});
+  const PlanImage image = lower(graph, {});
   const AlignedBytes bytes = image.toMemory();
   const auto plan = std::make_shared<const runtime::Plan>(std::span(bytes.get(), image.size()));
 

@@ -1,11 +1,18 @@
 #pragma once
 
-#include "compiler/compile.h"
+#include "compiler/plan/plan_image.h"
+#include "compiler/target.h"
 #include "compiler/ir/graph.h"
 
 namespace rlx::compiler {
 
+struct LoweringOptions {
+  Target target;
+  bool runsRecurrences = false;  ///< Whether a loop with an elementwise body becomes one thunk.
+  bool winograd = false;
+};
+
 /// Assigns buffers, emits thunks and plans the arena. The required passes must have run.
-PlanImage lower(const Graph& graph, const CompileOptions& options);
+PlanImage lower(const Graph& graph, const LoweringOptions& options);
 
 }  // namespace rlx::compiler

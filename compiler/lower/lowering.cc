@@ -10,6 +10,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/lower/lower.h"
 #include "compiler/lower/thunks/families.h"
+#include "compiler/lower/cuda/placement.h"
 
 namespace rlx::compiler {
 namespace {
@@ -26,7 +27,7 @@ bool givesNothing(const Node& node) {
 
 }  // namespace
 
-Lowering::Lowering(const Graph& graph, const CompileOptions& options)
+Lowering::Lowering(const Graph& graph, const LoweringOptions& options)
     : graph_(graph), options_(options), values_(graph.valueCount()) {
   findLastUses(graph.body());
 }
@@ -248,10 +249,14 @@ PlanImage Lowering::lowerGraph() {
     const View own = temporary(result.type());
     copy(std::exchange(view, own), own);
   }
-  return finish(options_, graph_.info, inputs, outputs);
+  const bool usesOneDnn = target().kernels == KernelProvider::OneDnn;
+  const DevicePlacer onCuda = [&](std::vector<ScheduleDraft>& schedules, const DraftReader& draft) {
+    return placeOnCuda(schedules, draft, target());
+  };
+  return finish(graph_.info, inputs, outputs, usesOneDnn ? fb::Kernels::OneDnn : fb::Kernels::Native, target().isCuda() ? onCuda : nullptr);
 }
 
-PlanImage lower(const Graph& graph, const CompileOptions& options) {
+PlanImage lower(const Graph& graph, const LoweringOptions& options) {
   return Lowering(graph, options).lowerGraph();
 }
 

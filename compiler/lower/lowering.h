@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/compile.h"
+#include "compiler/lower/lower.h"
 #include "compiler/plan/plan_builder.h"
 
 namespace rlx::compiler {
@@ -25,9 +25,10 @@ struct Destination {
 /// Knows where each value lies, and decides where new ones go.
 class Lowering : public PlanBuilder {
  public:
-  Lowering(const Graph& graph, const CompileOptions& options);
+  Lowering(const Graph& graph, const LoweringOptions& options);
 
-  const CompileOptions& options() const { return options_; }
+  const LoweringOptions& options() const { return options_; }
+  const Target& target() const { return options_.target; }
 
   /// Where the value lies, after a copy if its strides don't suit `layout`.
   View input(Value value, Layout layout = Layout::Any);
@@ -78,7 +79,7 @@ class Lowering : public PlanBuilder {
   bool isKnownYet(const Shape& dims) const;
 
   const Graph& graph_;
-  const CompileOptions& options_;
+  const LoweringOptions& options_;
   std::vector<ValueState> values_;
   std::vector<BufferState> bufferStates_;
   std::unordered_set<Dim, DimHash> knownSymbols_;

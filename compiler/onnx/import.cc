@@ -6,6 +6,7 @@
 #include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/graph/host_calls.h"
 #include "compiler/onnx/graph/signature.h"
+#include "compiler/lower/evaluate.h"
 
 namespace rlx::compiler {
 namespace {
@@ -28,7 +29,7 @@ void noticeFailingBranches(const Graph& graph, GraphImporter& importer) {
 }
 
 /// Gives the graph the model's own inputs and outputs.
-void callOnce(const OpenModel& model, const ImportOptions& options) {
+void callOnce(const OpenModel& model, const SignatureOptions& options) {
   const Frame frame{model.spec.opsets};
   Scope scope{model.spec.graph.get(), &frame};
   declareInputs(model.importer, model.b, scope, model.schedule, options);
@@ -40,14 +41,14 @@ void callOnce(const OpenModel& model, const ImportOptions& options) {
 }
 
 Graph importSpec(ModelSpec model, const std::filesystem::path& folder, runtime::Checksum& checksum,
-                 const ImportOptions& options, const Reporter& reporter,
+                 const SignatureOptions& options, const Reporter& reporter,
                  const ModelCaller& caller) {
   prepareHostCalls(model, options.customCalls);
   const std::vector<std::string> outputs = chooseOutputs(*model.graph, options);
   const Schedule schedule = scheduleOf(*model.graph, outputs);
   const int64_t nodeCount = requireSupport(model, schedule);
 
-  Graph graph;
+  Graph graph(evaluate);
   Builder b(graph);
   ExternalData files(folder, checksum);
   GraphImporter importer(model, files, b, reporter, nodeCount);
@@ -61,16 +62,16 @@ Graph importSpec(ModelSpec model, const std::filesystem::path& folder, runtime::
 
 }  // namespace
 
-Graph importModel(const std::filesystem::path& path, const ImportOptions& options,
+Graph importModel(const std::filesystem::path& path, const SignatureOptions& options,
                   const GradientOptions& gradient, const Reporter& reporter,
                   const ModelCaller& caller) {
   runtime::Checksum checksum;
   ModelSpec model = readModelFile(path, checksum);
-  const ImportOptions exposing = exposeToGradient(*model.graph, options, gradient);
+  const SignatureOptions exposing = exposeToGradient(*model.graph, options, gradient);
   return importSpec(std::move(model), path.parent_path(), checksum, exposing, reporter, caller);
 }
 
-Graph importText(std::string_view onnxText, const ImportOptions& options) {
+Graph importText(std::string_view onnxText, const SignatureOptions& options) {
   runtime::Checksum checksum;
   checksum.update(std::as_bytes(std::span(onnxText)));
   return importSpec(readModelText(onnxText), {}, checksum, options, {}, {});

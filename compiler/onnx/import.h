@@ -5,7 +5,8 @@
 #include <functional>
 #include <string_view>
 
-#include "compiler/compile.h"
+#include "compiler/reporter.h"
+#include "compiler/signature/signature_options.h"
 #include "compiler/ir/graph.h"
 
 namespace rlx::compiler {
@@ -28,12 +29,12 @@ using ModelCaller = std::function<void(const OpenModel& model)>;
 
 /// Reads a binary model, with its external data, or one in ONNX's text syntax. Throws CompileError,
 /// whose message doesn't repeat the path. The graph may hold nodes that no output needs.
-Graph importModel(const std::filesystem::path& path, const ImportOptions& options,
+Graph importModel(const std::filesystem::path& path, const SignatureOptions& options,
                   const GradientOptions& gradient, const Reporter& reporter,
                   const ModelCaller& caller = {});
 
 /// A model in ONNX's text syntax. One without a `<...>` header gets the newest opset of each
 /// domain.
-Graph importText(std::string_view onnxText, const ImportOptions& options = {});
+Graph importText(std::string_view onnxText, const SignatureOptions& options = {});
 
 }  // namespace rlx::compiler

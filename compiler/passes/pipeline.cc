@@ -1,73 +1,80 @@
 #include "compiler/passes/pipeline.h"
 
-#include <array>
+#include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "compiler/error.h"
 #include "compiler/ir/rewriter.h"
-#include "compiler/passes/device/adapt_to_device.h"
-#include "compiler/passes/device/fix_loop_shapes.h"
-#include "compiler/passes/fusion/fuse_elementwise.h"
-#include "compiler/passes/fusion/fuse_epilogues.h"
-#include "compiler/passes/loops/append_in_place.h"
-#include "compiler/passes/loops/batch_loop_steps.h"
-#include "compiler/passes/loops/double_capacity.h"
-#include "compiler/passes/loops/hoist_invariants.h"
-#include "compiler/passes/loops/prune_loops.h"
-#include "compiler/passes/loops/unroll_loops.h"
-#include "compiler/passes/patterns/merge_projections.h"
-#include "compiler/passes/patterns/recognize_attention.h"
-#include "compiler/passes/patterns/recognize_functions.h"
-#include "compiler/passes/quantized/delay_dequantization.h"
-#include "compiler/passes/quantized/expand_quantization.h"
-#include "compiler/passes/quantized/fuse_quantization.h"
-#include "compiler/passes/quantized/recognize_quantized.h"
-#include "compiler/passes/simplify/cancel_transposes.h"
-#include "compiler/passes/simplify/sink_transposes.h"
-#include "compiler/passes/simplify/split_reductions.h"
-#include "compiler/passes/simplify/whole_gather.h"
+#include "compiler/passes/device/passes.h"
+#include "compiler/passes/fusion/passes.h"
+#include "compiler/passes/loops/passes.h"
+#include "compiler/passes/patterns/passes.h"
+#include "compiler/passes/quantized/passes.h"
+#include "compiler/passes/simplify/passes.h"
 #include "compiler/signature/keep_state.h"
 #include "compiler/weights/store_weights.h"
 
 namespace rlx::compiler {
 namespace {
 
-struct Pass {
-  std::string_view name;
-  Graph (*run)(Graph graph, const CompileOptions& options);
-  bool isRequired = false;
+struct Pass : PassEntry {
+  std::function<Graph(Graph)> run;
 };
 
-constexpr std::array kPasses = {
-    Pass{"recognize functions", recognizeFunctions},
-    Pass{"drop whole gathers", dropWholeGathers},
-    Pass{"recognize attention", recognizeAttention},
-    Pass{"cancel transposes", cancelTransposes},
-    Pass{"prune loops", pruneLoops},
-    Pass{"hoist invariants", hoistInvariants},
-    Pass{"unroll loops", unrollLoops},
-    Pass{"batch loop steps", batchLoopSteps},
-    Pass{"sink transposes", sinkTransposes},
-    Pass{"delay dequantization", delayDequantization},
-    Pass{"recognize quantized", recognizeQuantized},
-    Pass{"merge projections", mergeProjections},
-    Pass{"expand outer products", expandOuterProducts, true},
-    Pass{"double capacity", doubleCapacity},
-    Pass{"append in place", appendInPlace},
-    Pass{"fix loop shapes", fixLoopShapes},
-    Pass{"split reductions", splitReductions, true},
-    Pass{"fuse epilogues", fuseEpilogues},
-    Pass{"fuse quantization", fuseQuantization},
-    Pass{"expand quantization", expandQuantization, true},
-    Pass{"fuse elementwise", fuseElementwise},
-    Pass{"fuse epilogue programs", fuseEpiloguePrograms},
-    Pass{"adapt to the device", adaptToDevice, true},
-    Pass{"store weights", storeWeights, true},
-};
+std::vector<Pass> pipelineFor(const CompileOptions& options) {
+  std::vector<Pass> passes;
+  const auto adder = [&passes](bool isRequired) {
+    return [&passes, isRequired](std::string_view name, auto* pass, const auto&... arguments) {
+      passes.push_back({{name, isRequired},
+                        [pass, &arguments...](Graph graph) { return pass(std::move(graph), arguments...); }});
+    };
+  };
+  // These keep references to their arguments, which must therefore be parts of `options`.
+  const auto add = adder(false);
+  const auto require = adder(true);
+  const Target& target = options.target;
+  const Notice& notice = options.reporter.notice;
 
-void verifyAfter(std::string_view step, const Graph& graph) {
+  add("recognize functions", recognizeFunctions);
+  add("drop whole gathers", dropWholeGathers);
+  add("recognize attention", recognizeAttention);
+  add("cancel transposes", cancelTransposes);
+  add("prune loops", pruneLoops);
+  add("hoist invariants", hoistInvariants);
+  add("unroll loops", unrollLoops, options.unrollTrips);
+  add("batch loop steps", batchLoopSteps);
+  add("sink transposes", sinkTransposes);
+  if (target.isCpu()) add("delay dequantization", delayDequantization);
+  if (target.isCpu()) add("recognize quantized", recognizeQuantized);
+  add("merge projections", mergeProjections);
+  if (target.isCuda()) require("expand outer products", expandOuterProducts);
+  add("double capacity", doubleCapacity, options.generate);
+  add("append in place", appendInPlace, target);
+  if (target.isCuda() && target.cuda.scanPlacement != ScanPlacement::Host) {
+    add("fix loop shapes", fixLoopShapes, options.generate, notice);
+  }
+  require("split reductions", splitReductions);
+  add("fuse epilogues", fuseEpilogues);
+  if (target.isCpu()) add("fuse quantization", fuseQuantization);
+  require("expand quantization", expandQuantization);
+  add("fuse elementwise", fuseElementwise);
+  if (target.isCpu()) add("fuse epilogue programs", fuseEpiloguePrograms);
+  if (target.isCuda()) require("adapt to the device", adaptToDevice, target);
+  require("store weights", storeWeights, options.weights, target, options.optimize, notice);
+  return passes;
+}
+
+bool isListed(const std::vector<std::string>& names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+void inspectAfter(std::string_view step, const Graph& graph, const CompileOptions& options) {
+  if (options.reporter.showIr && isListed(options.showsIrAfter, step)) {
+    options.reporter.showIr(text("# after {}\n{}", step, print(graph)));
+  }
   try {
-    verify(graph);
+    if (options.verifyEachPass) verify(graph);
   } catch (const CompileError& error) {
     fail("internal error after \"{}\": {}", step, error.what());
   }
@@ -75,15 +82,21 @@ void verifyAfter(std::string_view step, const Graph& graph) {
 
 }  // namespace
 
+std::vector<PassEntry> passList(const CompileOptions& options) {
+  const std::vector<Pass> passes = pipelineFor(options);
+  return {passes.begin(), passes.end()};
+}
+
 Graph runPasses(Graph graph, const CompileOptions& options) {
-  keepState(graph, options.import);
+  keepState(graph, options.signature);
   removeDeadCode(graph);
-  if (options.verifyEachPass) verifyAfter("import", graph);
-  for (const Pass& pass : kPasses) {
-    if (!pass.isRequired && !options.optimize) continue;
-    if (options.reporter.step) options.reporter.step(pass.name);
-    graph = pass.run(std::move(graph), options);
-    if (options.verifyEachPass) verifyAfter(pass.name, graph);
+  inspectAfter("import", graph, options);
+  for (const Pass& pass : pipelineFor(options)) {
+    if (pass.isRequired || (options.optimize && !isListed(options.skippedPasses, pass.name))) {
+      if (options.reporter.step) options.reporter.step(pass.name);
+      graph = pass.run(std::move(graph));
+    }
+    inspectAfter(pass.name, graph, options);
   }
   return graph;
 }

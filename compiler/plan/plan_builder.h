@@ -11,15 +11,14 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
-#include "compiler/lower/view.h"
+#include "compiler/plan/view.h"
 #include "compiler/plan/expression_table.h"
 #include "compiler/plan/memory/arena_layout.h"
 #include "compiler/plan/plan_draft.h"
 #include "compiler/plan/plan_image.h"
+#include "compiler/plan/draft_reader.h"
 
 namespace rlx::compiler {
-
-struct CompileOptions;
 
 using OperandOffset = flatbuffers::Offset<fb::Operand>;
 using OperandsOffset = flatbuffers::Offset<flatbuffers::Vector<OperandOffset>>;
@@ -97,9 +96,12 @@ class PlanBuilder {
   /// Whether the buffer was made for the current schedule, not for one around it.
   bool isLocal(BufferId buffer) const { return buffers_[buffer].schedule == open_.back().index; }
 
-  /// `inputs` are dense views of input buffers, and `outputs` are dense.
-  PlanImage finish(const CompileOptions& options, const ModelInfo& info,
-                   std::span<const View> inputs, std::span<const View> outputs);
+  /// Decides where each thunk runs, and returns the code that a device needs for them.
+  using DevicePlacer = std::function<flatbuffers::Offset<fb::DeviceCode>(std::vector<ScheduleDraft>& schedules, const DraftReader& draft)>;
+
+  /// `inputs` are dense views of input buffers, and `outputs` are dense. Without `placeOnDevice`
+  /// the plan is for the CPU.
+  PlanImage finish(const ModelInfo& info, std::span<const View> inputs, std::span<const View> outputs, fb::Kernels kernels, const DevicePlacer& placeOnDevice);
 
  private:
   struct BufferDraft {
@@ -140,7 +142,7 @@ class PlanBuilder {
   std::vector<flatbuffers::Offset<fb::Output>> outputTables(const ModelInfo& info,
                                                             std::span<const View> outputs);
   void estimateSizes(std::span<const View> inputs);
-  flatbuffers::Offset<fb::DeviceCode> placeThunks(const CompileOptions& options);
+  DraftReader draftReader();
   flatbuffers::Offset<fb::Thunk> thunkTable(const ThunkDraft& thunk);
   flatbuffers::Offset<fb::Schedule> scheduleTable(size_t index);
 

@@ -1,8 +1,6 @@
 // The last step of PlanBuilder: the tables of a plan around its thunks.
 #include <algorithm>
 
-#include "compiler/compile.h"
-#include "compiler/lower/cuda/placement.h"
 #include "compiler/plan/plan_builder.h"
 #include "kernels/shape.h"
 #include "rlx/rlx.h"
@@ -115,15 +113,14 @@ void PlanBuilder::estimateSizes(std::span<const View> inputs) {
   }
 }
 
-flatbuffers::Offset<fb::DeviceCode> PlanBuilder::placeThunks(const CompileOptions& options) {
-  if (options.target == Target::Cpu) return {};
+DraftReader PlanBuilder::draftReader() {
   DraftReader draft{flatBuffer_, table_.expressions()};
   for (const BufferDraft& buffer : buffers_) {
     DraftReader::Buffer& entry = draft.buffers.emplace_back(buffer.schedule);
     if (buffer.kind == fb::BufferKind::Arena && buffer.bytes.isConstant())
       entry.bytes = buffer.bytes.constant();
   }
-  return placeOnCuda(schedules_, draft, options);
+  return draft;
 }
 
 flatbuffers::Offset<fb::Thunk> PlanBuilder::thunkTable(const ThunkDraft& thunk) {
@@ -162,13 +159,13 @@ flatbuffers::Offset<fb::Schedule> PlanBuilder::scheduleTable(size_t index) {
   return fb::CreateScheduleDirect(flatBuffer_, &memory_[index].above, &stages);
 }
 
-PlanImage PlanBuilder::finish(const CompileOptions& options, const ModelInfo& info,
-                              std::span<const View> inputs, std::span<const View> outputs) {
+PlanImage PlanBuilder::finish(const ModelInfo& info, std::span<const View> inputs, std::span<const View> outputs, fb::Kernels kernels, const DevicePlacer& placeOnDevice) {
   const Offsets<fb::Output> outputList = outputTables(info, outputs);
   const Offsets<fb::Input> inputList = inputTables(info, inputs);
   estimateSizes(inputs);
   std::optional<ArenaBounds> bounds = layOutArena(memory_);
-  const flatbuffers::Offset<fb::DeviceCode> deviceCode = placeThunks(options);
+  flatbuffers::Offset<fb::DeviceCode> deviceCode;
+  if (placeOnDevice) deviceCode = placeOnDevice(schedules_, draftReader());
 
   Offsets<fb::Schedule> schedules;
   for (size_t index = 0; index < schedules_.size(); ++index)
@@ -207,7 +204,7 @@ PlanImage PlanBuilder::finish(const CompileOptions& options, const ModelInfo& in
       info.hash, &metadata, &inputList, &outputList, &initialized, &frozen, &symbols,
       &table_.expressions(), &buffers, &origins_, &schedules, bounds ? bounds->arenaBytes : -1,
       bounds ? bounds->peakLiveBytes : -1, deviceCode, info.stateCount, &endpoints,
-      options.kernels == KernelProvider::OneDnn ? fb::Kernels::OneDnn : fb::Kernels::Native));
+      kernels));
   image_.setSchedule({flatBuffer_.GetBufferPointer(), flatBuffer_.GetSize()});
   return std::move(image_);
 }

@@ -25,7 +25,7 @@ void moveToEnd(std::vector<T>& items, ptrdiff_t position) {
 
 }  // namespace
 
-void keepState(Graph& graph, const ImportOptions& options) {
+void keepState(Graph& graph, const SignatureOptions& options) {
   ModelInfo& info = graph.info;
   Region& body = graph.body();
   const ptrdiff_t visibleOutputs = std::ssize(info.outputs);

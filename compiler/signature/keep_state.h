@@ -1,12 +1,12 @@
 #pragma once
 
-#include "compiler/compile.h"
+#include "compiler/signature/signature_options.h"
 #include "compiler/ir/graph.h"
 
 namespace rlx::compiler {
 
 /// Moves the inputs and outputs that `--state` pairs to the end of the signature, where a session
 /// connects them. An output that `--output` also names stays visible too.
-void keepState(Graph& graph, const ImportOptions& options);
+void keepState(Graph& graph, const SignatureOptions& options);
 
 }  // namespace rlx::compiler

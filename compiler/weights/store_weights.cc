@@ -97,8 +97,8 @@ bool isExactInHalves(const Tensor& line) {
   return std::ranges::equal(floatsOf(line), floatsOf(back));
 }
 
-BlockFormat askedFormat(const CompileOptions& options) {
-  switch (options.weights) {
+BlockFormat askedFormat(WeightFormat format) {
+  switch (format) {
     case WeightFormat::Float16: return BlockFormat::Float16;
     case WeightFormat::Int8: return BlockFormat::Int8;
     case WeightFormat::Int4: return BlockFormat::Int4;
@@ -179,8 +179,8 @@ bool convertCodes(Rewriter& rewriter, const Node& node) {
 
 class WeightStore {
  public:
-  WeightStore(const Graph& graph, const CompileOptions& options)
-      : options_(options), asked_(askedFormat(options)) {
+  WeightStore(const Graph& graph, WeightFormat format, const Target& target, bool optimizes, const Notice& notice)
+      : target_(target), optimizes_(optimizes), notice_(notice), asked_(askedFormat(format)) {
     std::map<const Node*, Tensor> tables;
     std::map<std::string, Tensor> products;
     int64_t largestTable = 0;
@@ -260,11 +260,11 @@ class WeightStore {
     const auto [entry, isNew] = choices_.try_emplace(matrix.identity());
     Choice& choice = entry->second;
     if (!isNew) return choice;
-    const bool isForCpu = options_.target == Target::Cpu;
+    const bool isForCpu = target_.isCpu();
     const bool isHalf = matrix.type() != ElementType::Float32;
     if (asked_ == BlockFormat::Float32 || (asked_ == BlockFormat::Float16 && isHalf)) {
       // The weights of a float16 model were widened at import, and lose nothing by going back.
-      if (isForCpu && options_.optimize && options_.kernels == KernelProvider::Native &&
+      if (isForCpu && optimizes_ && target_.kernels == KernelProvider::Native &&
           matrix.count() >= kMinHalvedElements && allLines(matrix, isExactInHalves)) {
         choice.format = BlockFormat::Float16;
       }
@@ -273,8 +273,8 @@ class WeightStore {
       if (asked_ != BlockFormat::Float16) {
         choice.balanced = balanceRows(matrix.converted(ElementType::Float32));
       }
-    } else if (options_.reporter.notice) {
-      options_.reporter.notice(text("{}: its weights stay {}, as some are NaN or beyond 65504",
+    } else if (notice_) {
+      notice_(text("{}: its weights stay {}, as some are NaN or beyond 65504",
                                     user.origin->text(), nameOf(matrix.type())));
     }
     if (!isForCpu && choice.format == BlockFormat::Float32 && tied_.contains(matrix.identity())) {
@@ -283,7 +283,9 @@ class WeightStore {
     return choice;
   }
 
-  const CompileOptions& options_;
+  const Target& target_;
+  bool optimizes_;
+  const Notice& notice_;
   BlockFormat asked_;
   TensorPool pool_;
   /// For the MatMuls and Gathers that may get a BlockedConstant.
@@ -297,8 +299,8 @@ class WeightStore {
 
 }  // namespace
 
-Graph storeWeights(Graph graph, const CompileOptions& options) {
-  WeightStore store(graph, options);
+Graph storeWeights(Graph graph, WeightFormat format, const Target& target, bool optimizes, const Notice& notice) {
+  WeightStore store(graph, format, target, optimizes, notice);
   return Rewriter::rewrite(graph, std::bind_front(&WeightStore::rewrite, &store));
 }
 

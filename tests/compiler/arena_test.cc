@@ -11,6 +11,7 @@
 #include "runtime/execution/dims.h"
 #include "runtime/plan/plan.h"
 #include "tests/support/compiled_text.h"
+#include "compiler/lower/evaluate.h"
 
 namespace rlx::compiler {
 namespace {
@@ -56,7 +57,7 @@ TEST_CASE("An order found for some sizes keeps live buffers apart at any others"
 }
 
 Graph randomGraph(std::mt19937& random) {
-  Graph graph;
+  Graph graph(evaluate);
   Builder b(graph);
   const Shape dims = {graph.dims()->symbol("m"), graph.dims()->symbol("n")};
   Values pool = {b.addInput({"x"}, {ElementType::Float32, dims})};
@@ -108,7 +109,7 @@ TEST_CASE("Live buffers never overlap, for random graphs and random dimensions")
   std::mt19937 random(3);
   for (int round = 0; round < 40; ++round) {
     const CompileOptions options{.optimize = round % 2 == 0, .verifyEachPass = true};
-    const testing::PlanBytes bytes(lower(runPasses(randomGraph(random), options), options));
+    const testing::PlanBytes bytes(planOf(runPasses(randomGraph(random), options), options));
     const runtime::Plan plan(bytes.bytes());
     runtime::Dims dims(plan.expressions(), plan.root().symbols()->size());
     for (int sizes = 0; sizes < 10; ++sizes) {

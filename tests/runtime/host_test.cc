@@ -142,13 +142,13 @@ TEST_CASE("Hooks run in program order, though nothing uses them, in functions an
 TEST_CASE("State starts as zeros, survives a failed run, and is saved for its own plan") {
   const auto compile = [](std::string_view operation) {
     compiler::CompileOptions options;
-    options.import.state = {{"next", "sum"}};
+    options.signature.state = {{"next", "sum"}};
     compiler::Graph graph = compiler::importText(
         "g (float[N] sum, float[N] x, int64 at) => (float[N] next, float y) { next = " +
             std::string(operation) + "(sum, x)  y = Gather(next, at) }",
-        options.import);
+        options.signature);
     return testing::PlanBytes(
-        compiler::lower(compiler::runPasses(std::move(graph), options), options));
+        compiler::planOf(compiler::runPasses(std::move(graph), options), options));
   };
   const testing::PlanBytes bytes = compile("Add");
   Session session(load(bytes));

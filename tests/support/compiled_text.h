@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/lower/lower.h"
+#include "compiler/compile.h"
 #include "compiler/onnx/import.h"
 #include "compiler/passes/pipeline.h"
 
@@ -12,7 +12,7 @@ namespace rlx::testing {
 
 inline compiler::Graph optimize(std::string_view onnxText, compiler::CompileOptions options = {}) {
   options.verifyEachPass = true;
-  return compiler::runPasses(compiler::importText(onnxText, options.import), options);
+  return compiler::runPasses(compiler::importText(onnxText, options.signature), options);
 }
 
 /// A plan's bytes, which must outlive whatever is loaded from them.
@@ -20,7 +20,7 @@ struct PlanBytes {
   explicit PlanBytes(const compiler::PlanImage& image)
       : memory(image.toMemory()), size(static_cast<size_t>(image.size())) {}
   explicit PlanBytes(std::string_view onnxText)
-      : PlanBytes(compiler::lower(optimize(onnxText), {})) {}
+      : PlanBytes(compiler::planOf(optimize(onnxText), {})) {}
 
   std::span<std::byte> bytes() const { return {memory.get(), size}; }
 

@@ -17,14 +17,13 @@ namespace rlx::testing {
 inline compiler::CompileOptions forCuda(
     compiler::ScanPlacement placement = compiler::ScanPlacement::Auto) {
   return {.unrollTrips = 0,
-          .target = compiler::Target::Cuda,
-          .cuda = {.architectures = {80}, .scanPlacement = placement}};
+          .target = {.device = compiler::Device::Cuda, .cuda = {.architectures = {80}, .scanPlacement = placement}}};
 }
 
 /// Skips the test where a CUDA plan can't be compiled.
 inline PlanBytes compileOrSkip(std::string_view graph, const compiler::CompileOptions& options) {
   try {
-    return PlanBytes(compiler::lower(optimize(graph, options), options));
+    return PlanBytes(compiler::planOf(optimize(graph, options), options));
   } catch (const compiler::CompileError& error) {
     if (std::string_view(error.what()).find("needs NVRTC") != std::string_view::npos) {
       SKIP("NVRTC is not installed");

@@ -238,6 +238,14 @@ Permutation inverse(const Permutation& permutation) {
   return result;
 }
 
+Shape denseStrides(const Shape& shape) {
+  Shape strides(shape.size(), 1);
+  for (auto axis = std::ssize(shape) - 1; axis > 0; --axis) {
+    strides[axis - 1] = strides[axis] * shape[axis];
+  }
+  return strides;
+}
+
 std::optional<Shape> reshapedStrides(const Shape& shape, const Shape& strides,
                                      const Shape& target) {
   // Axes that follow each other in memory form a run, innermost first. Runs can be cut anew.

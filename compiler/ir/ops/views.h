@@ -95,6 +95,9 @@ std::vector<T> permute(const std::vector<T>& items, const Permutation& permutati
   return result;
 }
 
+/// Those of a tensor in row-major order.
+Shape denseStrides(const Shape& shape);
+
 /// The strides that show a tensor of `shape` and `strides` as `target`, which has as many
 /// elements. Empty where that takes a copy, or can't be shown not to.
 std::optional<Shape> reshapedStrides(const Shape& shape, const Shape& strides, const Shape& target);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/lower/cuda/draft_reader.h"
+#include "compiler/plan/draft_reader.h"
 #include "compiler/lower/cuda/program_source.h"
 
 namespace rlx::compiler {

@@ -219,18 +219,18 @@ class Placement {
 
 flatbuffers::Offset<fb::DeviceCode> placeOnCuda(std::vector<ScheduleDraft>& schedules,
                                                 const DraftReader& draft,
-                                                const CompileOptions& options) {
-  Placement placement(schedules, draft, options.cuda);
+                                                const Target& target) {
+  Placement placement(schedules, draft, target.cuda);
   placement.placeAll();
   std::vector<flatbuffers::Offset<fb::KernelImage>> images;
   if (const std::string source = placement.source(); !source.empty()) {
-    for (const KernelImage& image : compileKernels(source, options.cuda.architectures)) {
+    for (const KernelImage& image : compileKernels(source, target.cuda.architectures)) {
       images.push_back(fb::CreateKernelImageDirect(draft.flatBuffer, image.architecture,
                                                    image.isPtx, &image.bytes));
     }
   }
   return fb::CreateDeviceCodeDirect(draft.flatBuffer, &images,
-                                    options.precision != Precision::Float32);
+                                    target.precision != Precision::Float32);
 }
 
 }  // namespace rlx::compiler

@@ -2,8 +2,7 @@
 
 #include <vector>
 
-#include "compiler/compile.h"
-#include "compiler/lower/cuda/draft_reader.h"
+#include "compiler/plan/draft_reader.h"
 #include "compiler/target.h"
 
 namespace rlx::compiler {
@@ -12,6 +11,6 @@ namespace rlx::compiler {
 /// compiles the kernels of those that need one. Returns the plan's table of that code.
 flatbuffers::Offset<fb::DeviceCode> placeOnCuda(std::vector<ScheduleDraft>& schedules,
                                                 const DraftReader& draft,
-                                                const CompileOptions& options);
+                                                const Target& target);
 
 }  // namespace rlx::compiler

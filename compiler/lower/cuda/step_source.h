@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "compiler/lower/cuda/draft_reader.h"
+#include "compiler/plan/draft_reader.h"
 #include "kernels/element_type.h"
 
 namespace rlx::compiler {

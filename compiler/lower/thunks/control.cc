@@ -80,7 +80,7 @@ bool lowerControl(const Node& node, Lowering& lowering) {
     lowerCase(node, *choice, lowering);
   } else if (const auto* loop = node.as<Loop>()) {
     const std::optional<BoundProgram> body =
-        lowering.options().optimize ? recurrenceOf(node) : std::nullopt;
+        lowering.options().runsRecurrences ? recurrenceOf(node) : std::nullopt;
     body ? lowerRecurrence(node, *body, lowering) : lowerLoop(node, *loop, lowering);
   } else {
     return false;

@@ -41,7 +41,7 @@ View packed(Lowering& lowering, const Tensor& tensor, const std::string& name, i
 /// Whether the product is left to oneDNN. It gains nothing on a tiny matrix or a depthwise filter.
 bool isProvided(const Node& node, const Lowering& lowering) {
   const Tensor* tensor = packableWeights(node);
-  if (lowering.options().kernels != KernelProvider::OneDnn || tensor == nullptr) return false;
+  if (lowering.target().kernels != KernelProvider::OneDnn || tensor == nullptr) return false;
   const auto matrix = std::span(tensor->shape()).last(2);
   if (const auto* conv = node.as<Conv>()) return conv->groups == 1 || matrix[0] > 1;
   constexpr int64_t kFewestWeights = 1024;
@@ -50,7 +50,7 @@ bool isProvided(const Node& node, const Lowering& lowering) {
 
 /// Flat, in row-major order: oneDNN's own orders differ from one CPU to the next.
 Weights providedWeights(const Tensor& tensor, Lowering& lowering) {
-  const bool rounds = lowering.options().precision == Precision::Bfloat16;
+  const bool rounds = lowering.target().precision == Precision::Bfloat16;
   const ElementType type = rounds ? ElementType::Bfloat16 : ElementType::Float32;
   const auto write = [=](std::span<std::byte> bytes) {
     cpu::convert(cpu::Isa::Baseline, ElementType::Float32, tensor.dense().data<float>(), type,
@@ -60,7 +60,7 @@ Weights providedWeights(const Tensor& tensor, Lowering& lowering) {
 }
 
 Weights matrixWeights(const Node& node, Lowering& lowering) {
-  if (isForDevice(node, lowering.options())) return {deviceWeights(node, lowering)};
+  if (isForDevice(node, lowering.target())) return {deviceWeights(node, lowering)};
   const Tensor* tensor = packableWeights(node);
   if (tensor == nullptr) return {lowering.input(node.operand(1))};
   if (isProvided(node, lowering)) return providedWeights(*tensor, lowering);
@@ -99,14 +99,13 @@ cpu::ConvolutionShape typicalShape(const Node& node, const Conv& conv, const Ten
 }
 
 Weights filterWeights(const Node& node, const Conv& conv, Lowering& lowering) {
-  if (isForDevice(node, lowering.options())) return {deviceWeights(node, lowering)};
+  if (isForDevice(node, lowering.target())) return {deviceWeights(node, lowering)};
   const Tensor* tensor = packableWeights(node);
   if (tensor == nullptr) return {lowering.input(node.operand(1), Layout::Dense)};
   if (isProvided(node, lowering)) return providedWeights(*tensor, lowering);
   const cpu::ConvolutionShape shape = typicalShape(node, conv, *tensor);
   const cpu::FilterShape filter = shape.filter;
-  const CompileOptions& options = lowering.options();
-  const bool mayTransform = options.optimize && options.winograd && conv.sliding.rank() == 2;
+  const bool mayTransform = lowering.options().winograd && conv.sliding.rank() == 2;
   if (const int tile = mayTransform ? cpu::bestWinogradTile(shape) : 0) {
     const auto transform = [=](const Tensor& source, float* points) {
       cpu::transformWinogradWeights(tile, filter.inputs(), filter.outputs(),
@@ -144,7 +143,7 @@ void lowerConv(const Node& node, const Conv& conv, Lowering& lowering) {
   // The kernel gathers a few planes while it pads them, but a copy transposes many faster.
   constexpr int64_t kFewChannels = 4;
   Layout layout = image.dim(-1).range().upper <= kFewChannels ? Layout::Any : Layout::UnitColumns;
-  const bool isDense = isProvided(node, lowering) || isForDevice(node, lowering.options());
+  const bool isDense = isProvided(node, lowering) || isForDevice(node, lowering.target());
   if (isDense || image.element() != ElementType::Float32) layout = Layout::Dense;
   const View x = lowering.input(image, layout);
   const Weights weights = filterWeights(node, conv, lowering);

@@ -29,10 +29,10 @@ void lowerCustomCall(const Node& node, const CustomCall& op, Lowering& lowering)
 }
 
 void requireDevice(const Node& node, const Lowering& lowering) {
-  if (lowering.options().target == Target::Cpu) {
+  if (lowering.target().isCpu()) {
     fail("it launches a CUDA kernel, which the CPU can't run\n  compile it with --target cuda");
   }
-  if (!isForDevice(node, lowering.options())) {
+  if (!isForDevice(node, lowering.target())) {
     fail("it launches a CUDA kernel, so its loop can't run on the host\n  drop --scan-on host");
   }
 }

@@ -13,7 +13,9 @@
 #include <variant>
 #include <vector>
 
-#include "compiler/compile.h"
+#include "compiler/ir/tensor.h"
+#include "compiler/reporter.h"
+#include "compiler/signature/signature_options.h"
 #include "compiler/onnx/file/stored_tensor.h"
 #include "compiler/onnx/graph/schedule.h"
 

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "compiler/onnx/graph/node.h"
+#include "compiler/compose/sizes.h"
 
 namespace rlx::compiler {
 
@@ -21,12 +22,6 @@ std::optional<Shape> attributeOrInputDims(const OnnxNode& node, Builder& b, std:
 
 /// A value with one element, at rank 0. Exporters often give such inputs rank 1.
 Value scalarInput(const OnnxNode& node, Builder& b, size_t index);
-Value asScalar(Builder& b, Value value, std::string_view what);
-
-/// Whether it depends on the elements of a tensor, rather than only on extents.
-bool isReadAtRunTime(Dim dim);
-/// Requires `dim` not to be negative, and gives it the range of an extent.
-Dim asExtent(Builder& b, Dim dim);
 
 /// Requires each to be in range and listed once, and counts them from the front.
 Shape normalizeAxisDims(Builder& b, const Shape& axes, int rank);

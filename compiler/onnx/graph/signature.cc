@@ -50,7 +50,7 @@ bool travelsAsBits(ElementType element) {
 class InputDeclarer {
  public:
   InputDeclarer(GraphImporter& importer, Builder& b, const GraphSpec& graph,
-                const ImportOptions& options)
+                const SignatureOptions& options)
       : importer_(importer), b_(b), graph_(graph), options_(options) {
     for (const auto& [name, shape] : options.shapes) requireInput("--shape", name);
     for (const auto& [name, tensor] : options.constants) requireInput("--const", name);
@@ -224,7 +224,7 @@ class InputDeclarer {
   GraphImporter& importer_;
   Builder& b_;
   const GraphSpec& graph_;
-  const ImportOptions& options_;
+  const SignatureOptions& options_;
   std::set<std::string> names_;
   std::map<std::string, Dim> dims_;
 };
@@ -246,7 +246,7 @@ void requireDefined(const GraphSpec& graph, std::string_view flag, const std::st
 
 }  // namespace
 
-ImportOptions exposeToGradient(const GraphSpec& graph, ImportOptions options,
+SignatureOptions exposeToGradient(const GraphSpec& graph, SignatureOptions options,
                                const GradientOptions& gradient) {
   if (gradient.loss.empty()) return options;
   requireDefined(graph, "--grad", gradient.loss);
@@ -267,7 +267,7 @@ ImportOptions exposeToGradient(const GraphSpec& graph, ImportOptions options,
   return options;
 }
 
-std::vector<std::string> chooseOutputs(const GraphSpec& graph, const ImportOptions& options) {
+std::vector<std::string> chooseOutputs(const GraphSpec& graph, const SignatureOptions& options) {
   for (const std::string& name : options.outputs) requireDefined(graph, "--output", name);
   std::vector<std::string> outputs;
   std::unordered_set<std::string_view> seen;
@@ -286,7 +286,7 @@ std::vector<std::string> chooseOutputs(const GraphSpec& graph, const ImportOptio
 }
 
 void declareInputs(GraphImporter& importer, Builder& b, Scope& scope, const Schedule& schedule,
-                   const ImportOptions& options) {
+                   const SignatureOptions& options) {
   InputDeclarer declarer(importer, b, *scope.graph, options);
   // The scope only views its names, so each must be one that the graph holds.
   const auto declare = [&](const std::string& name, const DeclaredValue& input) {

@@ -12,6 +12,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/program_builder.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/device/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -43,15 +44,15 @@ bool computeMask(Rewriter& rewriter, const Node& node) {
 /// where none is left.
 class Narrowing {
  public:
-  Narrowing(const Graph& graph, const CompileOptions& options)
-      : options_(options),
-        narrow_(options.precision == Precision::Float16 ? ElementType::Float16
+  Narrowing(const Graph& graph, const Target& target)
+      : target_(target),
+        narrow_(target.precision == Precision::Float16 ? ElementType::Float16
                                                         : ElementType::Bfloat16) {
     findWanted(graph.body());
   }
 
   bool rewrite(Rewriter& rewriter, const Node& node) const {
-    if (!isForDevice(node, options_)) return false;
+    if (!isForDevice(node, target_)) return false;
     if (isElementwise(node)) return rewriteProgram(rewriter, node);
     if (node.results.size() != 1 || node.operands.empty() || !isSingle(node.operand(0)))
       return false;
@@ -107,7 +108,7 @@ class Narrowing {
       for (size_t index = 0; index < node.operands.size(); ++index) {
         const Value operand = node.operand(index);
         if (!isSingle(operand)) continue;
-        if (!isForDevice(node, options_) || index >= narrowedCount(node) ||
+        if (!isForDevice(node, target_) || index >= narrowedCount(node) ||
             (!narrows && !passesOn && !isElementwise(node))) {
           needed_.insert(operand.id());
         } else if (narrows) {
@@ -164,7 +165,7 @@ class Narrowing {
     return true;
   }
 
-  const CompileOptions& options_;
+  const Target& target_;
   ElementType narrow_;
   std::unordered_set<uint32_t> wanted_;
   std::unordered_set<uint32_t> needed_;
@@ -172,9 +173,9 @@ class Narrowing {
 
 }  // namespace
 
-bool isForDevice(const Node& node, const CompileOptions& options) {
-  if (options.target == Target::Cpu) return false;
-  if (options.cuda.scanPlacement != ScanPlacement::Host) return true;
+bool isForDevice(const Node& node, const Target& target) {
+  if (target.isCpu()) return false;
+  if (target.cuda.scanPlacement != ScanPlacement::Host) return true;
   // Among nested regions, only a loop's body has parameters.
   for (const Region* region = node.parent; region->parent != nullptr; region = region->parent) {
     if (!region->parameters.empty()) return false;
@@ -182,25 +183,11 @@ bool isForDevice(const Node& node, const CompileOptions& options) {
   return true;
 }
 
-Graph expandOuterProducts(Graph graph, const CompileOptions& options) {
-  if (options.target == Target::Cpu) return graph;
-  return Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
-    if (node.as<MatMul>() == nullptr || node.operand(0).dim(-1) != 1 ||
-        node.operand(1).dim(-2) != 1 || node.result().element() != ElementType::Float32) {
-      return false;
-    }
-    const Values factors = rewriter.mapped(node.operands);
-    rewriter.replace(node.result(), multiply(rewriter.builder(), factors[0], factors[1]));
-    return true;
-  });
-}
-
-Graph adaptToDevice(Graph graph, const CompileOptions& options) {
-  if (options.target == Target::Cpu) return graph;
+Graph adaptToDevice(Graph graph, const Target& target) {
   graph = Rewriter::rewrite(graph, computeMask);
-  const Precision precision = options.precision;
+  const Precision precision = target.precision;
   if (precision != Precision::Float16 && precision != Precision::Bfloat16) return graph;
-  const Narrowing narrowing(graph, options);
+  const Narrowing narrowing(graph, target);
   return Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
     return narrowing.rewrite(rewriter, node);
   });

@@ -1,5 +1,3 @@
-#include "compiler/passes/device/fix_loop_shapes.h"
-
 #include <algorithm>
 #include <utility>
 
@@ -10,8 +8,9 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/passes/device/padded_body.h"
 #include "compiler/passes/loops/append_in_place.h"
-#include "compiler/passes/loops/hoist_invariants.h"
 #include "compiler/passes/loops/loop_analysis.h"
+#include "compiler/passes/loops/passes.h"
+#include "compiler/passes/device/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -23,10 +22,10 @@ constexpr std::string_view kRemedy =
 /// lengths are read back after it.
 class ShapeFixer {
  public:
-  ShapeFixer(Rewriter& rewriter, const Node& node, const CompileOptions& options)
+  ShapeFixer(Rewriter& rewriter, const Node& node, bool isGenerating)
       : rewriter_(rewriter),
         b_(rewriter.builder()),
-        isGenerating_(options.generate),
+        isGenerating_(isGenerating),
         node_(node),
         old_(*node.as<Loop>()),
         body_(*node.regions.front()),
@@ -156,20 +155,18 @@ class ShapeFixer {
 
 }  // namespace
 
-Graph fixLoopShapes(Graph graph, const CompileOptions& options) {
-  if (options.target == Target::Cpu || !hasLoop(graph)) return graph;
+Graph fixLoopShapes(Graph graph, bool isGenerating, const Notice& notice) {
+  if (!hasLoop(graph)) return graph;
   bool hasFixed = false;
   graph = Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
-    if (node.as<Loop>() == nullptr || options.cuda.scanPlacement == ScanPlacement::Host) {
-      return false;
-    }
-    ShapeFixer fixer(rewriter, node, options);
+    if (node.as<Loop>() == nullptr) return false;
+    ShapeFixer fixer(rewriter, node, isGenerating);
     if (!fixer.hasLengths()) return false;
     try {
       fixer.rewrite();
     } catch (const CompileError& error) {
-      if (!options.reporter.notice) return false;
-      options.reporter.notice(
+      if (!notice) return false;
+      notice(
           text("{}: the host drives this loop and waits on every trip, because {}",
                node.origin->text(), error.what()));
       return false;
@@ -178,7 +175,7 @@ Graph fixLoopShapes(Graph graph, const CompileOptions& options) {
     return true;
   });
   // Ranges and masks at capacity are mostly the same on every trip.
-  return hasFixed ? hoistInvariants(std::move(graph), options) : std::move(graph);
+  return hasFixed ? hoistInvariants(std::move(graph)) : std::move(graph);
 }
 
 }  // namespace rlx::compiler

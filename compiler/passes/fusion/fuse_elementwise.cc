@@ -1,5 +1,3 @@
-#include "compiler/passes/fusion/fuse_elementwise.h"
-
 #include <algorithm>
 #include <deque>
 #include <unordered_map>
@@ -8,6 +6,7 @@
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/program_builder.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/fusion/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -103,7 +102,7 @@ class Grouping {
 
 }  // namespace
 
-Graph fuseElementwise(Graph graph, const CompileOptions& /*options*/) {
+Graph fuseElementwise(Graph graph) {
   const Grouping grouping(graph);
   return Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
     const Group* group = grouping.groupOf(node);

@@ -1,5 +1,3 @@
-#include "compiler/passes/fusion/fuse_epilogues.h"
-
 #include <algorithm>
 #include <optional>
 
@@ -8,6 +6,7 @@
 #include "compiler/ir/program_builder.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/fusion/epilogue_rules.h"
+#include "compiler/passes/fusion/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -63,13 +62,11 @@ bool fuseProgram(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph fuseEpilogues(Graph graph, const CompileOptions& /*options*/) {
+Graph fuseEpilogues(Graph graph) {
   return Rewriter::rewrite(graph, fuseFunction);
 }
 
-Graph fuseEpiloguePrograms(Graph graph, const CompileOptions& options) {
-  // A device's libraries can't run a program inside a product.
-  if (options.target != Target::Cpu) return graph;
+Graph fuseEpiloguePrograms(Graph graph) {
   return Rewriter::rewrite(graph, fuseProgram);
 }
 

@@ -15,6 +15,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/loops/loop_analysis.h"
+#include "compiler/passes/loops/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -108,13 +109,13 @@ bool mayWasteRoom(const Loop& loop, const GrowingCarry& carry) {
 /// Under a device's lower precision, attention rounds its keys and values. A cache that nothing
 /// else reads is then kept rounded, or else all of it would be rounded again on every trip.
 ElementType storedElement(const Node& loop, const GrowingCarry& carry, const Uses& uses,
-                          const CompileOptions& options) {
-  const Precision precision = options.precision;
+                          const Target& target) {
+  const Precision precision = target.precision;
   const Value past = carry.concat->operand(0);
   const Value present = carry.concat->result();
   const Value last = loop.results[carry.index];
   const auto attends = [](const Node* user) { return user->as<Attention>() != nullptr; };
-  const bool isRounded = options.target == Target::Cuda && past.element() == ElementType::Float32 &&
+  const bool isRounded = target.isCuda() && past.element() == ElementType::Float32 &&
                          (precision == Precision::Float16 || precision == Precision::Bfloat16) &&
                          uses.soleUser(past) == carry.concat && uses.users(last).empty() &&
                          !uses.isRegionResult(last) &&
@@ -141,7 +142,7 @@ const Node* earliestPlace(const Node& loop, const GrowingCarry& carry) {
 
 class Appender {
  public:
-  Appender(const Graph& graph, const CompileOptions& options) {
+  Appender(const Graph& graph, const Target& target) {
     const Uses uses(graph);
     forEachNode(graph.body(), [&](const Node& node) {
       const auto* loop = node.as<Loop>();
@@ -151,7 +152,7 @@ class Appender {
         std::optional<GrowingCarry> found = growingCarry(node, exit, index);
         if (!found || !findCapacity(*loop, *found)) continue;
         GrowingCarry& carry = byLoop_[&node].emplace_back(*found);
-        carry.storageType.element = storedElement(node, carry, uses, options);
+        carry.storageType.element = storedElement(node, carry, uses, target);
         byConcat_[carry.concat] = &carry;
         byPlace_.emplace(earliestPlace(node, carry), &carry);
       }
@@ -252,14 +253,14 @@ class Appender {
 
 }  // namespace
 
-bool lacksModestBound(const Node& node, const CompileOptions& options) {
+bool lacksModestBound(const Node& node, bool isGenerating) {
   const Loop& loop = *node.as<Loop>();
   const LoopExit exit(node);
   for (int index = 0; index < loop.carryCount; ++index) {
     std::optional<GrowingCarry> carry = growingCarry(node, exit, index);
     if (!carry) continue;
     // Generation reserves the room that each request asks for.
-    if (!findCapacity(loop, *carry) || (!options.generate && mayWasteRoom(loop, *carry))) {
+    if (!findCapacity(loop, *carry) || (!isGenerating && mayWasteRoom(loop, *carry))) {
       return true;
     }
   }
@@ -274,8 +275,8 @@ bool isLengthMarker(const Type& type) {
   return type.element == ElementType::Uint8 && type.rank() == 2 && type.shape[1] == 0;
 }
 
-Graph appendInPlace(Graph graph, const CompileOptions& options) {
-  Appender appender(graph, options);
+Graph appendInPlace(Graph graph, const Target& target) {
+  Appender appender(graph, target);
   if (!appender.hasWork()) return graph;
   return Rewriter::rewrite(graph, std::bind_front(&Appender::rewrite, &appender));
 }

@@ -1,5 +1,3 @@
-#include "compiler/passes/loops/batch_loop_steps.h"
-
 #include <algorithm>
 #include <bit>
 #include <unordered_map>
@@ -12,6 +10,7 @@
 #include "compiler/passes/loops/batching.h"
 #include "compiler/passes/loops/loop_analysis.h"
 #include "compiler/passes/loops/loop_segments.h"
+#include "compiler/passes/loops/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -246,7 +245,7 @@ class StepBatcher {
 
 }  // namespace
 
-Graph batchLoopSteps(Graph graph, const CompileOptions& /*options*/) {
+Graph batchLoopSteps(Graph graph) {
   if (!hasLoop(graph)) return graph;
   NodeSet moved;
   return Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {

@@ -1,5 +1,3 @@
-#include "compiler/passes/loops/double_capacity.h"
-
 #include <algorithm>
 #include <functional>
 #include <utility>
@@ -11,6 +9,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/loops/append_in_place.h"
+#include "compiler/passes/loops/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -22,14 +21,14 @@ constexpr int kGoesOn = 0;
 constexpr int kTripsMade = 1;  ///< A length marker.
 constexpr int kOwnCarries = 2;
 
-bool needsRounds(const Node& node, const CompileOptions& options) {
+bool needsRounds(const Node& node, bool isGenerating) {
   const auto* loop = node.as<Loop>();
   if (loop == nullptr || !loop->conditional || !loop->reversedInputs.empty()) return false;
   const auto hasOpenRows = [&](const Shape& stack) {
     return loop->dependsOnRun({stack.begin() + 1, stack.end()});
   };
   return std::ranges::none_of(loop->stackShapes, hasOpenRows) &&
-         std::ranges::count(loop->reversedStacks, true) == 0 && lacksModestBound(node, options);
+         std::ranges::count(loop->reversedStacks, true) == 0 && lacksModestBound(node, isGenerating);
 }
 
 Values buildRound(Rewriter& rewriter, const Node& node, const Values& carries) {
@@ -75,8 +74,8 @@ void defineSymbolsAgain(Builder& b, const Node& node, const Values& results) {
   b.addNodeWithoutResults(ReadDims{symbols}, {dimVector(b, values)});
 }
 
-bool splitIntoRounds(const CompileOptions& options, Rewriter& rewriter, const Node& node) {
-  if (!needsRounds(node, options)) return false;
+bool splitIntoRounds(bool isGenerating, Rewriter& rewriter, const Node& node) {
+  if (!needsRounds(node, isGenerating)) return false;
   Builder& b = rewriter.builder();
   const Loop& loop = *node.as<Loop>();
   LoopInputs rounds{.maxTrips = loop.maxTrips, .conditional = true};
@@ -98,11 +97,11 @@ bool splitIntoRounds(const CompileOptions& options, Rewriter& rewriter, const No
 
 }  // namespace
 
-Graph doubleCapacity(Graph graph, const CompileOptions& options) {
+Graph doubleCapacity(Graph graph, bool isGenerating) {
   bool isNeeded = false;
-  forEachNode(graph.body(), [&](const Node& node) { isNeeded |= needsRounds(node, options); });
+  forEachNode(graph.body(), [&](const Node& node) { isNeeded |= needsRounds(node, isGenerating); });
   if (!isNeeded) return graph;
-  return Rewriter::rewrite(graph, std::bind_front(splitIntoRounds, std::cref(options)));
+  return Rewriter::rewrite(graph, std::bind_front(splitIntoRounds, isGenerating));
 }
 
 }  // namespace rlx::compiler

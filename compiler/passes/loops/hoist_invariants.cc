@@ -1,9 +1,8 @@
-#include "compiler/passes/loops/hoist_invariants.h"
-
 #include <algorithm>
 
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/loops/loop_analysis.h"
+#include "compiler/passes/loops/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -46,7 +45,7 @@ class Hoister {
 
 }  // namespace
 
-Graph hoistInvariants(Graph graph, const CompileOptions& /*options*/) {
+Graph hoistInvariants(Graph graph) {
   bool mayGain = hasLoop(graph);
   for (int round = 0; round < kMaxRounds && mayGain; ++round) {
     Hoister hoister;

@@ -1,8 +1,7 @@
-#include "compiler/passes/loops/prune_loops.h"
-
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/loops/loop_analysis.h"
+#include "compiler/passes/loops/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -101,7 +100,7 @@ bool prune(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph pruneLoops(Graph graph, const CompileOptions& /*options*/) {
+Graph pruneLoops(Graph graph) {
   return hasLoop(graph) ? Rewriter::rewrite(graph, prune) : std::move(graph);
 }
 

@@ -1,5 +1,3 @@
-#include "compiler/passes/loops/unroll_loops.h"
-
 #include <algorithm>
 
 #include "compiler/ir/ops/assembly.h"
@@ -8,6 +6,7 @@
 #include "compiler/ir/program_builder.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/loops/loop_analysis.h"
+#include "compiler/passes/loops/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -87,12 +86,12 @@ bool inlineKnownBranch(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph unrollLoops(Graph graph, const CompileOptions& options) {
+Graph unrollLoops(Graph graph, int maxTrips) {
   if (!hasLoop(graph)) return graph;
   return Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
     if (node.as<Case>() != nullptr) return inlineKnownBranch(rewriter, node);
     const auto* op = node.as<Loop>();
-    if (op == nullptr || !canUnroll(node, options.unrollTrips) ||
+    if (op == nullptr || !canUnroll(node, maxTrips) ||
         !pays(rewriter.uses(), node, op->maxTrips.constant())) {
       return false;
     }

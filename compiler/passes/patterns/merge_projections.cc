@@ -1,5 +1,3 @@
-#include "compiler/passes/patterns/merge_projections.h"
-
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -12,6 +10,7 @@
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/patterns/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -132,7 +131,7 @@ void mergeGroup(Rewriter& rewriter, const Group& group, JoinedWeights& known) {
 
 }  // namespace
 
-Graph mergeProjections(Graph graph, const CompileOptions& /*options*/) {
+Graph mergeProjections(Graph graph) {
   const Grouping grouping(graph);
   JoinedWeights known;
   return Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {

@@ -1,5 +1,3 @@
-#include "compiler/passes/patterns/recognize_attention.h"
-
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -11,6 +9,7 @@
 #include "compiler/passes/patterns/attention_mask.h"
 #include "compiler/passes/patterns/attention_pattern.h"
 #include "compiler/passes/patterns/patterns.h"
+#include "compiler/passes/patterns/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -193,7 +192,7 @@ bool recognize(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph recognizeAttention(Graph graph, const CompileOptions& /*options*/) {
+Graph recognizeAttention(Graph graph) {
   return Rewriter::rewrite(graph, recognize);
 }
 

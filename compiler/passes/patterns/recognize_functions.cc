@@ -1,11 +1,10 @@
-#include "compiler/passes/patterns/recognize_functions.h"
-
 #include "compiler/passes/patterns/function_rules.h"
 #include "compiler/passes/simplify/whole_scatter.h"
+#include "compiler/passes/patterns/passes.h"
 
 namespace rlx::compiler {
 
-Graph recognizeFunctions(Graph graph, const CompileOptions& /*options*/) {
+Graph recognizeFunctions(Graph graph) {
   return Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
     if (scattersEverything(node)) {
       rewriter.replace(node.result(), rewriter.mapped(node.operands[2]));

@@ -1,5 +1,3 @@
-#include "compiler/passes/quantized/delay_dequantization.h"
-
 #include <algorithm>
 
 #include "compiler/ir/ops/assembly.h"
@@ -10,6 +8,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/quantized/expand_quantization.h"
+#include "compiler/passes/quantized/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -111,8 +110,8 @@ Value delay(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph delayDequantization(Graph graph, const CompileOptions& options) {
-  if (!mayUseIntegerKernels(graph, options)) return graph;
+Graph delayDequantization(Graph graph) {
+  if (!hasQuantizationSteps(graph)) return graph;
   return replaceResults(graph, delay);
 }
 

@@ -1,20 +1,14 @@
 #include "compiler/passes/quantized/expand_quantization.h"
 
 #include "compiler/ir/ops/quantization.h"
+#include "compiler/passes/quantized/passes.h"
 
 namespace rlx::compiler {
-namespace {
 
 bool hasQuantizationSteps(const Graph& graph) {
   bool found = false;
   forEachNode(graph.body(), [&](const Node& node) { found = found || isQuantizationStep(node); });
   return found;
-}
-
-}  // namespace
-
-bool mayUseIntegerKernels(const Graph& graph, const CompileOptions& options) {
-  return options.target == Target::Cpu && hasQuantizationSteps(graph);
 }
 
 Graph replaceResults(const Graph& graph, Value (*rule)(Rewriter& rewriter, const Node& node)) {
@@ -32,7 +26,7 @@ bool expandStep(Rewriter& rewriter, const Node& node) {
   return true;
 }
 
-Graph expandQuantization(Graph graph, const CompileOptions& /*options*/) {
+Graph expandQuantization(Graph graph) {
   if (!hasQuantizationSteps(graph)) return graph;
   return Rewriter::rewrite(graph, expandStep);
 }

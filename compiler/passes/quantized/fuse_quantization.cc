@@ -1,5 +1,3 @@
-#include "compiler/passes/quantized/fuse_quantization.h"
-
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/integer_product.h"
 #include "compiler/ir/ops/quantization.h"
@@ -7,6 +5,7 @@
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/fusion/epilogue_rules.h"
 #include "compiler/passes/quantized/expand_quantization.h"
+#include "compiler/passes/quantized/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -82,8 +81,8 @@ bool readResidualIntegers(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph fuseQuantization(Graph graph, const CompileOptions& options) {
-  if (!mayUseIntegerKernels(graph, options)) return graph;
+Graph fuseQuantization(Graph graph) {
+  if (!hasQuantizationSteps(graph)) return graph;
   graph = replaceResults(graph, absorb);
   return Rewriter::rewrite(graph, readResidualIntegers);
 }

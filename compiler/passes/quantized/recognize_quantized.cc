@@ -1,5 +1,3 @@
-#include "compiler/passes/quantized/recognize_quantized.h"
-
 #include <algorithm>
 #include <cmath>
 
@@ -10,6 +8,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/quantized/expand_quantization.h"
+#include "compiler/passes/quantized/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -158,8 +157,8 @@ Value recognize(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph recognizeQuantized(Graph graph, const CompileOptions& options) {
-  if (!mayUseIntegerKernels(graph, options)) return graph;
+Graph recognizeQuantized(Graph graph) {
+  if (!hasQuantizationSteps(graph)) return graph;
   graph = replaceResults(graph, recognize);
   return Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
     return node.as<QuantizedConstant>() != nullptr && expandStep(rewriter, node);

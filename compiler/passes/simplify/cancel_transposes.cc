@@ -1,11 +1,18 @@
-#include "compiler/passes/simplify/cancel_transposes.h"
-
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
-#include "compiler/lower/view.h"
+#include "compiler/passes/simplify/passes.h"
 
 namespace rlx::compiler {
 namespace {
+
+bool isDense(const Shape& shape, const Shape& strides) {
+  if (product(shape) == 0) return true;
+  const Shape dense = denseStrides(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != 1 && strides[axis] != dense[axis]) return false;
+  }
+  return true;
+}
 
 bool cancelAroundReshape(Rewriter& rewriter, const Node& node) {
   const auto* outer = node.as<Transpose>();
@@ -17,18 +24,16 @@ bool cancelAroundReshape(Rewriter& rewriter, const Node& node) {
   if (inner == nullptr) return false;
 
   const Value source = transposed.producer()->operand(0);
-  const Shape strides = permute(denseView(0, source.type()).strides, inner->permutation);
+  const Shape strides = permute(denseStrides(source.shape()), inner->permutation);
   const std::optional<Shape> seen = reshapedStrides(transposed.shape(), strides, reshaped.shape());
-  if (!seen) return false;
-  const View result{.shape = node.result().shape(), .strides = permute(*seen, outer->permutation)};
-  if (!satisfies(result, Layout::Dense)) return false;
+  if (!seen || !isDense(node.result().shape(), permute(*seen, outer->permutation))) return false;
   rewriter.replace(node.result(), source);
   return true;
 }
 
 }  // namespace
 
-Graph cancelTransposes(Graph graph, const CompileOptions& /*options*/) {
+Graph cancelTransposes(Graph graph) {
   return Rewriter::rewrite(graph, cancelAroundReshape);
 }
 

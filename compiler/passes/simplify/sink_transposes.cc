@@ -1,5 +1,3 @@
-#include "compiler/passes/simplify/sink_transposes.h"
-
 #include <algorithm>
 
 #include "compiler/ir/ops/constants.h"
@@ -7,6 +5,7 @@
 #include "compiler/ir/ops/views.h"
 
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/simplify/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -85,10 +84,9 @@ bool sinkReshape(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph sinkTransposes(Graph graph, const CompileOptions& /*options*/) {
-  const Graph sunk = Rewriter::rewrite(graph, sinkTranspose);
-  graph = Graph();
-  return Rewriter::rewrite(sunk, sinkReshape);
+Graph sinkTransposes(Graph graph) {
+  graph = Rewriter::rewrite(graph, sinkTranspose);
+  return Rewriter::rewrite(graph, sinkReshape);
 }
 
 }  // namespace rlx::compiler

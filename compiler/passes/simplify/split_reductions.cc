@@ -1,5 +1,3 @@
-#include "compiler/passes/simplify/split_reductions.h"
-
 #include <algorithm>
 #include <functional>
 
@@ -7,6 +5,7 @@
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/simplify/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -53,7 +52,7 @@ std::vector<AxisRun> runsToSplit(const Node& node) {
 
 }  // namespace
 
-Graph splitReductions(Graph graph, const CompileOptions& /*options*/) {
+Graph splitReductions(Graph graph) {
   bool isNeeded = false;
   forEachNode(graph.body(), [&](const Node& node) { isNeeded |= !runsToSplit(node).empty(); });
   if (!isNeeded) return graph;

@@ -1,5 +1,3 @@
-#include "compiler/passes/simplify/whole_gather.h"
-
 #include <algorithm>
 #include <optional>
 
@@ -8,6 +6,7 @@
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/simplify/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -86,7 +85,7 @@ bool gathersEverything(const Node& node) {
 
 }  // namespace
 
-Graph dropWholeGathers(Graph graph, const CompileOptions& /*options*/) {
+Graph dropWholeGathers(Graph graph) {
   bool isNeeded = false;
   forEachNode(graph.body(), [&](const Node& node) { isNeeded |= gathersEverything(node); });
   if (!isNeeded) return graph;

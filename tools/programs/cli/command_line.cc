@@ -78,4 +78,8 @@ bool CommandLine::parse(int argumentCount, const char* const* arguments) {
   return false;
 }
 
+bool CommandLine::wasGiven(const std::string& name) const {
+  return parser_->app.count(name) > 0;
+}
+
 }  // namespace rlx::tools

@@ -34,6 +34,8 @@ class CommandLine {
 
   /// False where it printed the help or the version, so that nothing is left to do.
   bool parse(int argumentCount, const char* const* arguments);
+  /// After `parse`: whether the option of that name was among the arguments.
+  bool wasGiven(const std::string& name) const;
 
  private:
   struct Parser;

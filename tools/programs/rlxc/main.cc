@@ -24,20 +24,18 @@ compiler::Tensor tensorOf(Array array) {
 compiler::CompileOptions optionsFor(const CompilerRequest& request, Progress& progress) {
   compiler::CompileOptions options = request.options;
   for (const auto& [name, file] : request.constantFiles) {
-    options.import.constants[name] = tensorOf(readArray(file, name));
+    options.signature.constants[name] = tensorOf(readArray(file, name));
   }
   options.reporter.step = [&progress](std::string_view step) { progress.start(step); };
   options.reporter.notice = [&progress](std::string_view message) {
     progress.erase();
     notice(message);
   };
-  if (request.printIr) {
-    options.reporter.finalIr = [&progress](std::string_view ir) {
+    options.reporter.showIr = [&progress](std::string_view ir) {
       progress.erase();
       fmt::print("{}", ir);
       std::fflush(stdout);
     };
-  }
   return options;
 }
 
@@ -77,7 +75,8 @@ void compileModel(const CompilerRequest& request) {
   requireDistinct(request.plan, request.model);
   OutputFile file(request.plan);
   // Standard output is kept clean where it carries the IR or the plan itself.
-  std::FILE* summary = request.printIr || file.isStandardOutput() ? stderr : stdout;
+  const bool showsIr = request.options.showsFinalIr || !request.options.showsIrAfter.empty();
+  std::FILE* summary = showsIr || file.isStandardOutput() ? stderr : stdout;
 
   Progress progress(request.model);
   const compiler::CompileOptions options = optionsFor(request, progress);

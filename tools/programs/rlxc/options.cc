@@ -6,6 +6,8 @@
 #include "tools/programs/cli/command_line.h"
 #include "tools/programs/cli/error.h"
 #include "tools/programs/cli/option_values.h"
+#include "tools/programs/rlxc/pass_options.h"
+#include "tools/programs/cli/program.h"
 
 namespace rlx::tools {
 namespace {
@@ -74,7 +76,7 @@ void setOnce(std::map<std::string, Value>& values, const std::string& name, Valu
 }
 
 void addSignatureOptions(CommandLine& commandLine, CompilerRequest& request) {
-  compiler::ImportOptions& signature = request.options.import;
+  compiler::SignatureOptions& signature = request.options.signature;
   commandLine.add({.names = "--dim",
                    .value = "NAME=N|MIN..MAX",
                    .help = "Fix or bound a named dimension",
@@ -158,19 +160,19 @@ void addDeviceOptions(CommandLine& commandLine, compiler::CompileOptions& option
       {.names = "--cuda-arch",
        .value = "sm_80,sm_90",
        .help = "CUDA: the GPUs to compile kernels for. Later ones use the oldest's PTX"},
-      [&](const std::string& text) { options.cuda.architectures = parseArchitectures(text); });
+      [&](const std::string& text) { options.target.cuda.architectures = parseArchitectures(text); });
   addChoice(
       commandLine,
       {.names = "--precision",
        .value = "fp32|tf32|fp16|bf16",
        .help =
            "What float32 products are computed from (default fp32). The CPU has bf16, on oneDNN"},
-      options.precision);
+      options.target.precision);
   addChoice(commandLine,
             {.names = "--scan-on",
              .value = "auto|host|device",
              .help = "CUDA: where loops run (default auto)"},
-            options.cuda.scanPlacement);
+            options.target.cuda.scanPlacement);
 }
 
 void addGenerationOptions(CommandLine& commandLine, compiler::CompileOptions& options) {
@@ -218,6 +220,33 @@ void requireCompanions(const compiler::CompileOptions& options) {
     throw UsageError("--checkpoints needs --grad");
 }
 
+/// Refuses what the target can't do, and gives a notice for each flag that changes nothing for it.
+void settleTarget(const CommandLine& commandLine, compiler::CompileOptions& options) {
+  compiler::Target& target = options.target;
+  const auto noticeIdle = [&](std::initializer_list<std::string> flags, std::string_view reason) {
+    for (const std::string& flag : flags) {
+      if (commandLine.wasGiven(flag)) notice(fmt::format("{} has no effect {}", flag, reason));
+    }
+  };
+  if (target.isCpu()) noticeIdle({"--cuda-arch", "--scan-on"}, "without --target cuda");
+  if (target.isCpu() && target.precision != compiler::Precision::Float32) {
+    if (target.precision != compiler::Precision::Bfloat16) {
+      throw UsageError("--precision tf32 and fp16 need --target cuda; the CPU has bf16");
+    }
+    if (target.kernels == compiler::KernelProvider::Native) {
+      noticeIdle({"--kernels"}, "with --precision bf16, which only oneDNN has on the CPU");
+    }
+    target.kernels = compiler::KernelProvider::OneDnn;
+  }
+  if (target.isCuda() && target.cuda.scanPlacement != compiler::ScanPlacement::Host) {
+    noticeIdle({"--kernels", "--no-winograd"}, "with --target cuda");
+    target.kernels = compiler::KernelProvider::Native;
+  } else if (!options.optimize) {
+    noticeIdle({"--no-winograd"}, "with -O0");
+  }
+  if (!options.optimize) noticeIdle({"--unroll", "--skip-pass"}, "with -O0");
+}
+
 std::string operatorList() {
   std::string list;
   for (const compiler::OperatorEntry& entry : compiler::allOperators()) {
@@ -246,8 +275,7 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
                     if (target != "cpu" && target != "cuda") {
                       throw UsageError(fmt::format("\"{}\" is neither cpu nor cuda", target));
                     }
-                    options.target =
-                        target == "cuda" ? compiler::Target::Cuda : compiler::Target::Cpu;
+                    options.target.device = target == "cuda" ? compiler::Device::Cuda : compiler::Device::Cpu;
                   });
   addDeviceOptions(commandLine, options);
   addSignatureOptions(commandLine, request);
@@ -257,7 +285,7 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
             {.names = "--kernels",
              .value = "native|onednn",
              .help = "Who computes matmuls and convolutions on the CPU (default native)"},
-            options.kernels);
+            options.target.kernels);
   commandLine.add(
       {.names = "-O",
        .value = "LEVEL",
@@ -273,21 +301,15 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
                   });
   bool noWinograd = false;
   commandLine.addFlag("--no-winograd", "Compute every convolution directly", noWinograd);
-  commandLine.addFlag("--print-ir", "Print the final IR on standard output", request.printIr);
-  commandLine.addFlag("--verify-ir", "Verify the IR after every pass", options.verifyEachPass);
+  addPassOptions(commandLine, options);
   commandLine.addFlag("--timings", "Show the time that each step took", request.timings);
   commandLine.addReport("--list-operators", "List the operators that have an importer",
                         operatorList);
   if (!commandLine.parse(argumentCount, arguments)) return std::nullopt;
   requireCompanions(options);
-  if (options.target == compiler::Target::Cpu &&
-      options.precision != compiler::Precision::Float32) {
-    if (options.precision != compiler::Precision::Bfloat16) {
-      throw UsageError("--precision tf32 and fp16 need --target cuda; the CPU has bf16");
-    }
-    options.kernels = compiler::KernelProvider::OneDnn;
-  }
   options.winograd = !noWinograd;
+  settleTarget(commandLine, options);
+  settlePassNames(options);
   return request;
 }
 

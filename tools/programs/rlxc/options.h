@@ -13,7 +13,6 @@ struct CompilerRequest {
   std::string model;
   std::string plan;
   std::map<std::string, std::string> constantFiles;
-  bool printIr = false;
   bool timings = false;
   compiler::CompileOptions options;  ///< Without its constants and its reporter.
 };

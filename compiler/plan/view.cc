@@ -1,4 +1,4 @@
-#include "compiler/lower/view.h"
+#include "compiler/plan/view.h"
 
 #include "compiler/ir/ops/views.h"
 
@@ -13,11 +13,7 @@ View View::sliced(int axis, Dim start, Dim extent, Dim step) const {
 }
 
 View denseView(BufferId buffer, const Type& type, Dim offset) {
-  Shape strides(type.shape.size(), 1);
-  for (int axis = type.rank() - 1; axis > 0; --axis) {
-    strides[axis - 1] = strides[axis] * type.shape[axis];
-  }
-  return {buffer, type.element, type.shape, strides, offset};
+  return {buffer, type.element, type.shape, denseStrides(type.shape), offset};
 }
 
 bool satisfies(const View& view, Layout layout) {

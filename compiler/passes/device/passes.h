@@ -1,0 +1,23 @@
+// Passes for a GPU.
+#pragma once
+
+#include "compiler/ir/graph.h"
+#include "compiler/reporter.h"
+#include "compiler/target.h"
+
+namespace rlx::compiler {
+
+/// Makes a float32 product of depth 1 a multiplication, which --precision doesn't
+/// round. Rotary embeddings compute their angles so, and half types can't hold those.
+Graph expandOuterProducts(Graph graph);
+
+/// Makes the growing lengths of a loop data instead of shapes, so that its body has
+/// the same sizes and addresses on every trip and can be recorded once. It takes the loops that
+/// `appendInPlace` rewrote, and gives a notice for each that it must leave to the host to drive.
+Graph fixLoopShapes(Graph graph, bool isGenerating, const Notice& notice);
+
+/// Has attention's masks computed ahead of it, and applies --precision. It runs after fusion, so
+/// that conversions join the programs that are there.
+Graph adaptToDevice(Graph graph, const Target& target);
+
+}  // namespace rlx::compiler

@@ -1,0 +1,19 @@
+// Passes that join nodes, so that one thunk does their work.
+#pragma once
+
+#include "compiler/ir/graph.h"
+
+namespace rlx::compiler {
+
+/// Moves the elementwise work that follows a convolution or matmul into it, where that is the
+/// product's only user: constant scales into the weights, and biases, residuals and clamps. It sees
+/// single functions, so it runs before elementwise fusion.
+Graph fuseEpilogues(Graph graph);
+
+/// Merges elementwise nodes of one shape into programs that make one pass over memory.
+Graph fuseElementwise(Graph graph);
+
+/// As `fuseEpilogues`, for whole programs. A GPU's libraries can't run those inside a product.
+Graph fuseEpiloguePrograms(Graph graph);
+
+}  // namespace rlx::compiler
