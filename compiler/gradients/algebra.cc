@@ -30,16 +30,6 @@ Value solveTransposed(Builder& b, Value a, Value rightSides, TriangularSolve op)
   return triangularSolve(b, transposed(b, a), rightSides, op);
 }
 
-void reverseSolve(Step& step, const TriangularSolve& op) {
-  Builder& b = step.builder();
-  const Value byRightSides = solveTransposed(b, step.operand(0), step.gradient(), op);
-  if (step.needs(1)) step.pass(1, byRightSides);
-  if (!step.needs(0)) return;
-  const Value outer = matMul(b, byRightSides, transposed(b, step.result()));
-  const Value read = triangle(b, outer, op.lower, op.unitDiagonal ? 0 : 1);
-  step.pass(0, applyFunction(b, Function::Negate, {read}));
-}
-
 /// With p the lower triangle of l' g, its diagonal halved, a symmetric change of the matrix has the
 /// gradient inverse(l') p inverse(l). Only the lower triangle is read, so that gets both halves.
 void reverseCholesky(Step& step) {
@@ -51,8 +41,20 @@ void reverseCholesky(Step& step) {
   step.pass(0, triangle(b, add(b, whole, transposed(b, whole)), true, 0.5));
 }
 
+}  // namespace
+
+void reversePrimitive(Step& step, const TriangularSolve& op) {
+  Builder& b = step.builder();
+  const Value byRightSides = solveTransposed(b, step.operand(0), step.gradient(), op);
+  if (step.needs(1)) step.pass(1, byRightSides);
+  if (!step.needs(0)) return;
+  const Value outer = matMul(b, byRightSides, transposed(b, step.result()));
+  const Value read = triangle(b, outer, op.lower, op.unitDiagonal ? 0 : 1);
+  step.pass(0, applyFunction(b, Function::Negate, {read}));
+}
+
 /// The adjoint is the transform in the other direction, with zeros for the bins that were left out.
-void reverseFourier(Step& step, const Fourier& op) {
+void reversePrimitive(Step& step, const Fourier& op) {
   Builder& b = step.builder();
   const Value x = step.operand(0);
   const Value gradient = step.gradient();
@@ -61,21 +63,9 @@ void reverseFourier(Step& step, const Fourier& op) {
   step.pass(0, sliceAxis(b, fourier(b, allBins, {x.dim(1), !op.inverse}), 2, 0, x.dim(2)));
 }
 
-}  // namespace
-
-bool reverseAlgebra(Step& step) {
-  const Node& node = step.node();
-  const auto* factorize = node.as<Factorize>();
-  if (const auto* solve = node.as<TriangularSolve>()) {
-    reverseSolve(step, *solve);
-  } else if (const auto* transform = node.as<Fourier>()) {
-    reverseFourier(step, *transform);
-  } else if (factorize != nullptr && factorize->factorization == Factorization::Cholesky) {
-    reverseCholesky(step);
-  } else {
-    return false;
-  }
-  return true;
+void reversePrimitive(Step& step, const Factorize& op) {
+if (op.factorization != Factorization::Cholesky) failWithoutRule(Factorize::kName);
+reverseCholesky(step);
 }
 
 }  // namespace rlx::compiler::gradients

@@ -23,22 +23,6 @@ Value swapAxes(Builder& b, Value x, int first, int second) {
   return transpose(b, x, order);
 }
 
-void reverseMatMul(Step& step) {
-  Builder& b = step.builder();
-  const Value left = step.operand(0);
-  const Value right = step.operand(1);
-  const Value gradient = step.gradient();
-  if (step.needs(0)) step.passSummed(0, matMul(b, gradient, swapAxes(b, right, -2, -1)));
-  if (!step.needs(1)) return;
-  if (product(std::span(right.shape()).first(right.rank() - 2)) != 1) {
-    step.passSummed(1, matMul(b, swapAxes(b, left, -2, -1), gradient));
-    return;
-  }
-  // One matrix serves every batch, so the product itself can sum over them.
-  const int last = left.rank() - 1;
-  step.pass(1, matMul(b, swapAxes(b, flatten(b, left, last), 0, 1), flatten(b, gradient, last)));
-}
-
 /// A convolution of the image with the gradient as its filter. The batch takes the part of the
 /// channels, and the strides trade places with the dilations.
 Value filterGradient(Builder& b, const Conv& op, Value x, Value weights, Value gradient) {
@@ -57,19 +41,6 @@ Value filterGradient(Builder& b, const Conv& op, Value x, Value weights, Value g
   // Where the strides left the end of the image unread, there is room for more taps than exist.
   for (int axis = 0; axis < rank; ++axis) taps = sliceAxis(b, taps, 1 + axis, 0, weights.dim(axis));
   return moveAxis(b, taps, 0, rank);
-}
-
-void reverseConv(Step& step, const Conv& op) {
-  Builder& b = step.builder();
-  const Value x = step.operand(0);
-  const Value weights = step.operand(1);
-  if (step.needs(0)) {
-    const TransposedSliding sliding{op.sliding.strides, op.sliding.dilations, op.sliding.padBefore,
-                                    spatialShapeOf(x)};
-    const Value filter = moveAxis(b, moveAxis(b, weights, -2, 0), -1, 0);
-    step.pass(0, convolveTransposed(b, step.gradient(), filter, sliding, op.groups));
-  }
-  if (step.needs(1)) step.pass(1, filterGradient(b, op, x, weights, step.gradient()));
 }
 
 /// Each window's gradient goes to its first maximum.
@@ -121,21 +92,37 @@ void reverseSumPool(Step& step, const Pool& op) {
 
 }  // namespace
 
-bool reverseDense(Step& step) {
-  const Node& node = step.node();
-  const auto* pooling = node.as<Pool>();
-  if (node.as<MatMul>() != nullptr) {
-    reverseMatMul(step);
-  } else if (const auto* conv = node.as<Conv>()) {
-    reverseConv(step, *conv);
-  } else if (pooling != nullptr && pooling->pooling == Pooling::Max) {
-    reverseMaxPool(step, *pooling);
-  } else if (pooling != nullptr) {
-    reverseSumPool(step, *pooling);
-  } else {
-    return false;
+void reversePrimitive(Step& step, const MatMul& /*op*/) {
+  Builder& b = step.builder();
+  const Value left = step.operand(0);
+  const Value right = step.operand(1);
+  const Value gradient = step.gradient();
+  if (step.needs(0)) step.passSummed(0, matMul(b, gradient, swapAxes(b, right, -2, -1)));
+  if (!step.needs(1)) return;
+  if (product(std::span(right.shape()).first(right.rank() - 2)) != 1) {
+    step.passSummed(1, matMul(b, swapAxes(b, left, -2, -1), gradient));
+    return;
   }
-  return true;
+  // One matrix serves every batch, so the product itself can sum over them.
+  const int last = left.rank() - 1;
+  step.pass(1, matMul(b, swapAxes(b, flatten(b, left, last), 0, 1), flatten(b, gradient, last)));
+}
+
+void reversePrimitive(Step& step, const Conv& op) {
+  Builder& b = step.builder();
+  const Value x = step.operand(0);
+  const Value weights = step.operand(1);
+  if (step.needs(0)) {
+    const TransposedSliding sliding{op.sliding.strides, op.sliding.dilations, op.sliding.padBefore,
+                                    spatialShapeOf(x)};
+    const Value filter = moveAxis(b, moveAxis(b, weights, -2, 0), -1, 0);
+    step.pass(0, convolveTransposed(b, step.gradient(), filter, sliding, op.groups));
+  }
+  if (step.needs(1)) step.pass(1, filterGradient(b, op, x, weights, step.gradient()));
+}
+
+void reversePrimitive(Step& step, const Pool& op) {
+op.pooling == Pooling::Max ? reverseMaxPool(step, op) : reverseSumPool(step, op);
 }
 
 }  // namespace rlx::compiler::gradients

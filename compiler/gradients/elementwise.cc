@@ -206,17 +206,14 @@ class ElementwiseRule {
 
 }  // namespace
 
-bool reverseElementwise(Step& step) {
-  const auto* op = step.node().as<Elementwise>();
-  if (op == nullptr) return false;
-  const ElementwiseRule rule(step, op->function);
-  for (size_t index = 0; index < step.node().operands.size(); ++index) {
-    if (!step.needs(index)) continue;
-    const std::optional<Formula> gradient = rule.gradientOf(index);
-    if (!gradient) return false;
-    step.passSummed(index, gradient->value);
-  }
-  return true;
+void reversePrimitive(Step& step, const Elementwise& op) {
+const ElementwiseRule rule(step, op.function);
+for (size_t index = 0; index < step.node().operands.size(); ++index) {
+if (!step.needs(index)) continue;
+const std::optional<Formula> gradient = rule.gradientOf(index);
+if (!gradient) failWithoutRule(traitsOf(op.function).name);
+step.passSummed(index, gradient->value);
+}
 }
 
 }  // namespace rlx::compiler::gradients

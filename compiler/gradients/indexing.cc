@@ -112,25 +112,28 @@ Value addAtIndices(Builder& b, Value base, Value indices, Value updates, int axi
   return reshape(b, sum, base.shape());
 }
 
-bool reverseIndexing(Step& step) {
-  Builder& b = step.builder();
-  const Node& node = step.node();
-  if (const auto* rows = node.as<Gather>()) {
-    step.setSum(0, addAtIndices(b, step.sum(0), step.operand(1), step.gradient(), rows->axis));
-  } else if (const auto* tuples = node.as<GatherTuples>()) {
-    reverseRead(step, Places::ofTuples(b, step.operand(1), tuples->batchAxes));
-  } else if (const auto* elements = node.as<GatherElements>()) {
-    reverseRead(step, Places::ofElements(b, step.operand(1), elements->axis));
-  } else if (const auto* top = node.as<TopK>()) {
-    reverseRead(step, Places::ofElements(b, step.result(1), top->axis));
-  } else if (const auto* byTuples = node.as<ScatterTuples>()) {
-    reverseScatter(step, Places::ofTuples(b, step.operand(1), byTuples->batchAxes), byTuples->mode);
-  } else if (const auto* byAxis = node.as<ScatterElements>()) {
-    reverseScatter(step, Places::ofElements(b, step.operand(1), byAxis->axis), byAxis->mode);
-  } else {
-    return false;
-  }
-  return true;
+void reversePrimitive(Step& step, const Gather& op) {
+step.setSum(0, addAtIndices(step.builder(), step.sum(0), step.operand(1), step.gradient(), op.axis));
+}
+
+void reversePrimitive(Step& step, const GatherTuples& op) {
+reverseRead(step, Places::ofTuples(step.builder(), step.operand(1), op.batchAxes));
+}
+
+void reversePrimitive(Step& step, const GatherElements& op) {
+reverseRead(step, Places::ofElements(step.builder(), step.operand(1), op.axis));
+}
+
+void reversePrimitive(Step& step, const TopK& op) {
+reverseRead(step, Places::ofElements(step.builder(), step.result(1), op.axis));
+}
+
+void reversePrimitive(Step& step, const ScatterTuples& op) {
+reverseScatter(step, Places::ofTuples(step.builder(), step.operand(1), op.batchAxes), op.mode);
+}
+
+void reversePrimitive(Step& step, const ScatterElements& op) {
+reverseScatter(step, Places::ofElements(step.builder(), step.operand(1), op.axis), op.mode);
 }
 
 }  // namespace rlx::compiler::gradients

@@ -17,14 +17,14 @@ Value reducedGradient(Step& step, const Reduce& op) {
   const Value x = step.operand(0);
   const Value gradient = step.gradient();
   const auto count = [&](Value flags) {
-    return reduce(b, cast(b, flags, x.element()), Reduction::Sum, op.axes);
+    return reduce(b, cast(b, flags, x.element()), Reduction::Sum, op.reducedAxes);
   };
   switch (op.reduction) {
     case Reduction::Sum: return gradient;
     case Reduction::Mean:
-      return divide(b, gradient, dimScalar(b, product(permute(x.shape(), op.axes)), x.element()));
+      return divide(b, gradient, dimScalar(b, product(permute(x.shape(), op.reducedAxes)), x.element()));
     case Reduction::Product: {
-      const Value nonZero = reduce(b, withoutZeros(b, x), Reduction::Product, op.axes);
+      const Value nonZero = reduce(b, withoutZeros(b, x), Reduction::Product, op.reducedAxes);
       return multiply(b, gradient, productOfOthers(b, x, nonZero, count(isZero(b, x))));
     }
     case Reduction::Max:
@@ -82,16 +82,6 @@ void reverseRunningMax(Step& step, const Cumulative& op) {
   step.setSum(0, scatterElements(b, step.sum(0), positions, updates, op.axis, ScatterMode::Add));
 }
 
-void reverseCumulative(Step& step, const Cumulative& op) {
-  if (op.reduction == Reduction::Max) {
-    reverseRunningMax(step, op);
-  } else if (op.reduction == Reduction::Product) {
-    step.pass(0, runningProductGradient(step, op));
-  } else {
-    step.pass(0, sumOverLater(step.builder(), op, step.gradient()));
-  }
-}
-
 /// No probability is divided by, so a cross-entropy's gradient stays finite for any logits.
 Value softmaxGradient(Step& step, const Softmax& op) {
   Builder& b = step.builder();
@@ -108,7 +98,27 @@ Value softmaxGradient(Step& step, const Softmax& op) {
   return subtract(b, weighted, unlessZero(b, sum, multiply(b, y, sum)));
 }
 
-void reverseNorm(Step& step, const Norm& op) {
+}  // namespace
+
+void reversePrimitive(Step& step, const Reduce& op) {
+step.pass(0, broadcastTo(step.builder(), reducedGradient(step, op), step.node().operand(0).shape()));
+}
+
+void reversePrimitive(Step& step, const Cumulative& op) {
+  if (op.reduction == Reduction::Max) {
+    reverseRunningMax(step, op);
+  } else if (op.reduction == Reduction::Product) {
+    step.pass(0, runningProductGradient(step, op));
+  } else {
+    step.pass(0, sumOverLater(step.builder(), op, step.gradient()));
+  }
+}
+
+void reversePrimitive(Step& step, const Softmax& op) {
+step.pass(0, softmaxGradient(step, op));
+}
+
+void reversePrimitive(Step& step, const Norm& op) {
   Builder& b = step.builder();
   const auto mean = [&](Value rows) { return reduce(b, rows, Reduction::Mean, {-1}); };
   const auto centered = [&](Value rows) {
@@ -129,25 +139,6 @@ void reverseNorm(Step& step, const Norm& op) {
   if (const Value scale = step.operand(1)) gradient = multiply(b, gradient, scale);
   const Value radial = multiply(b, normalized, mean(multiply(b, gradient, normalized)));
   step.pass(0, multiply(b, subtract(b, centered(gradient), radial), inverseRoot));
-}
-
-}  // namespace
-
-bool reverseReduction(Step& step) {
-  const Node& node = step.node();
-  if (const auto* reduction = node.as<Reduce>()) {
-    const Value gradient = reducedGradient(step, *reduction);
-    step.pass(0, broadcastTo(step.builder(), gradient, node.operand(0).shape()));
-  } else if (const auto* running = node.as<Cumulative>()) {
-    reverseCumulative(step, *running);
-  } else if (const auto* exponentials = node.as<Softmax>()) {
-    step.pass(0, softmaxGradient(step, *exponentials));
-  } else if (const auto* norm = node.as<Norm>()) {
-    reverseNorm(step, *norm);
-  } else {
-    return false;
-  }
-  return true;
 }
 
 }  // namespace rlx::compiler::gradients

@@ -3,6 +3,7 @@
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/dense.h"
 #include "compiler/ir/ops/elementwise.h"
+#include "compiler/error.h"
 
 namespace rlx::compiler::gradients {
 
@@ -15,9 +16,8 @@ Value Step::widenedValue(Value old) const {
   return value && isFloat(value.element()) ? widened(builder(), value) : value;
 }
 
-bool reverseStep(Step& step) {
-  return reverseElementwise(step) || reverseView(step) || reverseDense(step) ||
-         reverseReduction(step) || reverseIndexing(step) || reverseAlgebra(step);
+void failWithoutRule(std::string_view name) {
+  fail("there is no rule for {}", name);
 }
 
 Value onlyWhere(Builder& b, Value condition, Value x) {

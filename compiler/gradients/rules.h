@@ -43,16 +43,52 @@ class Step {
   const Node& node_;
 };
 
-/// Applies the rule for the step's primitive. False if it has none.
-bool reverseStep(Step& step);
+// Every primitive is in one of these lists or has a rule below, but for Case and Loop in sweep.h.
 
-// Each is false for a primitive of another family.
-bool reverseElementwise(Step& step);
-bool reverseView(Step& step);
-bool reverseDense(Step& step);
-bool reverseReduction(Step& step);
-bool reverseIndexing(Step& step);
-bool reverseAlgebra(Step& step);
+/// No float result of theirs comes from a float operand, so no gradient reaches them.
+using UnreachedPrimitives = PrimitiveList<Constant, DimValues, ReadDims, Check, Iota, Unfilled, Random, BlockedConstant, QuantizedConstant, Infeed, Outfeed, Hook, ArgReduce, Histogram, Sample, NonZero, SuppressNonMaxima, UniqueRows>;
+/// Only passes make these, after differentiation.
+using LaterPrimitives = PrimitiveList<Fused, Attention, IntegerProduct, GatherColumns>;
+/// A gradient through one of these is an error.
+using RefusedPrimitives = PrimitiveList<Bitcast, Quantize, Dequantize, DynamicQuantize, DynamicSteps, TreeEnsemble, CustomCall, Launch>;
+
+// algebra.cc
+void reversePrimitive(Step& step, const TriangularSolve& op);
+void reversePrimitive(Step& step, const Fourier& op);
+void reversePrimitive(Step& step, const Factorize& op);
+
+// dense.cc
+void reversePrimitive(Step& step, const MatMul& op);
+void reversePrimitive(Step& step, const Conv& op);
+void reversePrimitive(Step& step, const Pool& op);
+
+// elementwise.cc
+void reversePrimitive(Step& step, const Elementwise& op);
+
+// indexing.cc
+void reversePrimitive(Step& step, const Gather& op);
+void reversePrimitive(Step& step, const GatherTuples& op);
+void reversePrimitive(Step& step, const GatherElements& op);
+void reversePrimitive(Step& step, const TopK& op);
+void reversePrimitive(Step& step, const ScatterTuples& op);
+void reversePrimitive(Step& step, const ScatterElements& op);
+
+// reduction.cc
+void reversePrimitive(Step& step, const Reduce& op);
+void reversePrimitive(Step& step, const Cumulative& op);
+void reversePrimitive(Step& step, const Softmax& op);
+void reversePrimitive(Step& step, const Norm& op);
+
+// views.cc
+void reversePrimitive(Step& step, const Reshape& op);
+void reversePrimitive(Step& step, const Transpose& op);
+void reversePrimitive(Step& step, const Broadcast& op);
+void reversePrimitive(Step& step, const Slice& op);
+void reversePrimitive(Step& step, const Concat& op);
+void reversePrimitive(Step& step, const Pad& op);
+void reversePrimitive(Step& step, const UpdateSlice& op);
+
+[[noreturn]] void failWithoutRule(std::string_view name);
 
 /// `base` with `updates` added at the places that `gather(base, indices, axis)` reads.
 Value addAtIndices(Builder& b, Value base, Value indices, Value updates, int axis);

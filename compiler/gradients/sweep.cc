@@ -55,15 +55,18 @@ void Sweep::backward(const Region& region, Sums& sums) {
 }
 
 void Sweep::reverse(const Node& node, Sums& sums) {
-  Step step(rewriter_, activity_, sums, node);
-  if (node.as<Case>() != nullptr) {
-    reverseCase(*this, node, saved_.at(&node), sums);
-  } else if (node.as<Loop>() != nullptr) {
-    reverseLoop(*this, node, saved_.at(&node), sums);
-  } else if (!reverseStep(step)) {
-    const auto* op = node.as<Elementwise>();
-    fail("there is no rule for {}", op != nullptr ? traitsOf(op->function).name : node.op.name());
-  }
+  node.op.visit([&]<typename Primitive>(const Primitive& op) {
+    if constexpr (std::is_same_v<Primitive, Case>) {
+      reverseCase(*this, node, saved_.at(&node), sums);
+    } else if constexpr (std::is_same_v<Primitive, Loop>) {
+      reverseLoop(*this, node, saved_.at(&node), sums);
+    } else if constexpr (UnreachedPrimitives::kHas<Primitive> || LaterPrimitives::kHas<Primitive> || RefusedPrimitives::kHas<Primitive>) {
+      failWithoutRule(node.op.name());
+    } else {
+      Step step(rewriter_, activity_, sums, node);
+      reversePrimitive(step, op);
+    }
+  });
 }
 
 Values keptValuesOf(const Region& region) {

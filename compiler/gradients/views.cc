@@ -18,8 +18,22 @@ Value withoutBlock(Builder& b, Value x, const Shape& starts, Value like) {
   return updateSlice(b, x, filledLike(b, 0, like), starts);
 }
 
+}  // namespace
+
+void reversePrimitive(Step& step, const Reshape& /*op*/) {
+step.pass(0, step.gradient());
+}
+
+void reversePrimitive(Step& step, const Transpose& op) {
+step.pass(0, transpose(step.builder(), step.gradient(), inverse(op.permutation)));
+}
+
+void reversePrimitive(Step& step, const Broadcast& /*op*/) {
+step.passSummed(0, step.gradient());
+}
+
 /// The gradient is first made a block of neighbouring elements, axis by axis.
-void reverseSlice(Step& step, const Slice& op) {
+void reversePrimitive(Step& step, const Slice& op) {
   Builder& b = step.builder();
   const Value sum = step.sum(0);
   Value block = step.gradient();
@@ -48,7 +62,7 @@ void reverseSlice(Step& step, const Slice& op) {
   step.setSum(0, updateSlice(b, sum, block, starts));
 }
 
-void reverseConcat(Step& step, const Concat& op) {
+void reversePrimitive(Step& step, const Concat& op) {
   Dim start = 0;
   for (size_t index = 0; index < step.node().operands.size(); ++index) {
     const Dim extent = step.node().operand(index).dim(op.axis);
@@ -57,42 +71,18 @@ void reverseConcat(Step& step, const Concat& op) {
   }
 }
 
-void reversePad(Step& step, const Pad& op) {
+void reversePrimitive(Step& step, const Pad& op) {
   Builder& b = step.builder();
   const Value x = step.operand(0);
   step.pass(0, blockOf(b, step.gradient(), op.before, x.shape()));
   if (step.needs(1)) step.passSummed(1, withoutBlock(b, step.gradient(), op.before, x));
 }
 
-void reverseUpdateSlice(Step& step, const UpdateSlice& op) {
+void reversePrimitive(Step& step, const UpdateSlice& op) {
   Builder& b = step.builder();
   const Value update = step.operand(1);
   step.pass(1, blockOf(b, step.gradient(), op.starts, update.shape()));
   if (step.needs(0)) step.pass(0, withoutBlock(b, step.gradient(), op.starts, update));
-}
-
-}  // namespace
-
-bool reverseView(Step& step) {
-  const Node& node = step.node();
-  if (node.as<Reshape>() != nullptr) {
-    step.pass(0, step.gradient());
-  } else if (const auto* order = node.as<Transpose>()) {
-    step.pass(0, transpose(step.builder(), step.gradient(), inverse(order->permutation)));
-  } else if (node.as<Broadcast>() != nullptr) {
-    step.passSummed(0, step.gradient());
-  } else if (const auto* slice = node.as<Slice>()) {
-    reverseSlice(step, *slice);
-  } else if (const auto* joining = node.as<Concat>()) {
-    reverseConcat(step, *joining);
-  } else if (const auto* border = node.as<Pad>()) {
-    reversePad(step, *border);
-  } else if (const auto* update = node.as<UpdateSlice>()) {
-    reverseUpdateSlice(step, *update);
-  } else {
-    return false;
-  }
-  return true;
 }
 
 }  // namespace rlx::compiler::gradients

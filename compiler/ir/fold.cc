@@ -50,13 +50,14 @@ std::optional<Values> foldMovedDims(Builder& b, const Op& op, const Values& oper
                                     const Type& result) {
   const Dim count = product(result.shape);
   if (!count.isConstant() || count.constant() > kMaxDimValues) return {};
+  const Axes axes = op.axes(operands);
   Shape moved;
   std::vector<std::optional<Tensor>> tensors;
   for (size_t index = 0; index < operands.size(); ++index) {
     const Value operand = operands[index];
     if (!operand) {
       tensors.emplace_back();
-    } else if (!op.movesOperand(index)) {
+    } else if (!axes.of(index).isMoved) {
       if (constantOf(operand) == nullptr) return {};
       tensors.emplace_back(*constantOf(operand));
     } else if (const std::optional<Shape> dims = knownDims(operand)) {

@@ -160,4 +160,15 @@ void TypeRule::requireElement(Value value, ElementType element) {
   }
 }
 
+Axes Op::axes(const Values& operands) const {
+  Axes axes(operands, {});
+  self_->describe(axes);
+  return axes;
+}
+
+Op Op::after(const Values& operands, const Axes::Change& change) const {
+  Axes axes(operands, change);
+  return self_->describe(axes);
+}
+
 }  // namespace rlx::compiler

@@ -5,18 +5,18 @@
 //     int axis;
 //     void fields(Fields& field) const { field("axis", axis); }  // Every attribute.
 //     Types infer(TypeRule& rule) const;
+//     void axes(Axes& axes);  // It is called on a copy; see axes.h.
 //   };
 //
-// It may also have any of these; Op, below, states what each means:
+// It is listed in primitive_list.h. It may also have any of these; Op, below, states what each means:
 //
 //   static constexpr Effect kEffect;
 //   Shape definedSymbols() const;
-//   bool movesOperand(size_t index) const;
 //   bool mayFail(const Node& node) const;
 //   Value simplify(Builder& b, const Values& operands, const Type& result) const;
-//   std::optional<Self> permuted(const Permutation& permutation) const;
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -29,6 +29,8 @@
 
 #include "compiler/ir/tensor.h"
 #include "compiler/ir/value.h"
+#include "compiler/ir/axes.h"
+#include "compiler/ir/primitive_list.h"
 
 namespace rlx {
 struct Program;
@@ -37,9 +39,6 @@ struct Program;
 namespace rlx::compiler {
 
 class Builder;
-
-/// Axis `i` of a transposed tensor is axis `permutation[i]` of its source.
-using Permutation = std::vector<int>;
 
 enum class Effect : uint8_t {
   None,
@@ -150,11 +149,19 @@ class Op {
   /// Null unless this is a `Primitive`.
   template <typename Primitive>
   const Primitive* as() const {
-    if (self_->tag != &Primitive::kName) return nullptr;
-    return &static_cast<const Model<Primitive>&>(*self_).primitive;
+    constexpr size_t kIndex = Primitives::indexOf<Primitive>();
+    if (self_->index != kIndex) return nullptr;
+    return static_cast<const Primitive*>(self_->address);
   }
 
-  std::string_view name() const { return *self_->tag; }
+  /// Calls `visitor(primitive)`, which must compile for every primitive. It needs none of their
+  /// definitions.
+  template <typename Visitor>
+  auto visit(const Visitor& visitor) const {
+    return visitAmong(Primitives(), visitor);
+  }
+
+  std::string_view name() const { return self_->name; }
   Effect effect() const { return self_->effect; }
   Fields fields(Fields::Purpose purpose) const {
     Fields fields(purpose);
@@ -164,20 +171,17 @@ class Op {
   Types infer(TypeRule& rule) const { return self_->infer(rule); }
   /// The symbols whose values become known only when this has run.
   Shape definedSymbols() const { return self_->definedSymbols(); }
-  /// Whether the elements of that operand are only copied to the result. Dims can then be followed
-  /// through the primitive.
-  bool movesOperand(size_t index) const { return self_->movesOperand(index); }
   /// Whether some data makes it fail a run, so that it must not be run speculatively.
   bool mayFail(const Node& node) const { return self_->mayFail(node); }
   /// A simpler value with the same bits as the only result, or null.
   Value simplify(Builder& b, const Values& operands, const Type& result) const {
     return self_->simplify(b, operands, result);
   }
-  /// The primitive `q` for which this(transpose(x)...) is transpose(q(x...)), where all operands
-  /// and results have one rank and are transposed by `permutation`.
-  std::optional<Op> permuted(const Permutation& permutation) const {
-    return self_->permuted(permutation);
-  }
+  /// What it does to the axes of these operands.
+  Axes axes(const Values& operands) const;
+  /// The primitive that does the same work once the operands have been changed so. It must be
+  /// aligned, or take a new axis, as `axes` says.
+  Op after(const Values& operands, const Axes::Change& change) const;
 
  private:
   struct Interface {
@@ -185,25 +189,39 @@ class Op {
     virtual void fields(Fields& fields) const = 0;
     virtual Types infer(TypeRule& rule) const = 0;
     virtual Shape definedSymbols() const = 0;
-    virtual bool movesOperand(size_t index) const = 0;
     virtual bool mayFail(const Node& node) const = 0;
     virtual Value simplify(Builder& b, const Values& operands, const Type& result) const = 0;
-    virtual std::optional<Op> permuted(const Permutation& permutation) const = 0;
+    virtual Op describe(Axes& axes) const = 0;
 
-    const std::string_view* tag = nullptr;
+    size_t index = 0;  ///< In Primitives.
+    const void* address = nullptr;  ///< Of the primitive.
+    std::string_view name;
     Effect effect = Effect::None;
   };
 
   template <typename Primitive>
   struct Model;
 
+  template <typename... Primitive, typename Visitor>
+  auto visitAmong(PrimitiveList<Primitive...> /*list*/, const Visitor& visitor) const {
+    static constexpr std::array kCalls = {+[](const void* address, const Visitor& called) {
+      return called(*static_cast<const Primitive*>(address));
+    }...};
+    return kCalls[self_->index](self_->address, visitor);
+  }
+
   std::shared_ptr<const Interface> self_;
 };
 
 template <typename Primitive>
 struct Op::Model final : Op::Interface {
+  static constexpr size_t kIndex = Primitives::indexOf<Primitive>();
+  static_assert(kIndex < Primitives::kCount, "list the primitive in primitive_list.h");
+
   explicit Model(Primitive value) : primitive(std::move(value)) {
-    tag = &Primitive::kName;
+    index = kIndex;
+    address = &primitive;
+    name = Primitive::kName;
     if constexpr (requires { Primitive::kEffect; }) effect = Primitive::kEffect;
   }
 
@@ -212,10 +230,6 @@ struct Op::Model final : Op::Interface {
   Shape definedSymbols() const override {
     if constexpr (requires { &Primitive::definedSymbols; }) return primitive.definedSymbols();
     return {};
-  }
-  bool movesOperand(size_t index) const override {
-    if constexpr (requires { &Primitive::movesOperand; }) return primitive.movesOperand(index);
-    return false;
   }
   bool mayFail(const Node& node) const override {
     if constexpr (requires { &Primitive::mayFail; }) return primitive.mayFail(node);
@@ -226,11 +240,10 @@ struct Op::Model final : Op::Interface {
       return primitive.simplify(b, operands, result);
     return {};
   }
-  std::optional<Op> permuted(const Permutation& permutation) const override {
-    if constexpr (requires { &Primitive::permuted; }) {
-      if (std::optional<Primitive> moved = primitive.permuted(permutation)) return Op(*moved);
-    }
-    return {};
+  Op describe(Axes& axes) const override {
+    Primitive changed = primitive;
+    changed.axes(axes);
+    return changed;
   }
 
   Primitive primitive;

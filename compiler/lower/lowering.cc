@@ -198,12 +198,13 @@ void Lowering::lowerNode(const Node& node) {
     for (const Value result : node.results) output(result, Layout::Any);
     return;
   }
-  for (const auto lower : {lowerBasic, lowerElementwise, lowerBlocked, lowerDense, lowerReduction,
-                           lowerIndexing, lowerAttention, lowerControl, lowerOrdering, lowerRandom,
-                           lowerQuantized, lowerTrees, lowerAlgebra, lowerHost}) {
-    if (lower(node, *this)) return;
-  }
-  fail("{} has no form that a plan can hold", node.op.name());
+  node.op.visit([&]<typename Primitive>(const Primitive& op) {
+    if constexpr (ExpandedPrimitives::kHas<Primitive>) {
+      fail("internal error: a {} was not expanded", node.op.name());
+    } else {
+      lowerPrimitive(node, op, *this);
+    }
+  });
 }
 
 void Lowering::lowerRegion(const Region& region,

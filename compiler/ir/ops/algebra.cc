@@ -83,6 +83,12 @@ Types TriangularSolve::infer(TypeRule& rule) const {
   return {rightSides.type()};
 }
 
+void TriangularSolve::axes(Axes& axes) {
+axes.keepLeading(0, 1);
+axes.keepLeading(1, 1);
+axes.keep(1, 2, 2);
+}
+
 void Fourier::fields(Fields& field) const {
   field("bins", bins);
   field("inverse", inverse);

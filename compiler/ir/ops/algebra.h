@@ -15,6 +15,7 @@ struct Factorize {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& axes) { axes.keepLeading(0, 1); }
   bool mayFail(const Node& /*node*/) const {
     return factorization != Factorization::Qr && factorization != Factorization::Determinant;
   }
@@ -28,6 +29,7 @@ struct TriangularSolve {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& axes);
   bool mayFail(const Node& /*node*/) const { return !unitDiagonal; }
 };
 
@@ -40,6 +42,7 @@ struct Fourier {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& axes) { axes.keepLeading(0, 1); }
 };
 
 Values factorize(Builder& b, Value a, Factorize op);

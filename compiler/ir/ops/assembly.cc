@@ -31,16 +31,19 @@ Types Concat::infer(TypeRule& rule) const {
   return {type};
 }
 
+void Concat::axes(Axes& axes) {
+axes.keepAll();
+axes.moveAll();
+axes.fix(axis);
+axes.followNumber(axis);
+}
+
 Value Concat::simplify(Builder& b, const Values& operands, const Type& result) const {
   Values parts = operands;
   std::erase_if(parts, [&](Value part) { return part.dim(axis) == 0; });
   if (parts.size() <= 1) return reshape(b, parts.empty() ? operands[0] : parts[0], result.shape);
   if (parts.size() == operands.size()) return {};
   return reshape(b, concat(b, parts, axis), result.shape);
-}
-
-std::optional<Concat> Concat::permuted(const Permutation& permutation) const {
-  return Concat{permutation[axis]};
 }
 
 void Pad::fields(Fields& field) const {
@@ -63,13 +66,19 @@ Types Pad::infer(TypeRule& rule) const {
   return {type};
 }
 
-Value Pad::simplify(Builder& /*b*/, const Values& operands, const Type& /*result*/) const {
-  return before == after && before == Shape(before.size(), 0) ? operands[0] : Value();
+void Pad::axes(Axes& axes) {
+axes.keepAll();
+axes.moveAll();
+axes.share(1);
+for (int axis = 0; axis < std::ssize(before); ++axis) {
+if (before[axis] != 0 || after[axis] != 0) axes.fix(axis);
+}
+axes.followList(before, 0);
+axes.followList(after, 0);
 }
 
-std::optional<Pad> Pad::permuted(const Permutation& permutation) const {
-  const Permutation back = inverse(permutation);
-  return Pad{permute(before, back), permute(after, back)};
+Value Pad::simplify(Builder& /*b*/, const Values& operands, const Type& /*result*/) const {
+  return before == after && before == Shape(before.size(), 0) ? operands[0] : Value();
 }
 
 Types UpdateSlice::infer(TypeRule& rule) const {
@@ -84,6 +93,15 @@ Types UpdateSlice::infer(TypeRule& rule) const {
                  {starts[axis], end, x.dim(axis)});
   }
   return {x.type()};
+}
+
+void UpdateSlice::axes(Axes& axes) const {
+// It doesn't call itself aligned, since a transposed x could not be updated in place.
+axes.moveAll();
+for (int axis = 0; axis < std::ssize(starts); ++axis) {
+if (starts[axis] != 0 || axes.operand(0).dim(axis) != axes.operand(1).dim(axis)) continue;
+for (const size_t operand : {0, 1}) axes.keep(operand, axis, axis);
+}
 }
 
 Value concat(Builder& b, const Values& parts, int axis) {

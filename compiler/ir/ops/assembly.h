@@ -13,9 +13,8 @@ struct Concat {
 
   void fields(Fields& field) const { field("axis", axis); }
   Types infer(TypeRule& rule) const;
+  void axes(Axes& axes);
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
-  static bool movesOperand(size_t /*index*/) { return true; }
-  std::optional<Concat> permuted(const Permutation& permutation) const;
 };
 
 /// (x, fill) -> x inside a border of `fill`, which has one element and the rank of x.
@@ -26,9 +25,8 @@ struct Pad {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  void axes(Axes& axes);
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
-  static bool movesOperand(size_t /*index*/) { return true; }
-  std::optional<Pad> permuted(const Permutation& permutation) const;
 };
 
 /// (x, update) -> x with the block at `starts` replaced. It is done in place where x is not used
@@ -39,7 +37,7 @@ struct UpdateSlice {
 
   void fields(Fields& field) const { field("starts", starts); }
   Types infer(TypeRule& rule) const;
-  static bool movesOperand(size_t /*index*/) { return true; }
+  void axes(Axes& axes) const;
 };
 
 Value concat(Builder& b, const Values& parts, int axis);

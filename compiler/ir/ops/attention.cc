@@ -60,6 +60,16 @@ Types Attention::infer(TypeRule& rule) const {
   return {{q.element(), {q.dim(0), q.dim(2), q.dim(1), v.dim(3)}}};
 }
 
+void Attention::axes(Axes& axes) const {
+const size_t maskEnd = axes.operandCount() - (countsKeys ? 1 : 0);
+for (size_t operand = 0; operand < maskEnd; ++operand) {
+axes.keepLeading(operand, 1);
+if (operand >= kMaskInputs) axes.repeat(operand);
+if (operand == 0 || operand >= kMaskInputs) axes.keep(operand, 2, 1);
+}
+axes.keep(2, 3, 3);
+}
+
 bool suitsAttention(ElementType element) {
   return element == ElementType::Float32 || element == ElementType::Float16 ||
          element == ElementType::Bfloat16;

@@ -32,6 +32,7 @@ struct Attention {
   std::span<const Value> maskInputs(const Values& operands) const;
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  void axes(Axes& axes) const;
 };
 
 /// Whether Attention takes operands of this type.

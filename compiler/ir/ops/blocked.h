@@ -33,6 +33,7 @@ struct BlockedConstant {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 /// (BlockedConstant, int64 indices[positions...]) -> float32[positions..., depth]. Indices are as
@@ -42,6 +43,7 @@ struct GatherColumns {
 
   static void fields(Fields& /*field*/) {}
   static Types infer(TypeRule& rule);
+  static void axes(Axes& axes) { axes.keepLeading(1, axes.operand(1).rank()); }
   static bool mayFail(const Node& /*node*/) { return true; }
 };
 

@@ -17,6 +17,7 @@ struct Constant {
 
   void fields(Fields& field) const { field("value", tensor); }
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 /// A small integer or bool tensor made of Dims, not all constant. Most leave no thunk.
@@ -28,6 +29,7 @@ struct DimValues {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 /// (int64 tensor) -> (). Defines one symbol for each element, at run time.
@@ -37,6 +39,7 @@ struct ReadDims {
 
   void fields(Fields& field) const { field("symbols", symbols); }
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
   Shape definedSymbols() const { return symbols; }
 };
 
@@ -47,6 +50,7 @@ struct Check {
 
   void fields(Fields& field) const;
   static Types infer(TypeRule& /*rule*/) { return {}; }
+  static void axes(Axes& /*allFixed*/) {}
   static bool mayFail(const Node& /*node*/) { return true; }
 };
 
@@ -57,6 +61,7 @@ struct Iota {
 
   void fields(Fields& field) const { field("length", length); }
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
 };
 

@@ -17,6 +17,7 @@ struct Case {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
   Shape definedSymbols() const { return symbols; }
   static bool mayFail(const Node& /*node*/) { return true; }
 };
@@ -45,6 +46,7 @@ struct Loop {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
   Shape definedSymbols() const { return symbols; }
   static bool mayFail(const Node& /*node*/) { return true; }
 

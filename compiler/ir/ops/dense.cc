@@ -103,6 +103,18 @@ Types MatMul::infer(TypeRule& rule) const {
   return {type};
 }
 
+void MatMul::axes(Axes& axes) {
+if (axes.operandCount() > Epilogue::kBias) return;
+const int rows = axes.operand(0).rank() - 2;
+const int columns = rows + 1;
+axes.repeatAll();
+axes.keepLeading(0, rows + 1);
+axes.reduce(0, columns, 0);
+axes.keepLeading(1, rows);
+axes.reduce(1, rows, 0);
+axes.keep(1, columns, columns);
+}
+
 void Sliding::fields(Fields& field) const {
   field("strides", strides);
   field("dilations", dilations);
@@ -162,6 +174,12 @@ Types Pool::infer(TypeRule& rule) const {
   const Value x = rule.operand(0);
   if (!poolsAsItIs(*this, x)) requireFloat(x);
   return {{locates ? ElementType::Int64 : x.element(), slide(rule, x, kernel, sliding, ceilMode)}};
+}
+
+void Pool::axes(Axes& axes) {
+const int channels = axes.operand(0).rank() - 1;
+axes.keepLeading(0, 1);
+axes.keep(0, channels, channels);
 }
 
 const Epilogue* epilogueOf(const Node& node) {

@@ -40,6 +40,7 @@ struct MatMul {
 
   void fields(Fields& field) const { epilogue.fields(field); }
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& axes);
 };
 
 /// How a window moves. Each list has an entry for each of one to three spatial axes.
@@ -62,6 +63,7 @@ struct Conv {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& axes) { if (axes.operandCount() <= Epilogue::kBias) axes.keepLeading(0, 1); }
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
 };
 
@@ -78,6 +80,7 @@ struct Pool {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& axes);
 };
 
 /// The node's epilogue, if it is a MatMul or a Conv.

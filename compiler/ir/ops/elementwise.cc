@@ -115,6 +115,12 @@ Types Fused::infer(TypeRule& rule) const {
   return types;
 }
 
+void Fused::axes(Axes& axes) {
+axes.keepAll();
+axes.repeatAll();
+axes.followExtents(shape);
+}
+
 bool Fused::mayFail(const Node& /*node*/) const {
   return std::ranges::any_of(program.instructions, [](const Instruction& instruction) {
     return dividesIntegers(instruction.function, instruction.type);

@@ -16,9 +16,10 @@ struct Elementwise {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& axes) { axes.keepAll();
+axes.repeatAll(); }
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
   bool mayFail(const Node& node) const;
-  std::optional<Elementwise> permuted(const Permutation& /*permutation*/) const { return *this; }
 };
 
 /// A program over its operands, with a result of `shape` for each output. Only fusion makes these.
@@ -29,6 +30,7 @@ struct Fused {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  void axes(Axes& axes);
   bool mayFail(const Node& node) const;
 };
 

@@ -18,6 +18,7 @@ struct CustomCall {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 /// (an array for each Input and Update argument) -> one for each Output and Update, from a CUDA
@@ -51,6 +52,7 @@ struct Launch {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 /// (x) -> a bool scalar, which is false where the callback that was shown x asked to stop.
@@ -61,6 +63,7 @@ struct Hook {
 
   void fields(Fields& field) const { field("name", name); }
   static Types infer(TypeRule& rule);
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 /// () -> (the next chunk of a stream, true), or (zeros, false) once it has ended.
@@ -74,6 +77,7 @@ struct Infeed {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 /// (chunk) -> ()
@@ -85,6 +89,7 @@ struct Outfeed {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 }  // namespace rlx::compiler

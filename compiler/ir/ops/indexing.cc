@@ -118,6 +118,19 @@ Types Gather::infer(TypeRule& rule) const {
   return {type};
 }
 
+void Gather::axes(Axes& axes) {
+const int positionAxes = axes.operand(1).rank();
+axes.allowNewAxis();
+axes.move(0);
+axes.keepLeading(0, axis);
+for (int inner = axis + 1; inner < axes.operand(0).rank(); ++inner) {
+axes.keep(0, inner, inner - 1 + positionAxes);
+}
+axes.share(1);
+for (int position = 0; position < positionAxes; ++position) axes.keep(1, position, axis + position);
+axes.followNumber(axis);
+}
+
 Value Gather::simplify(Builder& b, const Values& operands, const Type& result) const {
   const std::optional<Shape> indices = knownDims(operands[1]);
   if (!indices || indices->empty()) return {};
@@ -134,8 +147,24 @@ Types GatherTuples::infer(TypeRule& rule) const {
   return {{rule.operand(0).element(), inferTuples(rule, batchAxes)}};
 }
 
+void GatherTuples::axes(Axes& axes) const {
+axes.move(0);
+axes.keepLeading(0, batchAxes);
+axes.keepLeading(1, axes.operand(1).rank() - 1);
+}
+
 Types GatherElements::infer(TypeRule& rule) const {
   return {{rule.operand(0).element(), inferElements(rule, axis)}};
+}
+
+void GatherElements::axes(Axes& axes) {
+axes.keepAll();
+axes.move(0);
+for (int other = 0; other < axes.operand(0).rank(); ++other) {
+if (other == axis || axes.operand(0).dim(other) != axes.operand(1).dim(other)) axes.fix(other);
+}
+axes.keep(1, axis, axis);
+axes.followNumber(axis);
 }
 
 void ScatterTuples::fields(Fields& field) const {
@@ -147,6 +176,13 @@ Types ScatterTuples::infer(TypeRule& rule) const {
   return inferScatter(rule, inferTuples(rule, batchAxes), mode);
 }
 
+void ScatterTuples::axes(Axes& axes) const {
+for (const size_t operand : {0, 1, 2}) {
+axes.keepLeading(operand, batchAxes);
+if (mode == ScatterMode::Replace && operand != 1) axes.move(operand);
+}
+}
+
 void ScatterElements::fields(Fields& field) const {
   field("axis", axis);
   field("mode", mode);
@@ -154,6 +190,17 @@ void ScatterElements::fields(Fields& field) const {
 
 Types ScatterElements::infer(TypeRule& rule) const {
   return inferScatter(rule, inferElements(rule, axis), mode);
+}
+
+void ScatterElements::axes(Axes& axes) const {
+// It doesn't call itself aligned, since a transposed x could not be updated in place.
+for (const size_t operand : {0, 1, 2}) {
+if (mode == ScatterMode::Replace && operand != 1) axes.move(operand);
+for (int other = 0; other < axes.operand(0).rank(); ++other) {
+const bool isWhole = axes.operand(0).dim(other) == axes.operand(1).dim(other);
+if (other != axis && isWhole) axes.keep(operand, other, other);
+}
+}
 }
 
 Value gather(Builder& b, Value x, Value indices, int axis) {

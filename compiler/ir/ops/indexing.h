@@ -14,8 +14,8 @@ struct Gather {
 
   void fields(Fields& field) const { field("axis", axis); }
   Types infer(TypeRule& rule) const;
+  void axes(Axes& axes);
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
-  static bool movesOperand(size_t index) { return index == 0; }
   static bool mayFail(const Node& /*node*/) { return true; }
 };
 
@@ -27,7 +27,7 @@ struct GatherTuples {
 
   void fields(Fields& field) const { field("batch_axes", batchAxes); }
   Types infer(TypeRule& rule) const;
-  static bool movesOperand(size_t index) { return index == 0; }
+  void axes(Axes& axes) const;
   static bool mayFail(const Node& /*node*/) { return true; }
 };
 
@@ -39,11 +39,8 @@ struct GatherElements {
 
   void fields(Fields& field) const { field("axis", axis); }
   Types infer(TypeRule& rule) const;
-  static bool movesOperand(size_t index) { return index == 0; }
+  void axes(Axes& axes);
   static bool mayFail(const Node& /*node*/) { return true; }
-  std::optional<GatherElements> permuted(const Permutation& permutation) const {
-    return GatherElements{permutation[axis]};
-  }
 };
 
 /// (x, indices, updates) -> x, updated in row-major order at the places that GatherTuples reads.
@@ -55,7 +52,7 @@ struct ScatterTuples {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
-  bool movesOperand(size_t index) const { return mode == ScatterMode::Replace && index != 1; }
+  void axes(Axes& axes) const;
   static bool mayFail(const Node& /*node*/) { return true; }
 };
 
@@ -67,7 +64,7 @@ struct ScatterElements {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
-  bool movesOperand(size_t index) const { return mode == ScatterMode::Replace && index != 1; }
+  void axes(Axes& axes) const;
   static bool mayFail(const Node& /*node*/) { return true; }
 };
 

@@ -34,6 +34,7 @@ struct IntegerProduct {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 /// Adds `op` in place of the product that made `old`, whose origin it keeps.

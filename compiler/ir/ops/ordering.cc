@@ -33,8 +33,10 @@ Types ArgReduce::infer(TypeRule& rule) const {
   return {{ElementType::Int64, shape}};
 }
 
-std::optional<ArgReduce> ArgReduce::permuted(const Permutation& permutation) const {
-  return ArgReduce{permutation[axis], greatest, lastIndex};
+void ArgReduce::axes(Axes& axes) {
+axes.keepAll();
+axes.fix(axis);
+axes.followNumber(axis);
 }
 
 void TopK::fields(Fields& field) const {
@@ -52,8 +54,10 @@ Types TopK::infer(TypeRule& rule) const {
   return {{x.element(), shape}, {ElementType::Int64, shape}};
 }
 
-std::optional<TopK> TopK::permuted(const Permutation& permutation) const {
-  return TopK{permutation[axis], k, descending};
+void TopK::axes(Axes& axes) {
+axes.keepAll();
+axes.fix(axis);
+axes.followNumber(axis);
 }
 
 Requirement TopK::requirementOn(Dim k, Dim extent) {

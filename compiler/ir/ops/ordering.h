@@ -19,7 +19,7 @@ struct ArgReduce {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
-  std::optional<ArgReduce> permuted(const Permutation& permutation) const;
+  void axes(Axes& axes);
 };
 
 /// x -> (values, int64 positions): the first k along an axis in sorted order. Ties keep their order
@@ -32,7 +32,7 @@ struct TopK {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
-  std::optional<TopK> permuted(const Permutation& permutation) const;
+  void axes(Axes& axes);
   static Requirement requirementOn(Dim k, Dim extent);
 };
 
@@ -45,6 +45,7 @@ struct Histogram {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 /// The first position of the greatest element. The axis remains, with extent 1.

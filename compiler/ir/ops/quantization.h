@@ -16,8 +16,8 @@ struct Quantize {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& axes) { axes.keepAll(); }
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
-  std::optional<Quantize> permuted(const Permutation& /*permutation*/) const { return *this; }
 };
 
 /// (8-bit integers) -> the numbers that they stand for.
@@ -28,7 +28,7 @@ struct Dequantize {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
-  std::optional<Dequantize> permuted(const Permutation& /*permutation*/) const { return *this; }
+  static void axes(Axes& axes) { axes.keepAll(); }
 };
 
 /// () -> (values - zeros) * scales, of the scales' type. Having no operands, it is never folded.
@@ -40,6 +40,7 @@ struct QuantizedConstant {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 /// (float32) -> (uint8, scale, zero), as ONNX's DynamicQuantizeLinear.
@@ -48,6 +49,7 @@ struct DynamicQuantize {
 
   static void fields(Fields& /*field*/) {}
   static Types infer(TypeRule& rule);
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 /// (float32) -> DynamicQuantize's integers less its zero, as float64.
@@ -56,7 +58,7 @@ struct DynamicSteps {
 
   static void fields(Fields& /*field*/) {}
   static Types infer(TypeRule& rule);
-  std::optional<DynamicSteps> permuted(const Permutation& /*permutation*/) const { return *this; }
+  static void axes(Axes& axes) { axes.alignOnly(); }
 };
 
 void addFields(Fields& field, std::string_view name, const Quantization& quantization);

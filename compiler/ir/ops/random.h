@@ -25,6 +25,7 @@ struct Random {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 /// (logits[..., V], float32 temperature, int64 top_k, float32 top_p) -> int64[..., draws], as
@@ -37,6 +38,7 @@ struct Sample {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
   static bool mayFail(const Node& /*node*/) { return true; }
 };
 

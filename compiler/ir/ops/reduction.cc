@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <utility>
+#include <limits>
 
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
@@ -58,21 +59,40 @@ Value reduceDims(Builder& b, Reduction reduction, Value x, const Type& result) {
 
 }  // namespace
 
+double identityOf(Reduction reduction, ElementType element) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  switch (reduction) {
+    case Reduction::Product: return 1;
+    case Reduction::Min: return kInfinity;
+    case Reduction::Max: return element == ElementType::Bool ? 0 : -kInfinity;
+    default: return 0;
+  }
+}
+
 void Reduce::fields(Fields& field) const {
   field("reduction", reduction);
-  field("axes", axes);
+  field("axes", reducedAxes);
   field("element", element);
 }
 
 Types Reduce::infer(TypeRule& rule) const {
   const Value x = rule.operand(0);
-  if (axes != ascendingAxes(axes, x.rank())) fail("the reduced axes must be ascending");
+  if (reducedAxes != ascendingAxes(reducedAxes, x.rank())) fail("the reduced axes must be ascending");
   if (element != x.element() && element != computeTypeOf(x.element())) {
     fail("reducing {} can't give {}", x.type().text(), nameOf(element));
   }
   Shape shape = x.shape();
-  for (const int axis : axes) shape[axis] = 1;
+  for (const int axis : reducedAxes) shape[axis] = 1;
   return {{element, shape}};
+}
+
+void Reduce::axes(Axes& axes) {
+axes.keepAll();
+for (const int axis : reducedAxes) {
+// A mean also counts its elements.
+reduction == Reduction::Mean ? axes.fix(axis) : axes.reduce(0, axis, identityOf(reduction, axes.operand(0).element()));
+}
+axes.followAscending(reducedAxes);
 }
 
 Value Reduce::simplify(Builder& b, const Values& operands, const Type& result) const {
@@ -80,12 +100,6 @@ Value Reduce::simplify(Builder& b, const Values& operands, const Type& result) c
   if (result.shape != operands[0].shape()) return {};
   if (reduction == Reduction::SumOfSquares || reduction == Reduction::SumOfAbsolutes) return {};
   return cast(b, operands[0], element);
-}
-
-std::optional<Reduce> Reduce::permuted(const Permutation& permutation) const {
-  std::vector<int> moved = permute(permutation, axes);
-  std::ranges::sort(moved);
-  return Reduce{reduction, moved, element};
 }
 
 void Cumulative::fields(Fields& field) const {
@@ -101,8 +115,12 @@ Types Cumulative::infer(TypeRule& rule) const {
   return {rule.operand(0).type()};
 }
 
-std::optional<Cumulative> Cumulative::permuted(const Permutation& permutation) const {
-  return Cumulative{reduction, permutation[axis], exclusive, reverse};
+void Cumulative::axes(Axes& axes) {
+std::optional<double> identity;
+if (reverse) identity = identityOf(reduction, axes.operand(0).element());
+axes.keepAll();
+axes.reduce(0, axis, identity);
+axes.followNumber(axis);
 }
 
 void Softmax::fields(Fields& field) const {
@@ -116,8 +134,10 @@ Types Softmax::infer(TypeRule& rule) const {
   return {rule.operand(0).type()};
 }
 
-std::optional<Softmax> Softmax::permuted(const Permutation& permutation) const {
-  return Softmax{permutation[axis], logarithm};
+void Softmax::axes(Axes& axes) {
+axes.keepAll();
+axes.reduce(0, axis, identityOf(Reduction::Max, axes.operand(0).element()));
+axes.followNumber(axis);
 }
 
 void Norm::fields(Fields& field) const {
@@ -136,6 +156,13 @@ Types Norm::infer(TypeRule& rule) const {
     rule.unify(length, row.dim(0), "the lengths of a normalized row and its scale or bias");
   }
   return {x.type()};
+}
+
+void Norm::axes(Axes& axes) {
+axes.allowNewAxis();
+axes.keepLeading(0, axes.operand(0).rank() - 1);
+axes.share(1);
+axes.share(2);
 }
 
 Value reduce(Builder& b, Value x, Reduction reduction, std::vector<int> axes) {

@@ -14,13 +14,13 @@ namespace rlx::compiler {
 struct Reduce {
   static constexpr std::string_view kName = "reduce";
   Reduction reduction;
-  std::vector<int> axes;  ///< Ascending. Lowering needs them to be one run; see runsOf.
+  std::vector<int> reducedAxes;  ///< Ascending. Lowering needs them to be one run; see runsOf.
   ElementType element;    ///< Of the result: the operand's type, or its compute type.
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  void axes(Axes& axes);
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
-  std::optional<Reduce> permuted(const Permutation& permutation) const;
 };
 
 /// The running Sum, Product or Max along an axis.
@@ -33,7 +33,7 @@ struct Cumulative {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
-  std::optional<Cumulative> permuted(const Permutation& permutation) const;
+  void axes(Axes& axes);
 };
 
 struct Softmax {
@@ -43,7 +43,7 @@ struct Softmax {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
-  std::optional<Softmax> permuted(const Permutation& permutation) const;
+  void axes(Axes& axes);
 };
 
 /// (x, scale?, bias?) -> layer norm or RMS norm over the last axis. Scale and bias have rank 1.
@@ -54,7 +54,11 @@ struct Norm {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& axes);
 };
+
+/// The element that changes nothing in a reduction. A cast to an integer type saturates it.
+double identityOf(Reduction reduction, ElementType element);
 
 /// Axes may be negative and in any order. They remain, with extent 1.
 Value reduce(Builder& b, Value x, Reduction reduction, std::vector<int> axes);

@@ -12,6 +12,7 @@ struct NonZero {
 
   void fields(Fields& field) const { field("length", length); }
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
   Shape definedSymbols() const { return {length}; }
 };
 
@@ -25,6 +26,7 @@ struct SuppressNonMaxima {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
   Shape definedSymbols() const { return {length}; }
   static bool mayFail(const Node& /*node*/) { return true; }
 };
@@ -38,6 +40,7 @@ struct UniqueRows {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& /*allFixed*/) {}
   Shape definedSymbols() const { return {length}; }
 };
 

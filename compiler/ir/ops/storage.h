@@ -17,6 +17,7 @@ struct Unfilled {
     field("shape", type.shape);
   }
   Types infer(TypeRule& /*rule*/) const { return {type}; }
+  static void axes(Axes& /*allFixed*/) {}
 };
 
 }  // namespace rlx::compiler

@@ -22,6 +22,7 @@ struct TreeEnsemble {
     TypeRule::requireElement(x, ElementType::Float64);
     return {{ElementType::Float64, {x.dim(0), targets}}};
   }
+  static void axes(Axes& axes) { axes.keepLeading(0, 1); }
 };
 
 }  // namespace rlx::compiler

@@ -31,6 +31,14 @@ Types Reshape::infer(TypeRule& rule) const {
   return {{x.element(), shape}};
 }
 
+void Reshape::axes(Axes& axes) {
+const Shape& source = axes.operand(0).shape();
+axes.allowNewAxis();
+axes.move(0);
+axes.keepLeading(0, static_cast<int>(std::ranges::mismatch(source, shape).in1 - source.begin()));
+axes.followExtents(shape);
+}
+
 Value Reshape::simplify(Builder& b, const Values& operands, const Type& /*result*/) const {
   const Value x = operands[0];
   if (x.shape() == shape) return x;
@@ -57,6 +65,13 @@ Types Transpose::infer(TypeRule& rule) const {
          shapeText(Shape(permutation.begin(), permutation.end())), x.type().text());
   }
   return {{x.element(), permute(x.shape(), permutation)}};
+}
+
+void Transpose::axes(Axes& axes) {
+axes.allowNewAxis();
+axes.move(0);
+for (int axis = 0; axis < std::ssize(permutation); ++axis) axes.keep(0, permutation[axis], axis);
+axes.followOrder(permutation);
 }
 
 Value Transpose::simplify(Builder& b, const Values& operands, const Type& /*result*/) const {
@@ -97,6 +112,17 @@ Types Slice::infer(TypeRule& rule) const {
   return {{x.element(), shape}};
 }
 
+void Slice::axes(Axes& axes) {
+axes.keepAll();
+axes.move(0);
+for (int axis = 0; axis < std::ssize(shape); ++axis) {
+if (starts[axis] != 0 || steps[axis] != 1 || shape[axis] != axes.operand(0).dim(axis)) axes.fix(axis);
+}
+axes.followList(starts, 0);
+axes.followList(steps, 1);
+axes.followExtents(shape);
+}
+
 Value Slice::simplify(Builder& b, const Values& operands, const Type& /*result*/) const {
   const Value x = operands[0];
   if (shape == x.shape() && starts == Shape(x.rank(), 0) && steps == Shape(x.rank(), 1)) return x;
@@ -120,15 +146,17 @@ Value Slice::simplify(Builder& b, const Values& operands, const Type& /*result*/
   return constant(b, tensor->view(*extents, strides, offset.constant()));
 }
 
-std::optional<Slice> Slice::permuted(const Permutation& permutation) const {
-  const Permutation back = inverse(permutation);
-  return Slice{permute(starts, back), permute(steps, back), permute(shape, back)};
-}
-
 Types Broadcast::infer(TypeRule& rule) const {
   requireExtents(rule, shape);
   rule.requireBroadcastable(rule.operand(0).shape(), shape);
   return {{rule.operand(0).element(), shape}};
+}
+
+void Broadcast::axes(Axes& axes) {
+axes.keepAll();
+axes.move(0);
+axes.repeat(0);
+axes.followExtents(shape);
 }
 
 Value Broadcast::simplify(Builder& b, const Values& operands, const Type& /*result*/) const {
@@ -143,10 +171,6 @@ Value Broadcast::simplify(Builder& b, const Values& operands, const Type& /*resu
     if (x.dim(axis) == 1) strides[axis] = 0;
   }
   return constant(b, tensor->view(*extents, strides));
-}
-
-std::optional<Broadcast> Broadcast::permuted(const Permutation& permutation) const {
-  return Broadcast{permute(shape, inverse(permutation))};
 }
 
 Types Bitcast::infer(TypeRule& rule) const {
@@ -165,6 +189,14 @@ bool isView(const Node& node) {
   return node.as<Reshape>() != nullptr || node.as<Transpose>() != nullptr ||
          node.as<Slice>() != nullptr || node.as<Broadcast>() != nullptr ||
          node.as<Bitcast>() != nullptr;
+}
+
+bool selectsFromFirst(const Node& node) {
+  const Axes axes = node.op.axes(node.operands);
+  for (size_t index = 0; index < node.operands.size(); ++index) {
+    if (axes.of(index).isMoved != (index == 0)) return false;
+  }
+  return !node.operands.empty();
 }
 
 Value reshape(Builder& b, Value x, Shape shape) {

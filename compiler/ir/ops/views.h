@@ -15,6 +15,7 @@ struct Reshape {
 
   void fields(Fields& field) const { field("shape", shape); }
   Types infer(TypeRule& rule) const;
+  void axes(Axes& axes);
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
 };
 
@@ -24,8 +25,8 @@ struct Transpose {
 
   void fields(Fields& field) const { field("permutation", permutation); }
   Types infer(TypeRule& rule) const;
+  void axes(Axes& axes);
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
-  static bool movesOperand(size_t /*index*/) { return true; }
 };
 
 /// result[i...] = x[starts + i * steps...]. Its maker keeps every position inside x.
@@ -37,9 +38,8 @@ struct Slice {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
+  void axes(Axes& axes);
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
-  static bool movesOperand(size_t /*index*/) { return true; }
-  std::optional<Slice> permuted(const Permutation& permutation) const;
 };
 
 /// Repeats the axes whose extent is 1 at run time. The rank stays.
@@ -49,9 +49,8 @@ struct Broadcast {
 
   void fields(Fields& field) const { field("shape", shape); }
   Types infer(TypeRule& rule) const;
+  void axes(Axes& axes);
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
-  static bool movesOperand(size_t /*index*/) { return true; }
-  std::optional<Broadcast> permuted(const Permutation& permutation) const;
 };
 
 /// The same bits as another element type of the same size.
@@ -61,11 +60,15 @@ struct Bitcast {
 
   void fields(Fields& field) const { field("element", element); }
   Types infer(TypeRule& rule) const;
+  static void axes(Axes& axes) { axes.keepAll(); }
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
 };
 
 /// Whether the node is one of the primitives above.
 bool isView(const Node& node);
+
+/// Whether the node's result holds only elements of its first operand, whatever the others say.
+bool selectsFromFirst(const Node& node);
 
 Value reshape(Builder& b, Value x, Shape shape);
 Value transpose(Builder& b, Value x, Permutation permutation);

@@ -5,9 +5,7 @@
 
 namespace rlx::compiler {
 
-bool lowerAttention(const Node& node, Lowering& lowering) {
-  const auto* op = node.as<Attention>();
-  if (op == nullptr) return false;
+void lowerPrimitive(const Node& node, const Attention& op, Lowering& lowering) {
   std::vector<View> views;
   views.reserve(node.operands.size());
   for (const Value operand : node.operands) {
@@ -18,13 +16,12 @@ bool lowerAttention(const Node& node, Lowering& lowering) {
   const OperandOffset k = lowering.read(views[1]);
   const OperandOffset v = lowering.read(views[2]);
   const OperandsOffset inputs = lowering.readAll(
-      std::span(views).subspan(Attention::kMaskInputs, op->maskInputs(node.operands).size()));
-  const OperandOffset keyCount = op->countsKeys ? lowering.read(views.back()) : OperandOffset();
+      std::span(views).subspan(Attention::kMaskInputs, op.maskInputs(node.operands).size()));
+  const OperandOffset keyCount = op.countsKeys ? lowering.read(views.back()) : OperandOffset();
   flatbuffers::Offset<fb::Program> program;
-  if (op->maskProgram) program = programTable(lowering, *op->maskProgram);
-  lowering.emit(fb::CreateAttention(lowering.flatBuffer(), q, k, v, y, op->scale, op->cap, inputs,
-                                    program, op->maskReplaces, op->zeroesNan, keyCount));
-  return true;
+  if (op.maskProgram) program = programTable(lowering, *op.maskProgram);
+  lowering.emit(fb::CreateAttention(lowering.flatBuffer(), q, k, v, y, op.scale, op.cap, inputs,
+                                    program, op.maskReplaces, op.zeroesNan, keyCount));
 }
 
 }  // namespace rlx::compiler

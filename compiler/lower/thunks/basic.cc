@@ -22,27 +22,51 @@ View reshaped(const Node& node, Lowering& lowering) {
   return denseView(dense.buffer, type, dense.offset);
 }
 
-View viewed(const Node& node, Lowering& lowering) {
-  if (node.as<Reshape>() != nullptr) return reshaped(node, lowering);
-  View view = lowering.input(node.operand(0));
-  if (const auto* transpose = node.as<Transpose>()) {
-    view.strides = permute(view.strides, transpose->permutation);
-  }
-  for (int axis = 0; axis < view.rank(); ++axis) {
-    const Dim extent = node.result().dim(axis);
-    if (const auto* slice = node.as<Slice>()) {
-      // The step of a single position is never taken, and may be too large to multiply by.
-      view = view.sliced(axis, slice->starts[axis], extent, extent == 1 ? 1 : slice->steps[axis]);
-    } else if (node.as<Broadcast>() != nullptr && view.shape[axis] != extent) {
-      view.strides[axis] = select(isEqual(view.shape[axis], 1), 0, view.strides[axis]);
-    }
-  }
-  view.shape = node.result().shape();
-  view.element = node.result().element();
-  return view;
+}  // namespace
+
+void lowerPrimitive(const Node& /*node*/, const Constant& /*op*/, Lowering& /*lowering*/) {
+// It becomes weights where it is used.
 }
 
-void lowerConcat(const Node& node, const Concat& op, Lowering& lowering) {
+void lowerPrimitive(const Node& node, const Reshape& /*op*/, Lowering& lowering) {
+lowering.define(node.result(), reshaped(node, lowering));
+}
+
+void lowerPrimitive(const Node& node, const Transpose& op, Lowering& lowering) {
+View view = lowering.input(node.operand(0));
+view.strides = permute(view.strides, op.permutation);
+view.shape = node.result().shape();
+lowering.define(node.result(), view);
+}
+
+void lowerPrimitive(const Node& node, const Slice& op, Lowering& lowering) {
+View view = lowering.input(node.operand(0));
+for (int axis = 0; axis < view.rank(); ++axis) {
+const Dim extent = node.result().dim(axis);
+// The step of a single position is never taken, and may be too large to multiply by.
+view = view.sliced(axis, op.starts[axis], extent, extent == 1 ? 1 : op.steps[axis]);
+}
+lowering.define(node.result(), view);
+}
+
+void lowerPrimitive(const Node& node, const Broadcast& /*op*/, Lowering& lowering) {
+View view = lowering.input(node.operand(0));
+for (int axis = 0; axis < view.rank(); ++axis) {
+if (view.shape[axis] == node.result().dim(axis)) continue;
+view.strides[axis] = select(isEqual(view.shape[axis], 1), 0, view.strides[axis]);
+}
+view.shape = node.result().shape();
+lowering.define(node.result(), view);
+}
+
+void lowerPrimitive(const Node& node, const Bitcast& op, Lowering& lowering) {
+View view = lowering.input(node.operand(0));
+view.shape = node.result().shape();
+view.element = op.element;
+lowering.define(node.result(), view);
+}
+
+void lowerPrimitive(const Node& node, const Concat& op, Lowering& lowering) {
   const View whole = lowering.output(node.result(), Layout::Any);
   Dim start = 0;
   for (const Value part : node.operands) {
@@ -51,7 +75,7 @@ void lowerConcat(const Node& node, const Concat& op, Lowering& lowering) {
   }
 }
 
-void lowerPad(const Node& node, const Pad& op, Lowering& lowering) {
+void lowerPrimitive(const Node& node, const Pad& op, Lowering& lowering) {
   const View x = lowering.input(node.operand(0));
   const View fill = lowering.input(node.operand(1));
   // Each axis in turn has its two borders filled, and is then narrowed to the interior.
@@ -64,7 +88,7 @@ void lowerPad(const Node& node, const Pad& op, Lowering& lowering) {
   lowering.copy(x, rest);
 }
 
-void lowerUpdateSlice(const Node& node, const UpdateSlice& op, Lowering& lowering) {
+void lowerPrimitive(const Node& node, const UpdateSlice& op, Lowering& lowering) {
   const View update = lowering.input(node.operand(1));
   View block = lowering.outputFrom(node.result(), 0);
   for (int axis = 0; axis < block.rank(); ++axis) {
@@ -73,43 +97,28 @@ void lowerUpdateSlice(const Node& node, const UpdateSlice& op, Lowering& lowerin
   lowering.copy(update, block);
 }
 
-void lowerDimValues(const Node& node, const DimValues& op, Lowering& lowering) {
+void lowerPrimitive(const Node& node, const DimValues& op, Lowering& lowering) {
   const OperandOffset target = lowering.write(lowering.output(node.result(), Layout::Dense));
   lowering.emit(
       fb::CreateWriteDims(lowering.flatBuffer(), lowering.expressions(op.values), target));
 }
 
-void lowerReadDims(const Node& node, const ReadDims& op, Lowering& lowering) {
+void lowerPrimitive(const Node& node, const ReadDims& op, Lowering& lowering) {
   const OperandOffset source = lowering.read(lowering.input(node.operand(0), Layout::Dense));
   lowering.emit(fb::CreateReadDims(lowering.flatBuffer(), source, lowering.symbols(op.symbols)));
 }
 
-}  // namespace
+void lowerPrimitive(const Node& /*node*/, const Check& op, Lowering& lowering) {
+lowering.check(op.requirement);
+}
 
-bool lowerBasic(const Node& node, Lowering& lowering) {
-  if (isView(node)) {
-    lowering.define(node.result(), viewed(node, lowering));
-  } else if (const auto* concat = node.as<Concat>()) {
-    lowerConcat(node, *concat, lowering);
-  } else if (const auto* pad = node.as<Pad>()) {
-    lowerPad(node, *pad, lowering);
-  } else if (const auto* update = node.as<UpdateSlice>()) {
-    lowerUpdateSlice(node, *update, lowering);
-  } else if (const auto* values = node.as<DimValues>()) {
-    lowerDimValues(node, *values, lowering);
-  } else if (const auto* reading = node.as<ReadDims>()) {
-    lowerReadDims(node, *reading, lowering);
-  } else if (const auto* check = node.as<Check>()) {
-    lowering.check(check->requirement);
-  } else if (node.as<Unfilled>() != nullptr) {
-    lowering.output(node.result(), Layout::Dense);
-  } else if (node.as<Iota>() != nullptr) {
-    const View target = lowering.output(node.result(), Layout::Dense);
-    lowering.emit(fb::CreateIota(lowering.flatBuffer(), lowering.write(target)));
-  } else {
-    return false;
-  }
-  return true;
+void lowerPrimitive(const Node& node, const Unfilled& /*op*/, Lowering& lowering) {
+lowering.output(node.result(), Layout::Dense);
+}
+
+void lowerPrimitive(const Node& node, const Iota& /*op*/, Lowering& lowering) {
+const View target = lowering.output(node.result(), Layout::Dense);
+lowering.emit(fb::CreateIota(lowering.flatBuffer(), lowering.write(target)));
 }
 
 }  // namespace rlx::compiler

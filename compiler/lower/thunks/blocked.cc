@@ -29,7 +29,9 @@ flatbuffers::Offset<fb::BlockedMatrix> matrixTable(const BlockedConstant& weight
                                  layout.blockDepth, layout.wideHeaders, layout.hasZeros);
 }
 
-void lowerProduct(const Node& node, const BlockedConstant& weights, Lowering& lowering) {
+}  // namespace
+
+void lowerBlockedProduct(const Node& node, const BlockedConstant& weights, Lowering& lowering) {
   const View a = lowering.input(node.operand(0), Layout::Rows);
   const auto epilogue = epilogueTable(node, lowering);
   const View y = lowering.output(node.result(), Layout::Rows, {Epilogue::kResidual});
@@ -46,28 +48,17 @@ void lowerProduct(const Node& node, const BlockedConstant& weights, Lowering& lo
                                         weights.roundsInputs));
 }
 
-void lowerGatherColumns(const Node& node, Lowering& lowering) {
+void lowerPrimitive(const Node& /*node*/, const BlockedConstant& /*op*/, Lowering& /*lowering*/) {
+// Like a Constant, it becomes weights where it is used.
+}
+
+void lowerPrimitive(const Node& node, const GatherColumns& /*op*/, Lowering& lowering) {
   const View indices = lowering.input(node.operand(1), Layout::Dense);
   const View y = lowering.output(node.result(), Layout::Dense);
   const auto matrix = matrixTable(*producedBy<BlockedConstant>(node.operand(0)), lowering);
   const OperandOffset positions = lowering.read(indices);
   lowering.emit(
       fb::CreateGatherColumns(lowering.flatBuffer(), matrix, positions, lowering.write(y)));
-}
-
-}  // namespace
-
-bool lowerBlocked(const Node& node, Lowering& lowering) {
-  const auto* weights = producedBy<BlockedConstant>(node.operand(1));
-  if (node.as<MatMul>() != nullptr && weights != nullptr) {
-    lowerProduct(node, *weights, lowering);
-  } else if (node.as<GatherColumns>() != nullptr) {
-    lowerGatherColumns(node, lowering);
-  } else {
-    // Like a Constant, it becomes weights where it is used.
-    return node.as<BlockedConstant>() != nullptr;
-  }
-  return true;
 }
 
 }  // namespace rlx::compiler

@@ -41,20 +41,6 @@ void lowerBranch(const Node& node, const Region& branch,
   defineExtents(lowering, node.as<Case>()->symbols, typesOf(node.results), typesOf(branch.results));
 }
 
-void lowerCase(const Node& node, const Case& op, Lowering& lowering) {
-  const View index = lowering.input(node.operand(0));
-  std::vector<std::optional<Destination>> destinations;
-  for (const Value result : node.results) {
-    const View view = placeResult(result, op, lowering);
-    destinations.emplace_back(Destination{view.buffer, view.offset});
-  }
-  std::vector<uint32_t> branches;
-  for (const auto& branch : node.regions) {
-    branches.push_back(lowering.nest([&] { lowerBranch(node, *branch, destinations, lowering); }));
-  }
-  lowering.emit(fb::CreateCaseDirect(lowering.flatBuffer(), lowering.read(index), &branches));
-}
-
 }  // namespace
 
 void defineExtents(Lowering& lowering, const Shape& symbols, const Types& declared,
@@ -75,17 +61,23 @@ void defineExtents(Lowering& lowering, const Shape& symbols, const Types& declar
       fb::CreateDefineSymbols(lowering.flatBuffer(), lowering.symbols(defined), expressions));
 }
 
-bool lowerControl(const Node& node, Lowering& lowering) {
-  if (const auto* choice = node.as<Case>()) {
-    lowerCase(node, *choice, lowering);
-  } else if (const auto* loop = node.as<Loop>()) {
-    const std::optional<BoundProgram> body =
-        lowering.options().runsRecurrences ? recurrenceOf(node) : std::nullopt;
-    body ? lowerRecurrence(node, *body, lowering) : lowerLoop(node, *loop, lowering);
-  } else {
-    return false;
+void lowerPrimitive(const Node& node, const Case& op, Lowering& lowering) {
+  const View index = lowering.input(node.operand(0));
+  std::vector<std::optional<Destination>> destinations;
+  for (const Value result : node.results) {
+    const View view = placeResult(result, op, lowering);
+    destinations.emplace_back(Destination{view.buffer, view.offset});
   }
-  return true;
+  std::vector<uint32_t> branches;
+  for (const auto& branch : node.regions) {
+    branches.push_back(lowering.nest([&] { lowerBranch(node, *branch, destinations, lowering); }));
+  }
+  lowering.emit(fb::CreateCaseDirect(lowering.flatBuffer(), lowering.read(index), &branches));
+}
+
+void lowerPrimitive(const Node& node, const Loop& op, Lowering& lowering) {
+const std::optional<BoundProgram> body = lowering.options().runsRecurrences ? recurrenceOf(node) : std::nullopt;
+body ? lowerRecurrence(node, *body, lowering) : lowerLoop(node, op, lowering);
 }
 
 }  // namespace rlx::compiler

@@ -12,6 +12,7 @@
 #include "kernels/cpu/dense/convolution.h"
 #include "kernels/cpu/dense/winograd.h"
 #include "kernels/cpu/elementwise/convert.h"
+#include "compiler/ir/ops/blocked.h"
 
 namespace rlx::compiler {
 namespace {
@@ -124,48 +125,6 @@ Weights filterWeights(const Node& node, const Conv& conv, Lowering& lowering) {
           fb::WeightLayout::Panels};
 }
 
-void lowerMatMul(const Node& node, Lowering& lowering) {
-  const bool isDense = isProvided(node, lowering);
-  const View a = lowering.input(node.operand(0), isDense ? Layout::Dense : Layout::UnitColumns);
-  const Weights b = matrixWeights(node, lowering);
-  const auto epilogue = epilogueTable(node, lowering);
-  const Layout layout = epilogue.IsNull() ? Layout::UnitColumns : Layout::Rows;
-  const View y =
-      lowering.output(node.result(), isDense ? Layout::Dense : layout, {Epilogue::kResidual});
-  const OperandOffset left = lowering.read(a);
-  const OperandOffset right = lowering.read(b.view);
-  lowering.emit(
-      fb::CreateMatMul(lowering.flatBuffer(), left, right, lowering.write(y), b.layout, epilogue));
-}
-
-void lowerConv(const Node& node, const Conv& conv, Lowering& lowering) {
-  const Value image = node.operand(0);
-  // The kernel gathers a few planes while it pads them, but a copy transposes many faster.
-  constexpr int64_t kFewChannels = 4;
-  Layout layout = image.dim(-1).range().upper <= kFewChannels ? Layout::Any : Layout::UnitColumns;
-  const bool isDense = isProvided(node, lowering) || isForDevice(node, lowering.target());
-  if (isDense || image.element() != ElementType::Float32) layout = Layout::Dense;
-  const View x = lowering.input(image, layout);
-  const Weights weights = filterWeights(node, conv, lowering);
-  const auto epilogue = epilogueTable(node, lowering);
-  const View y =
-      lowering.output(node.result(), isDense ? Layout::Dense : Layout::Rows, {Epilogue::kResidual});
-  const auto window = windowTables(node.operand(1).shape(), conv.sliding, lowering);
-  const OperandOffset left = lowering.read(x);
-  const OperandOffset right = lowering.read(weights.view);
-  lowering.emit(fb::CreateConvolutionDirect(lowering.flatBuffer(), left, right, lowering.write(y),
-                                            &window, conv.groups, weights.layout, epilogue));
-}
-
-void lowerPool(const Node& node, const Pool& pool, Lowering& lowering) {
-  const View x = lowering.input(node.operand(0), Layout::Dense);
-  const View y = lowering.output(node.result(), Layout::Dense);
-  const auto window = windowTables(pool.kernel, pool.sliding, lowering);
-  const OperandOffset source = lowering.read(x);
-  lowering.emit(fb::CreatePoolDirect(lowering.flatBuffer(), source, lowering.write(y), &window,
-                                     static_cast<uint8_t>(pool.pooling)));
-}
-
 }  // namespace
 
 flatbuffers::Offset<fb::Epilogue> epilogueTable(const Node& node, Lowering& lowering) {
@@ -203,17 +162,49 @@ std::vector<flatbuffers::Offset<fb::WindowAxis>> windowTables(const Shape& kerne
   return axes;
 }
 
-bool lowerDense(const Node& node, Lowering& lowering) {
-  if (node.as<MatMul>() != nullptr) {
-    lowerMatMul(node, lowering);
-  } else if (const auto* conv = node.as<Conv>()) {
-    lowerConv(node, *conv, lowering);
-  } else if (const auto* pool = node.as<Pool>()) {
-    lowerPool(node, *pool, lowering);
-  } else {
-    return false;
-  }
-  return true;
+void lowerPrimitive(const Node& node, const MatMul& /*op*/, Lowering& lowering) {
+if (const auto* weights = producedBy<BlockedConstant>(node.operand(1))) {
+return lowerBlockedProduct(node, *weights, lowering);
+}
+  const bool isDense = isProvided(node, lowering);
+  const View a = lowering.input(node.operand(0), isDense ? Layout::Dense : Layout::UnitColumns);
+  const Weights b = matrixWeights(node, lowering);
+  const auto epilogue = epilogueTable(node, lowering);
+  const Layout layout = epilogue.IsNull() ? Layout::UnitColumns : Layout::Rows;
+  const View y =
+      lowering.output(node.result(), isDense ? Layout::Dense : layout, {Epilogue::kResidual});
+  const OperandOffset left = lowering.read(a);
+  const OperandOffset right = lowering.read(b.view);
+  lowering.emit(
+      fb::CreateMatMul(lowering.flatBuffer(), left, right, lowering.write(y), b.layout, epilogue));
+}
+
+void lowerPrimitive(const Node& node, const Conv& conv, Lowering& lowering) {
+  const Value image = node.operand(0);
+  // The kernel gathers a few planes while it pads them, but a copy transposes many faster.
+  constexpr int64_t kFewChannels = 4;
+  Layout layout = image.dim(-1).range().upper <= kFewChannels ? Layout::Any : Layout::UnitColumns;
+  const bool isDense = isProvided(node, lowering) || isForDevice(node, lowering.target());
+  if (isDense || image.element() != ElementType::Float32) layout = Layout::Dense;
+  const View x = lowering.input(image, layout);
+  const Weights weights = filterWeights(node, conv, lowering);
+  const auto epilogue = epilogueTable(node, lowering);
+  const View y =
+      lowering.output(node.result(), isDense ? Layout::Dense : Layout::Rows, {Epilogue::kResidual});
+  const auto window = windowTables(node.operand(1).shape(), conv.sliding, lowering);
+  const OperandOffset left = lowering.read(x);
+  const OperandOffset right = lowering.read(weights.view);
+  lowering.emit(fb::CreateConvolutionDirect(lowering.flatBuffer(), left, right, lowering.write(y),
+                                            &window, conv.groups, weights.layout, epilogue));
+}
+
+void lowerPrimitive(const Node& node, const Pool& pool, Lowering& lowering) {
+  const View x = lowering.input(node.operand(0), Layout::Dense);
+  const View y = lowering.output(node.result(), Layout::Dense);
+  const auto window = windowTables(pool.kernel, pool.sliding, lowering);
+  const OperandOffset source = lowering.read(x);
+  lowering.emit(fb::CreatePoolDirect(lowering.flatBuffer(), source, lowering.write(y), &window,
+                                     static_cast<uint8_t>(pool.pooling)));
 }
 
 }  // namespace rlx::compiler

@@ -14,4 +14,7 @@ std::vector<flatbuffers::Offset<fb::WindowAxis>> windowTables(const Shape& kerne
                                                               const Sliding& sliding,
                                                               Lowering& lowering);
 
+/// A MatMul whose right-hand side is `weights`.
+void lowerBlockedProduct(const Node& node, const BlockedConstant& weights, Lowering& lowering);
+
 }  // namespace rlx::compiler

@@ -21,8 +21,9 @@ flatbuffers::Offset<fb::Program> programTable(PlanBuilder& plan, const Program& 
   return fb::CreateProgramDirect(plan.flatBuffer(), &inputTypes, &instructions, &program.outputs);
 }
 
-bool lowerElementwise(const Node& node, Lowering& lowering) {
-  if (!isElementwise(node)) return false;
+namespace {
+
+void lowerProgram(const Node& node, Lowering& lowering) {
   ProgramBuilder builder;
   builder.add(node);
   const auto [program, operands] = builder.finish(node.results);
@@ -39,7 +40,16 @@ bool lowerElementwise(const Node& node, Lowering& lowering) {
   const OperandsOffset reads = lowering.readAll(inputs);
   const OperandsOffset writes = lowering.writeAll(outputs);
   lowering.emit(fb::CreateElementwise(lowering.flatBuffer(), table, reads, writes));
-  return true;
+}
+
+}  // namespace
+
+void lowerPrimitive(const Node& node, const Elementwise& /*op*/, Lowering& lowering) {
+lowerProgram(node, lowering);
+}
+
+void lowerPrimitive(const Node& node, const Fused& /*op*/, Lowering& lowering) {
+lowerProgram(node, lowering);
 }
 
 }  // namespace rlx::compiler

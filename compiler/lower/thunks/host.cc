@@ -15,19 +15,6 @@ OperandOffset writeDense(Value result, Lowering& lowering) {
   return lowering.write(lowering.output(result, Layout::Dense));
 }
 
-void lowerCustomCall(const Node& node, const CustomCall& op, Lowering& lowering) {
-  std::vector<OperandOffset> inputs;
-  for (const Value operand : node.operands) inputs.push_back(readDense(operand, lowering));
-  std::vector<OperandOffset> outputs;
-  for (const Value result : node.results) outputs.push_back(writeDense(result, lowering));
-  flatbuffers::FlatBufferBuilder& flatBuffer = lowering.flatBuffer();
-  const auto config = flatBuffer.CreateString(op.config);
-  const auto reads = flatBuffer.CreateVector(inputs);
-  const auto writes = flatBuffer.CreateVector(outputs);
-  const uint32_t endpoint = lowering.endpoint({op.name, fb::EndpointKind::CustomCall});
-  lowering.emit(fb::CreateCustomCall(flatBuffer, endpoint, config, reads, writes));
-}
-
 void requireDevice(const Node& node, const Lowering& lowering) {
   if (lowering.target().isCpu()) {
     fail("it launches a CUDA kernel, which the CPU can't run\n  compile it with --target cuda");
@@ -75,7 +62,22 @@ class LaunchArguments {
   size_t nextOperand_ = 0;
 };
 
-void lowerLaunch(const Node& node, const Launch& op, Lowering& lowering) {
+}  // namespace
+
+void lowerPrimitive(const Node& node, const CustomCall& op, Lowering& lowering) {
+  std::vector<OperandOffset> inputs;
+  for (const Value operand : node.operands) inputs.push_back(readDense(operand, lowering));
+  std::vector<OperandOffset> outputs;
+  for (const Value result : node.results) outputs.push_back(writeDense(result, lowering));
+  flatbuffers::FlatBufferBuilder& flatBuffer = lowering.flatBuffer();
+  const auto config = flatBuffer.CreateString(op.config);
+  const auto reads = flatBuffer.CreateVector(inputs);
+  const auto writes = flatBuffer.CreateVector(outputs);
+  const uint32_t endpoint = lowering.endpoint({op.name, fb::EndpointKind::CustomCall});
+  lowering.emit(fb::CreateCustomCall(flatBuffer, endpoint, config, reads, writes));
+}
+
+void lowerPrimitive(const Node& node, const Launch& op, Lowering& lowering) {
   requireDevice(node, lowering);
   const fb::LaunchExtents grid{lowering.expression(op.grid[0]), lowering.expression(op.grid[1]),
                                lowering.expression(op.grid[2])};
@@ -98,14 +100,14 @@ void lowerLaunch(const Node& node, const Launch& op, Lowering& lowering) {
                                  writes, list));
 }
 
-void lowerHook(const Node& node, const Hook& op, Lowering& lowering) {
+void lowerPrimitive(const Node& node, const Hook& op, Lowering& lowering) {
   const OperandOffset value = readDense(node.operand(0), lowering);
   const OperandOffset goesOn = writeDense(node.result(), lowering);
   const uint32_t endpoint = lowering.endpoint({op.name, fb::EndpointKind::Hook});
   lowering.emit(fb::CreateHook(lowering.flatBuffer(), endpoint, value, goesOn));
 }
 
-void lowerInfeed(const Node& node, const Infeed& op, Lowering& lowering) {
+void lowerPrimitive(const Node& node, const Infeed& op, Lowering& lowering) {
   const OperandOffset chunk = writeDense(node.results[0], lowering);
   const OperandOffset isPresent = writeDense(node.results[1], lowering);
   const uint32_t endpoint =
@@ -113,29 +115,10 @@ void lowerInfeed(const Node& node, const Infeed& op, Lowering& lowering) {
   lowering.emit(fb::CreateInfeed(lowering.flatBuffer(), endpoint, chunk, isPresent));
 }
 
-void lowerOutfeed(const Node& node, const Outfeed& op, Lowering& lowering) {
+void lowerPrimitive(const Node& node, const Outfeed& op, Lowering& lowering) {
   const OperandOffset chunk = readDense(node.operand(0), lowering);
   const uint32_t endpoint = lowering.endpoint({op.name, fb::EndpointKind::Outfeed, op.capacity});
   lowering.emit(fb::CreateOutfeed(lowering.flatBuffer(), endpoint, chunk));
-}
-
-}  // namespace
-
-bool lowerHost(const Node& node, Lowering& lowering) {
-  if (const auto* call = node.as<CustomCall>()) {
-    lowerCustomCall(node, *call, lowering);
-  } else if (const auto* launch = node.as<Launch>()) {
-    lowerLaunch(node, *launch, lowering);
-  } else if (const auto* hook = node.as<Hook>()) {
-    lowerHook(node, *hook, lowering);
-  } else if (const auto* infeed = node.as<Infeed>()) {
-    lowerInfeed(node, *infeed, lowering);
-  } else if (const auto* outfeed = node.as<Outfeed>()) {
-    lowerOutfeed(node, *outfeed, lowering);
-  } else {
-    return false;
-  }
-  return true;
 }
 
 }  // namespace rlx::compiler

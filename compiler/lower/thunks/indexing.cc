@@ -23,17 +23,6 @@ void lowerGather(const Node& node, const fb::TupleIndexing& tuples, Lowering& lo
       fb::CreateGather(lowering.flatBuffer(), dataField, indicesField, resultField, &tuples));
 }
 
-void lowerGatherElements(const Node& node, const GatherElements& op, Lowering& lowering) {
-  const View data = lowering.input(node.operand(0));
-  const View indices = lowering.input(node.operand(1));
-  const View result = lowering.output(node.result(), Layout::Any);
-  const OperandOffset dataField = lowering.read(data);
-  const OperandOffset indicesField = lowering.read(indices);
-  const OperandOffset resultField = lowering.write(result);
-  lowering.emit(fb::CreateGatherElements(lowering.flatBuffer(), dataField, indicesField,
-                                         resultField, op.axis));
-}
-
 /// By elements along `axis` where `tuples` is null.
 void lowerScatter(const Node& node, const fb::TupleIndexing* tuples, int axis, ScatterMode mode,
                   Lowering& lowering) {
@@ -54,14 +43,44 @@ View reserve(Value result, Dim capacity, Lowering& lowering) {
   return room;
 }
 
-void lowerNonZero(const Node& node, const NonZero& op, Lowering& lowering) {
+}  // namespace
+
+void lowerPrimitive(const Node& node, const Gather& op, Lowering& lowering) {
+lowerGather(node, {static_cast<uint8_t>(op.axis), 1, false}, lowering);
+}
+
+void lowerPrimitive(const Node& node, const GatherTuples& op, Lowering& lowering) {
+lowerGather(node, tuplesOf(node, op.batchAxes), lowering);
+}
+
+void lowerPrimitive(const Node& node, const GatherElements& op, Lowering& lowering) {
+  const View data = lowering.input(node.operand(0));
+  const View indices = lowering.input(node.operand(1));
+  const View result = lowering.output(node.result(), Layout::Any);
+  const OperandOffset dataField = lowering.read(data);
+  const OperandOffset indicesField = lowering.read(indices);
+  const OperandOffset resultField = lowering.write(result);
+  lowering.emit(fb::CreateGatherElements(lowering.flatBuffer(), dataField, indicesField,
+                                         resultField, op.axis));
+}
+
+void lowerPrimitive(const Node& node, const ScatterTuples& op, Lowering& lowering) {
+const fb::TupleIndexing tuples = tuplesOf(node, op.batchAxes);
+lowerScatter(node, &tuples, 0, op.mode, lowering);
+}
+
+void lowerPrimitive(const Node& node, const ScatterElements& op, Lowering& lowering) {
+lowerScatter(node, nullptr, op.axis, op.mode, lowering);
+}
+
+void lowerPrimitive(const Node& node, const NonZero& op, Lowering& lowering) {
   const Value x = node.operand(0);
   const OperandOffset flags = lowering.read(lowering.input(x, Layout::Dense));
   const OperandOffset room = lowering.write(reserve(node.result(), x.count() * x.rank(), lowering));
   lowering.emit(fb::CreateNonZero(lowering.flatBuffer(), flags, room, lowering.symbol(op.length)));
 }
 
-void lowerSuppression(const Node& node, const SuppressNonMaxima& op, Lowering& lowering) {
+void lowerPrimitive(const Node& node, const SuppressNonMaxima& op, Lowering& lowering) {
   std::vector<View> views;
   for (const Value operand : node.operands) {
     if (operand) views.push_back(lowering.input(operand, Layout::Dense));
@@ -78,7 +97,7 @@ void lowerSuppression(const Node& node, const SuppressNonMaxima& op, Lowering& l
                                             lowering.symbol(op.length)));
 }
 
-void lowerUniqueRows(const Node& node, const UniqueRows& op, Lowering& lowering) {
+void lowerPrimitive(const Node& node, const UniqueRows& op, Lowering& lowering) {
   const Value x = node.operand(0);
   const OperandOffset matrix = lowering.read(lowering.input(x, Layout::Dense));
   const auto room = [&](size_t index) {
@@ -89,32 +108,6 @@ void lowerUniqueRows(const Node& node, const UniqueRows& op, Lowering& lowering)
   const OperandOffset sizes = room(2);
   lowering.emit(fb::CreateUniqueRows(lowering.flatBuffer(), matrix, firstRows, groupOfRow, sizes,
                                      op.isSorted, lowering.symbol(op.length)));
-}
-
-}  // namespace
-
-bool lowerIndexing(const Node& node, Lowering& lowering) {
-  if (const auto* gather = node.as<Gather>()) {
-    lowerGather(node, {static_cast<uint8_t>(gather->axis), 1, false}, lowering);
-  } else if (const auto* gatherTuples = node.as<GatherTuples>()) {
-    lowerGather(node, tuplesOf(node, gatherTuples->batchAxes), lowering);
-  } else if (const auto* gatherElements = node.as<GatherElements>()) {
-    lowerGatherElements(node, *gatherElements, lowering);
-  } else if (const auto* scatterTuples = node.as<ScatterTuples>()) {
-    const fb::TupleIndexing tuples = tuplesOf(node, scatterTuples->batchAxes);
-    lowerScatter(node, &tuples, 0, scatterTuples->mode, lowering);
-  } else if (const auto* scatterElements = node.as<ScatterElements>()) {
-    lowerScatter(node, nullptr, scatterElements->axis, scatterElements->mode, lowering);
-  } else if (const auto* nonZero = node.as<NonZero>()) {
-    lowerNonZero(node, *nonZero, lowering);
-  } else if (const auto* suppression = node.as<SuppressNonMaxima>()) {
-    lowerSuppression(node, *suppression, lowering);
-  } else if (const auto* unique = node.as<UniqueRows>()) {
-    lowerUniqueRows(node, *unique, lowering);
-  } else {
-    return false;
-  }
-  return true;
 }
 
 }  // namespace rlx::compiler

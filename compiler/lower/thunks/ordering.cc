@@ -5,23 +5,19 @@
 
 namespace rlx::compiler {
 
-bool lowerOrdering(const Node& node, Lowering& lowering) {
-  flatbuffers::FlatBufferBuilder& tables = lowering.flatBuffer();
-  if (const auto* arg = node.as<ArgReduce>()) {
-    const auto [reads, writes] = DenseOperands(node, lowering);
-    lowering.emit(
-        fb::CreateArgReduce(tables, reads[0], writes[0], arg->axis, arg->greatest, arg->lastIndex));
-  } else if (const auto* top = node.as<TopK>()) {
-    const auto [reads, writes] = DenseOperands(node, lowering);
-    lowering.emit(
-        fb::CreateTopK(tables, reads[0], writes[0], writes[1], top->axis, top->descending));
-  } else if (const auto* histogram = node.as<Histogram>()) {
-    const auto [reads, writes] = DenseOperands(node, lowering);
-    lowering.emit(fb::CreateHistogram(tables, reads[0], writes[0], histogram->min, histogram->max));
-  } else {
-    return false;
-  }
-  return true;
+void lowerPrimitive(const Node& node, const ArgReduce& op, Lowering& lowering) {
+const auto [reads, writes] = DenseOperands(node, lowering);
+lowering.emit(fb::CreateArgReduce(lowering.flatBuffer(), reads[0], writes[0], op.axis, op.greatest, op.lastIndex));
+}
+
+void lowerPrimitive(const Node& node, const TopK& op, Lowering& lowering) {
+const auto [reads, writes] = DenseOperands(node, lowering);
+lowering.emit(fb::CreateTopK(lowering.flatBuffer(), reads[0], writes[0], writes[1], op.axis, op.descending));
+}
+
+void lowerPrimitive(const Node& node, const Histogram& op, Lowering& lowering) {
+const auto [reads, writes] = DenseOperands(node, lowering);
+lowering.emit(fb::CreateHistogram(lowering.flatBuffer(), reads[0], writes[0], op.min, op.max));
 }
 
 }  // namespace rlx::compiler

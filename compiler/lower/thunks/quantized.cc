@@ -76,18 +76,15 @@ flatbuffers::Offset<fb::IntegerProduct> productTable(const Node& node, const Int
 
 }  // namespace
 
-bool lowerQuantized(const Node& node, Lowering& lowering) {
-  const auto* op = node.as<IntegerProduct>();
-  if (op == nullptr) return false;
-  const auto product = productTable(node, *op, lowering);
-  if (op->sliding) {
-    const auto window = windowTables(shapeOf(op->weights.shape()), *op->sliding, lowering);
+void lowerPrimitive(const Node& node, const IntegerProduct& op, Lowering& lowering) {
+  const auto product = productTable(node, op, lowering);
+  if (op.sliding) {
+    const auto window = windowTables(shapeOf(op.weights.shape()), *op.sliding, lowering);
     lowering.emit(
-        fb::CreateIntegerConvolutionDirect(lowering.flatBuffer(), product, &window, op->groups));
+        fb::CreateIntegerConvolutionDirect(lowering.flatBuffer(), product, &window, op.groups));
   } else {
     lowering.emit(fb::CreateIntegerMatMul(lowering.flatBuffer(), product));
   }
-  return true;
 }
 
 }  // namespace rlx::compiler

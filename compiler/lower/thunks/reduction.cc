@@ -7,15 +7,6 @@
 namespace rlx::compiler {
 namespace {
 
-void lowerReduce(const Node& node, const Reduce& op, Lowering& lowering) {
-  const std::vector<AxisRun> runs = runsOf(op.axes, node.operand(0).shape());
-  if (runs.size() > 1) fail("internal error: a reduction over separate axes was not split");
-  const AxisRun run = runs.empty() ? AxisRun{} : runs.front();
-  const auto [reads, writes] = DenseOperands(node, lowering);
-  lowering.emit(fb::CreateReduce(lowering.flatBuffer(), reads[0], writes[0],
-                                 static_cast<uint8_t>(op.reduction), run.first, run.end));
-}
-
 /// The operands of a thunk that may work in place.
 struct Mapping {
   OperandOffset x;
@@ -28,7 +19,18 @@ Mapping mappingOf(const Node& node, Lowering& lowering) {
   return {lowering.read(x), lowering.write(y)};
 }
 
-void lowerNorm(const Node& node, const Norm& op, Lowering& lowering) {
+}  // namespace
+
+void lowerPrimitive(const Node& node, const Reduce& op, Lowering& lowering) {
+  const std::vector<AxisRun> runs = runsOf(op.reducedAxes, node.operand(0).shape());
+  if (runs.size() > 1) fail("internal error: a reduction over separate axes was not split");
+  const AxisRun run = runs.empty() ? AxisRun{} : runs.front();
+  const auto [reads, writes] = DenseOperands(node, lowering);
+  lowering.emit(fb::CreateReduce(lowering.flatBuffer(), reads[0], writes[0],
+                                 static_cast<uint8_t>(op.reduction), run.first, run.end));
+}
+
+void lowerPrimitive(const Node& node, const Norm& op, Lowering& lowering) {
   const auto rowAt = [&](size_t index) {
     const Value row = node.operand(index);
     return row ? std::optional(lowering.input(row, Layout::Dense)) : std::nullopt;
@@ -42,26 +44,14 @@ void lowerNorm(const Node& node, const Norm& op, Lowering& lowering) {
       fb::CreateNorm(lowering.flatBuffer(), x, scale, bias, y, op.subtractsMean, op.epsilon));
 }
 
-}  // namespace
+void lowerPrimitive(const Node& node, const Softmax& op, Lowering& lowering) {
+const auto [x, y] = mappingOf(node, lowering);
+lowering.emit(fb::CreateSoftmax(lowering.flatBuffer(), x, y, op.axis, op.logarithm));
+}
 
-bool lowerReduction(const Node& node, Lowering& lowering) {
-  if (const auto* reduce = node.as<Reduce>()) {
-    lowerReduce(node, *reduce, lowering);
-  } else if (const auto* norm = node.as<Norm>()) {
-    lowerNorm(node, *norm, lowering);
-  } else if (const auto* softmax = node.as<Softmax>()) {
-    const auto [x, y] = mappingOf(node, lowering);
-    lowering.emit(
-        fb::CreateSoftmax(lowering.flatBuffer(), x, y, softmax->axis, softmax->logarithm));
-  } else if (const auto* running = node.as<Cumulative>()) {
-    const auto [x, y] = mappingOf(node, lowering);
-    lowering.emit(fb::CreateCumulative(lowering.flatBuffer(), x, y,
-                                       static_cast<uint8_t>(running->reduction), running->axis,
-                                       running->exclusive, running->reverse));
-  } else {
-    return false;
-  }
-  return true;
+void lowerPrimitive(const Node& node, const Cumulative& op, Lowering& lowering) {
+const auto [x, y] = mappingOf(node, lowering);
+lowering.emit(fb::CreateCumulative(lowering.flatBuffer(), x, y, static_cast<uint8_t>(op.reduction), op.axis, op.exclusive, op.reverse));
 }
 
 }  // namespace rlx::compiler

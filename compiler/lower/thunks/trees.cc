@@ -5,14 +5,11 @@
 
 namespace rlx::compiler {
 
-bool lowerTrees(const Node& node, Lowering& lowering) {
-  const auto* trees = node.as<TreeEnsemble>();
-  if (trees == nullptr) return false;
+void lowerPrimitive(const Node& node, const TreeEnsemble& op, Lowering& lowering) {
   const auto [reads, writes] = DenseOperands(node, lowering);
   lowering.emit(fb::CreateTreeEnsemble(lowering.flatBuffer(), reads[0], reads[1], reads[2],
                                        reads[3], reads[4], reads[5], writes[0],
-                                       static_cast<uint8_t>(trees->reduction)));
-  return true;
+                                       static_cast<uint8_t>(op.reduction)));
 }
 
 }  // namespace rlx::compiler

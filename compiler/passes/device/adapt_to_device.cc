@@ -80,7 +80,7 @@ class Narrowing {
     return (epilogue != nullptr && !epilogue->program) || node.as<Attention>() != nullptr;
   }
   static bool keepsType(const Node& node) {
-    return (isView(node) && node.as<Bitcast>() == nullptr) || node.as<Pool>() != nullptr ||
+    return (node.operands.size() == 1 && selectsFromFirst(node)) || node.as<Pool>() != nullptr ||
            node.as<Norm>() != nullptr || node.as<Concat>() != nullptr;
   }
   static size_t narrowedCount(const Node& node) {

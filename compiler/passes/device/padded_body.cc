@@ -1,33 +1,16 @@
 #include "compiler/passes/device/padded_body.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "compiler/error.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/attention.h"
 #include "compiler/ir/ops/constants.h"
-#include "compiler/ir/ops/dense.h"
 #include "compiler/ir/ops/elementwise.h"
-#include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
 
 namespace rlx::compiler {
-namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-/// The element that changes nothing in a reduction. A cast to an integer saturates.
-Value identityOf(Builder& b, Reduction reduction, ElementType element) {
-  double value = 0;
-  if (reduction == Reduction::Product) value = 1;
-  if (reduction == Reduction::Min) value = kInfinity;
-  if (reduction == Reduction::Max && element != ElementType::Bool) value = -kInfinity;
-  return cast(b, scalar(b, value, ElementType::Float64), element);
-}
-
-}  // namespace
 
 void PaddedBody::rewrite(const Node& node) {
   const auto varies = [&](Value value) { return value && dims_.varies(value.shape()); };
@@ -50,83 +33,50 @@ Value PaddedBody::rewriteVarying(const Node& node) {
     return cast(b_, reshape(b_, concat(b_, elements, 0), node.result().shape()), given->element);
   }
   if (const Value moved = rewriteMovement(node)) return moved;
-  if (const Value computed = rewriteArithmetic(node)) return computed;
-  refuse(node);
-}
-
-Value PaddedBody::rewriteMovement(const Node& node) {
-  const Value x = node.operand(0);
-  if (node.as<Transpose>() != nullptr || node.as<Bitcast>() != nullptr) {
-    return b_.add(node.op, {padded(x)});
-  }
-  if (const auto* repeat = node.as<Broadcast>()) {
-    requireSteadyBroadcast(x, repeat->shape);
-    return broadcastTo(b_, padded(x), capacityOf(repeat->shape));
-  }
-  if (const auto* joined = node.as<Concat>()) {
-    Shape extents;
-    for (const Value part : node.operands) extents.push_back(part.dim(joined->axis));
-    return join(padded(node.operands), extents, joined->axis);
-  }
-  if (const auto* target = node.as<Reshape>()) return reshapeAnyhow(x, target->shape);
-  if (node.as<Slice>() != nullptr) return slice(node);
-  if (node.as<Pad>() != nullptr) return padEdges(node);
-  if (node.as<UpdateSlice>() != nullptr) return update(node);
-  if (const auto* picked = node.as<Gather>()) return gatherAlong(node, picked->axis);
-  if (const auto* picked = node.as<GatherElements>()) return gatherAlong(node, picked->axis);
-  return {};
-}
-
-Value PaddedBody::rewriteArithmetic(const Node& node) {
-  if (node.as<Elementwise>() != nullptr) return elementwise(node);
   if (node.as<Attention>() != nullptr) return attend(node);
-  if (node.as<MatMul>() != nullptr) return multiplyMatrices(node);
-  if (node.as<Reduce>() != nullptr) return reduceElements(node);
-  const Value x = node.operand(0);
-  if (const auto* shares = node.as<Softmax>()) {
-    const Value nothing = identityOf(b_, Reduction::Max, x.element());
-    return b_.add(node.op, {filled(x, nothing, {shares->axis})});
+  if (const auto* op = node.as<Reduce>(); op != nullptr && op->reduction == Reduction::Mean) {
+    return mean(node);
   }
-  if (const auto* running = node.as<Cumulative>()) {
-    const Value nothing = identityOf(b_, running->reduction, x.element());
-    return b_.add(node.op, {running->reverse ? filled(x, nothing, {running->axis}) : padded(x)});
-  }
-  if (node.as<Norm>() != nullptr && !dims_.varies(x.dim(-1))) {
-    return b_.add(node.op, padded(node.operands));
-  }
-  return {};
+  return rewriteByAxes(node);
 }
 
-Value PaddedBody::elementwise(const Node& node) {
-  for (const Value x : node.operands) requireSteadyBroadcast(x, node.result().shape());
-  Values operands = padded(node.operands);
-  if (node.op.mayFail(node)) {
-    const Value divisor = node.operand(1);
-    operands[1] = filled(divisor, scalarLike(b_, 1, divisor));
+Value PaddedBody::rewriteByAxes(const Node& node) {
+  // Of all that can fail on what the padding holds, only a division has a harmless operand.
+  const bool divides = node.op.mayFail(node) && node.as<Elementwise>() != nullptr;
+  if (node.results.size() != 1 || node.op.effect() != Effect::None ||
+      (node.op.mayFail(node) && !divides) ||
+      dims_.varies(node.op.fields(Fields::Purpose::FindDims).dims())) {
+    refuse(node);
   }
+  const Axes axes = node.op.axes(node.operands);
+  Values operands = padded(node.operands);
+  for (size_t index = 0; index < operands.size(); ++index) {
+    const Value old = node.operands[index];
+    for (int axis = 0; axis < std::ssize(axes.of(index).axes); ++axis) {
+      const OperandAxis& use = axes.of(index).axes[axis];
+      if (use.role == AxisRole::Kept && axes.of(index).isRepeated) {
+        requireSteadyRepeat(old.dim(axis), node.result().dim(use.resultAxis));
+      }
+      if (!dims_.varies(old.dim(axis))) continue;
+      if (use.role == AxisRole::Fixed) refuse(node);
+      if (!use.identity) continue;
+      const Value identity = cast(b_, scalar(b_, *use.identity, ElementType::Float64), old.element());
+      operands[index] = fillAxis(operands[index], axis, old.dim(axis), identity);
+    }
+  }
+  if (divides) operands[1] = filled(node.operand(1), scalarLike(b_, 1, node.operand(1)));
   return b_.add(node.op, operands);
 }
 
-Value PaddedBody::reduceElements(const Node& node) {
-  Reduce op = *node.as<Reduce>();
+Value PaddedBody::mean(const Node& node) {
+  const Reduce& op = *node.as<Reduce>();
   const Value x = node.operand(0);
-  const Value elements = filled(x, identityOf(b_, op.reduction, x.element()), op.axes);
-  Dim count = 1;
-  for (const int axis : op.axes) count = count * x.dim(axis);
-  if (op.reduction != Reduction::Mean || !dims_.varies(count)) return b_.add(op, {elements});
-  const Value sum = reduceWidened(b_, elements, Reduction::Sum, op.axes);
+  Dim count = product(permute(x.shape(), op.reducedAxes));
+  const Value elements = filled(x, scalarLike(b_, 0, x), op.reducedAxes);
+  if (!dims_.varies(count)) return b_.add(op, {elements});
+  const Value sum = reduceWidened(b_, elements, Reduction::Sum, op.reducedAxes);
   if (!isFloat(x.element())) count = maxOf(count, 1);
   return cast(b_, divide(b_, sum, cast(b_, tensorOf(count), sum.element())), op.element);
-}
-
-Value PaddedBody::multiplyMatrices(const Node& node) {
-  const Value left = node.operand(0);
-  const Value right = node.operand(1);
-  const Shape& result = node.result().shape();
-  for (const Value x : {left, right}) requireSteadyBroadcast(x, {result.begin(), result.end() - 2});
-  const Value zero = scalarLike(b_, 0, left);
-  return b_.add(node.op,
-                {filled(left, zero, {left.rank() - 1}), filled(right, zero, {right.rank() - 2})});
 }
 
 Value PaddedBody::attend(const Node& node) {
@@ -158,11 +108,14 @@ Values PaddedBody::padded(const Values& old) const {
 Value PaddedBody::filled(Value old, Value fill, const std::vector<int>& axes) {
   Value value = padded(old);
   for (const int axis : axes) {
-    if (!dims_.varies(old.dim(axis))) continue;
-    const Value places = positions(value.dim(axis), axis, value.rank());
-    value = where(b_, less(b_, places, tensorOf(old.dim(axis))), value, fill);
+    if (dims_.varies(old.dim(axis))) value = fillAxis(value, axis, old.dim(axis), fill);
   }
   return value;
+}
+
+Value PaddedBody::fillAxis(Value value, int axis, Dim length, Value fill) {
+  const Value places = positions(value.dim(axis), axis, value.rank());
+  return where(b_, less(b_, places, tensorOf(length)), value, fill);
 }
 
 Value PaddedBody::filled(Value old, Value fill) {
@@ -188,13 +141,12 @@ Value PaddedBody::positions(Dim count, int axis, int rank) {
 }
 
 void PaddedBody::requireSteadyBroadcast(Value operand, const Shape& shape) const {
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    const Dim extent = operand.dim(axis);
-    if (extent == 1 || !dims_.varies({extent, shape[axis]}) || dims_.agree(extent, shape[axis])) {
-      continue;
-    }
-    fail("it may repeat an extent of {} to {} on some trips", extent.text(), shape[axis].text());
-  }
+  for (int axis = 0; axis < std::ssize(shape); ++axis) requireSteadyRepeat(operand.dim(axis), shape[axis]);
+}
+
+void PaddedBody::requireSteadyRepeat(Dim extent, Dim repeated) const {
+  if (extent == 1 || !dims_.varies({extent, repeated}) || dims_.agree(extent, repeated)) return;
+  fail("it may repeat an extent of {} to {} on some trips", extent.text(), repeated.text());
 }
 
 void PaddedBody::refuse(const Node& node) {

@@ -23,10 +23,15 @@ class PaddedBody {
 
  private:
   Value rewriteVarying(const Node& node);
-  Value rewriteMovement(const Node& node);
-  Value rewriteArithmetic(const Node& node);
+  /// For a primitive that keeps or reduces every axis that varies.
+  Value rewriteByAxes(const Node& node);
+
+  // These know what to do where a fixed axis varies.
+  Value mean(const Node& node);
+  Value attend(const Node& node);
 
   // In padded_movement.cc.
+  Value rewriteMovement(const Node& node);
   Value slice(const Node& node);
   Value reshapeAnyhow(Value x, const Shape& target);
   Value join(const Values& parts, const Shape& extents, int axis);
@@ -34,17 +39,14 @@ class PaddedBody {
   Value update(const Node& node);
   Value gatherAlong(const Node& node, int axis);
 
-  Value elementwise(const Node& node);
-  Value reduceElements(const Node& node);
-  Value multiplyMatrices(const Node& node);
-  Value attend(const Node& node);
-
   /// The new value for an old one, at capacity.
   Value padded(Value old) const;
   Values padded(const Values& old) const;
   /// As `padded`, with `fill` in the padding of these axes, or of all.
   Value filled(Value old, Value fill, const std::vector<int>& axes);
   Value filled(Value old, Value fill);
+  /// `value`, which is new, with `fill` from `length` on along one axis.
+  Value fillAxis(Value value, int axis, Dim length, Value fill);
 
   Dim capacityOf(Dim extent) const;
   Shape capacityOf(const Shape& shape) const;
@@ -53,6 +55,7 @@ class PaddedBody {
   Value positions(Dim count, int axis, int rank);
   /// Requires that which of the first axes are repeated doesn't depend on the trip.
   void requireSteadyBroadcast(Value operand, const Shape& shape) const;
+  void requireSteadyRepeat(Dim extent, Dim repeated) const;
   [[noreturn]] static void refuse(const Node& node);
 
   Rewriter& rewriter_;

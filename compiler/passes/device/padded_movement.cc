@@ -29,6 +29,26 @@ Shape rowCounts(const TripDims& dims, const Shape& shape, const Shape& laidOut) 
 
 }  // namespace
 
+Value PaddedBody::rewriteMovement(const Node& node) {
+  const Value x = node.operand(0);
+  if (const auto* repeat = node.as<Broadcast>()) {
+    requireSteadyBroadcast(x, repeat->shape);
+    return broadcastTo(b_, padded(x), capacityOf(repeat->shape));
+  }
+  if (const auto* joined = node.as<Concat>()) {
+    Shape extents;
+    for (const Value part : node.operands) extents.push_back(part.dim(joined->axis));
+    return join(padded(node.operands), extents, joined->axis);
+  }
+  if (const auto* target = node.as<Reshape>()) return reshapeAnyhow(x, target->shape);
+  if (node.as<Slice>() != nullptr) return slice(node);
+  if (node.as<Pad>() != nullptr) return padEdges(node);
+  if (node.as<UpdateSlice>() != nullptr) return update(node);
+  if (const auto* picked = node.as<Gather>()) return gatherAlong(node, picked->axis);
+  if (const auto* picked = node.as<GatherElements>()) return gatherAlong(node, picked->axis);
+  return {};
+}
+
 Value PaddedBody::slice(const Node& node) {
   const Slice& op = *node.as<Slice>();
   Value x = padded(node.operand(0));

@@ -11,6 +11,8 @@
 #include "compiler/passes/loops/loop_analysis.h"
 #include "compiler/passes/loops/loop_segments.h"
 #include "compiler/passes/loops/passes.h"
+#include "compiler/ir/ops/dense.h"
+#include "compiler/ir/ops/reduction.h"
 
 namespace rlx::compiler {
 namespace {
@@ -41,6 +43,12 @@ std::optional<TripIndex> asTripIndex(Value value, Value trip) {
     return TripIndex{fixed->front() - inner->start, -inner->step};
   }
   return {};
+}
+
+/// Whether doing it for many trips at once pays by itself.
+bool isHeavy(const Node& node) {
+  return node.as<MatMul>() != nullptr || node.as<Gather>() != nullptr ||
+         node.as<Reduce>() != nullptr || node.as<Softmax>() != nullptr || node.as<Norm>() != nullptr;
 }
 
 /// Rewrites one counted loop whose carries keep their shapes.
@@ -144,8 +152,7 @@ class StepBatcher {
     NodeSet chosen;
     for (auto next = body_.nodes.rbegin(); next != body_.nodes.rend(); ++next) {
       const Node* node = next->get();
-      const bool isHeavy = !isView(*node) && node->as<Elementwise>() == nullptr;
-      if (!possible.contains(node) || (!isHeavy && !chosen.contains(node))) continue;
+      if (!possible.contains(node) || (!isHeavy(*node) && !chosen.contains(node))) continue;
       chosen.insert(node);
       for (const Value operand : node->operands) {
         if (operand && possible.contains(operand.producer())) chosen.insert(operand.producer());

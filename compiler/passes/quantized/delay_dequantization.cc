@@ -74,6 +74,11 @@ bool selectsMaxima(const Node& node) {
   return true;
 }
 
+/// What is repeated first would only be dequantized more often.
+bool selectsWithoutRepeating(const Node& node) {
+  return selectsFromFirst(node) && !node.op.axes(node.operands).of(0).isRepeated;
+}
+
 /// Where all the parts are dequantized, each is quantized alone: most need nothing done.
 Value quantizeParts(Builder& b, const Node& node, Value whole) {
   if (node.as<Quantize>() == nullptr || producedBy<Concat>(whole) == nullptr) return {};
@@ -98,10 +103,8 @@ Value delay(Rewriter& rewriter, const Node& node) {
     const Value zero = scalar(b, step->quantization.zero, step->quantization.type);
     operands[1] = withRank(b, zero, x.rank());
   }
-  const bool selects = padsWithZeros || node.as<Slice>() != nullptr ||
-                       node.as<Gather>() != nullptr || selectsMaxima(node);
   const bool commutes = step != nullptr
-                            ? selects || onlyRearranges(node)
+                            ? padsWithZeros || selectsWithoutRepeating(node) || selectsMaxima(node)
                             : producedBy<DynamicSteps>(x) != nullptr && onlyRearranges(node);
   if (!commutes) return quantizeParts(b, node, x);
   operands[0] = x.producer()->operands[0];

@@ -38,22 +38,14 @@ const Permutation* prevailingPermutation(const Values& operands) {
 bool sinkTranspose(Rewriter& rewriter, const Node& node) {
   Values operands = rewriter.mapped(node.operands);
   const Permutation* permutation = prevailingPermutation(operands);
-  if (permutation == nullptr) return false;
-  const auto hasOtherRank = [&](Value value) {
-    return value && value.rank() != std::ssize(*permutation);
-  };
-  if (std::ranges::any_of(operands, hasOtherRank) ||
-      std::ranges::any_of(node.results, hasOtherRank)) {
-    return false;
-  }
-  const std::optional<Op> op = node.op.permuted(*permutation);
-  if (!op) return false;
+  if (permutation == nullptr || !node.op.axes(operands).isAligned()) return false;
+  const Op op = node.op.after(operands, {.untransposed = permutation});
 
   Builder& b = rewriter.builder();
   for (Value& operand : operands) {
     if (operand) operand = transpose(b, operand, inverse(*permutation));
   }
-  Values results = b.addNode(*op, operands);
+  Values results = b.addNode(op, operands);
   for (Value& result : results) result = transpose(b, result, *permutation);
   rewriter.replace(node.results, results);
   return true;

@@ -45,7 +45,7 @@ Value reduceRunByRun(Builder& b, const Reduce& whole, Value x, std::vector<AxisR
 std::vector<AxisRun> runsToSplit(const Node& node) {
   const auto* whole = node.as<Reduce>();
   if (whole == nullptr) return {};
-  std::vector<AxisRun> runs = runsOf(whole->axes, node.operand(0).shape());
+  std::vector<AxisRun> runs = runsOf(whole->reducedAxes, node.operand(0).shape());
   if (runs.size() == 1) runs.clear();
   return runs;
 }

@@ -136,7 +136,7 @@ Values ScalarBody::replay(const Values& arguments) const {
       continue;
     }
     std::ranges::transform(operands, operands.begin(), asTensor);
-    const bool onlyRearranges = isView(*node) && node->as<Bitcast>() == nullptr;
+    const bool onlyRearranges = selectsFromFirst(*node);
     varying[node->result().id()] = onlyRearranges ? operands.front() : b_.add(node->op, operands);
   }
   b_.setOrigin(origin);
