@@ -2,6 +2,9 @@
 # which defines rlx_* and nothing else. A C compiler of any version can then link it, and no inline
 # function or template in it meets an application's copy.
 
+# CMake counts a precompiled header among the objects of its library.
+list(FILTER OBJECTS EXCLUDE REGEX "\\.[gp]ch$")
+
 separate_arguments(driver UNIX_COMMAND "${FLAGS}")
 list(PREPEND driver ${COMPILER})
 if(TARGET_TRIPLE)

@@ -2,12 +2,12 @@
 
 #include <utility>
 
+#include "compiler/error.h"
 #include "compiler/generation/generation.h"
 #include "compiler/gradients/differentiate.h"
 #include "compiler/lower/lower.h"
 #include "compiler/onnx/import.h"
 #include "compiler/passes/pipeline.h"
-#include "compiler/error.h"
 
 namespace rlx::compiler {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <utility>
 
+#include "compiler/compose/sizes.h"
 #include "compiler/error.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/compose/sizes.h"
 
 namespace rlx::compiler {
 inline namespace infix {

@@ -163,7 +163,8 @@ class Generator {
 
 }  // namespace
 
-Graph buildGeneration(const std::filesystem::path& model, const SignatureOptions& signature, int64_t maxLength, const Reporter& reporter) {
+Graph buildGeneration(const std::filesystem::path& model, const SignatureOptions& signature,
+                      int64_t maxLength, const Reporter& reporter) {
   return importModel(model, signature, {}, reporter,
                      [&](const OpenModel& open) { Generator(open, signature, maxLength).build(); });
 }

@@ -2,14 +2,15 @@
 
 #include <filesystem>
 
+#include "compiler/ir/graph.h"
 #include "compiler/reporter.h"
 #include "compiler/signature/signature_options.h"
-#include "compiler/ir/graph.h"
 
 namespace rlx::compiler {
 
 /// Imports a decoder with prefill, a loop and sampling around it, as docs/generation.md describes.
 /// Throws CompileError for a model that doesn't follow the convention.
-Graph buildGeneration(const std::filesystem::path& model, const SignatureOptions& signature, int64_t maxLength, const Reporter& reporter);
+Graph buildGeneration(const std::filesystem::path& model, const SignatureOptions& signature,
+                      int64_t maxLength, const Reporter& reporter);
 
 }  // namespace rlx::compiler

@@ -64,8 +64,8 @@ void reversePrimitive(Step& step, const Fourier& op) {
 }
 
 void reversePrimitive(Step& step, const Factorize& op) {
-if (op.factorization != Factorization::Cholesky) failWithoutRule(Factorize::kName);
-reverseCholesky(step);
+  if (op.factorization != Factorization::Cholesky) failWithoutRule(Factorize::kName);
+  reverseCholesky(step);
 }
 
 }  // namespace rlx::compiler::gradients

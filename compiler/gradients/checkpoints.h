@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/reporter.h"
 #include "compiler/gradients/activity.h"
+#include "compiler/reporter.h"
 
 namespace rlx::compiler::gradients {
 

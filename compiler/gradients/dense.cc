@@ -122,7 +122,7 @@ void reversePrimitive(Step& step, const Conv& op) {
 }
 
 void reversePrimitive(Step& step, const Pool& op) {
-op.pooling == Pooling::Max ? reverseMaxPool(step, op) : reverseSumPool(step, op);
+  op.pooling == Pooling::Max ? reverseMaxPool(step, op) : reverseSumPool(step, op);
 }
 
 }  // namespace rlx::compiler::gradients

@@ -13,17 +13,19 @@
 #include "compiler/passes/loops/passes.h"
 
 namespace rlx::compiler {
-namespace gradients {
-namespace {
 
 /// (loss, inputs...) -> the gradient by each input. It ends the graph, and holds the place of the
 /// backward sweep until the rewriter comes to it.
-struct Request {
+struct GradientRequest {
   static constexpr std::string_view kName = "gradients";
 
   static void fields(Fields& /*field*/) {}
   static Types infer(TypeRule& rule) { return typesOf(std::span(rule.operands()).subspan(1)); }
+  static void axes(Axes& /*allFixed*/) {}
 };
+
+namespace gradients {
+namespace {
 
 Targets findTargets(const Graph& graph, const GradientOptions& options) {
   const ModelInfo& info = graph.info;
@@ -53,7 +55,7 @@ const Node& addRequest(Graph& graph, const Targets& targets) {
   b.setOrigin(std::make_shared<Origin>("--grad " + graph.info.outputs[targets.loss]));
   Values operands = {graph.body().results[targets.loss]};
   for (const size_t input : targets.inputs) operands.push_back(graph.body().parameters[input]);
-  const Values results = b.addNode(Request{}, operands);
+  const Values results = b.addNode(GradientRequest{}, operands);
   for (size_t index = 0; index < results.size(); ++index) {
     b.addOutput(graph.info.inputs[targets.inputs[index]].name + ".grad", results[index]);
   }
@@ -93,7 +95,8 @@ Graph addGradients(Graph graph, const Targets& targets, const Reporter& reporter
 }  // namespace
 }  // namespace gradients
 
-Graph differentiate(Graph graph, const GradientOptions& gradient, bool optimizes, const Reporter& reporter) {
+Graph differentiate(Graph graph, const GradientOptions& gradient, bool optimizes,
+                    const Reporter& reporter) {
   const gradients::Targets targets = gradients::findTargets(graph, gradient);
   removeDeadCode(graph);
   if (hasLoop(graph)) {

@@ -1,9 +1,9 @@
 // Reverse-mode differentiation of the IR. docs/gradients.md describes it for users.
 #pragma once
 
+#include "compiler/ir/graph.h"
 #include "compiler/reporter.h"
 #include "compiler/signature/signature_options.h"
-#include "compiler/ir/graph.h"
 
 namespace rlx::compiler {
 
@@ -11,6 +11,7 @@ namespace rlx::compiler {
 /// importer left it, with the loss among its outputs: the primitives that only later passes make,
 /// such as Attention and Fused, have no rules. Throws CompileError, naming the node, where a
 /// gradient would have to pass a primitive without one.
-Graph differentiate(Graph graph, const GradientOptions& gradient, bool optimizes, const Reporter& reporter);
+Graph differentiate(Graph graph, const GradientOptions& gradient, bool optimizes,
+                    const Reporter& reporter);
 
 }  // namespace rlx::compiler

@@ -207,13 +207,13 @@ class ElementwiseRule {
 }  // namespace
 
 void reversePrimitive(Step& step, const Elementwise& op) {
-const ElementwiseRule rule(step, op.function);
-for (size_t index = 0; index < step.node().operands.size(); ++index) {
-if (!step.needs(index)) continue;
-const std::optional<Formula> gradient = rule.gradientOf(index);
-if (!gradient) failWithoutRule(traitsOf(op.function).name);
-step.passSummed(index, gradient->value);
-}
+  const ElementwiseRule rule(step, op.function);
+  for (size_t index = 0; index < step.node().operands.size(); ++index) {
+    if (!step.needs(index)) continue;
+    const std::optional<Formula> gradient = rule.gradientOf(index);
+    if (!gradient) failWithoutRule(traitsOf(op.function).name);
+    step.passSummed(index, gradient->value);
+  }
 }
 
 }  // namespace rlx::compiler::gradients

@@ -113,27 +113,28 @@ Value addAtIndices(Builder& b, Value base, Value indices, Value updates, int axi
 }
 
 void reversePrimitive(Step& step, const Gather& op) {
-step.setSum(0, addAtIndices(step.builder(), step.sum(0), step.operand(1), step.gradient(), op.axis));
+  step.setSum(0,
+              addAtIndices(step.builder(), step.sum(0), step.operand(1), step.gradient(), op.axis));
 }
 
 void reversePrimitive(Step& step, const GatherTuples& op) {
-reverseRead(step, Places::ofTuples(step.builder(), step.operand(1), op.batchAxes));
+  reverseRead(step, Places::ofTuples(step.builder(), step.operand(1), op.batchAxes));
 }
 
 void reversePrimitive(Step& step, const GatherElements& op) {
-reverseRead(step, Places::ofElements(step.builder(), step.operand(1), op.axis));
+  reverseRead(step, Places::ofElements(step.builder(), step.operand(1), op.axis));
 }
 
 void reversePrimitive(Step& step, const TopK& op) {
-reverseRead(step, Places::ofElements(step.builder(), step.result(1), op.axis));
+  reverseRead(step, Places::ofElements(step.builder(), step.result(1), op.axis));
 }
 
 void reversePrimitive(Step& step, const ScatterTuples& op) {
-reverseScatter(step, Places::ofTuples(step.builder(), step.operand(1), op.batchAxes), op.mode);
+  reverseScatter(step, Places::ofTuples(step.builder(), step.operand(1), op.batchAxes), op.mode);
 }
 
 void reversePrimitive(Step& step, const ScatterElements& op) {
-reverseScatter(step, Places::ofElements(step.builder(), step.operand(1), op.axis), op.mode);
+  reverseScatter(step, Places::ofElements(step.builder(), step.operand(1), op.axis), op.mode);
 }
 
 }  // namespace rlx::compiler::gradients

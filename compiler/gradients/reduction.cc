@@ -22,7 +22,8 @@ Value reducedGradient(Step& step, const Reduce& op) {
   switch (op.reduction) {
     case Reduction::Sum: return gradient;
     case Reduction::Mean:
-      return divide(b, gradient, dimScalar(b, product(permute(x.shape(), op.reducedAxes)), x.element()));
+      return divide(b, gradient,
+                    dimScalar(b, product(permute(x.shape(), op.reducedAxes)), x.element()));
     case Reduction::Product: {
       const Value nonZero = reduce(b, withoutZeros(b, x), Reduction::Product, op.reducedAxes);
       return multiply(b, gradient, productOfOthers(b, x, nonZero, count(isZero(b, x))));
@@ -101,7 +102,8 @@ Value softmaxGradient(Step& step, const Softmax& op) {
 }  // namespace
 
 void reversePrimitive(Step& step, const Reduce& op) {
-step.pass(0, broadcastTo(step.builder(), reducedGradient(step, op), step.node().operand(0).shape()));
+  step.pass(0,
+            broadcastTo(step.builder(), reducedGradient(step, op), step.node().operand(0).shape()));
 }
 
 void reversePrimitive(Step& step, const Cumulative& op) {
@@ -115,7 +117,7 @@ void reversePrimitive(Step& step, const Cumulative& op) {
 }
 
 void reversePrimitive(Step& step, const Softmax& op) {
-step.pass(0, softmaxGradient(step, op));
+  step.pass(0, softmaxGradient(step, op));
 }
 
 void reversePrimitive(Step& step, const Norm& op) {

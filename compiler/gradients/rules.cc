@@ -1,9 +1,9 @@
 #include "compiler/gradients/rules.h"
 
+#include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/dense.h"
 #include "compiler/ir/ops/elementwise.h"
-#include "compiler/error.h"
 
 namespace rlx::compiler::gradients {
 

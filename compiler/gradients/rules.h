@@ -46,11 +46,16 @@ class Step {
 // Every primitive is in one of these lists or has a rule below, but for Case and Loop in sweep.h.
 
 /// No float result of theirs comes from a float operand, so no gradient reaches them.
-using UnreachedPrimitives = PrimitiveList<Constant, DimValues, ReadDims, Check, Iota, Unfilled, Random, BlockedConstant, QuantizedConstant, Infeed, Outfeed, Hook, ArgReduce, Histogram, Sample, NonZero, SuppressNonMaxima, UniqueRows>;
-/// Only passes make these, after differentiation.
-using LaterPrimitives = PrimitiveList<Fused, Attention, IntegerProduct, GatherColumns>;
+using UnreachedPrimitives =
+    PrimitiveList<Constant, DimValues, ReadDims, Check, Iota, Unfilled, Random, BlockedConstant,
+                  QuantizedConstant, Infeed, Outfeed, Hook, ArgReduce, Histogram, Sample, NonZero,
+                  SuppressNonMaxima, UniqueRows>;
+/// These are made only after the part of the graph that is differentiated.
+using LaterPrimitives =
+    PrimitiveList<Fused, Attention, IntegerProduct, GatherColumns, GradientRequest>;
 /// A gradient through one of these is an error.
-using RefusedPrimitives = PrimitiveList<Bitcast, Quantize, Dequantize, DynamicQuantize, DynamicSteps, TreeEnsemble, CustomCall, Launch>;
+using RefusedPrimitives = PrimitiveList<Bitcast, Quantize, Dequantize, DynamicQuantize,
+                                        DynamicSteps, TreeEnsemble, CustomCall, Launch>;
 
 // algebra.cc
 void reversePrimitive(Step& step, const TriangularSolve& op);

@@ -60,7 +60,8 @@ void Sweep::reverse(const Node& node, Sums& sums) {
       reverseCase(*this, node, saved_.at(&node), sums);
     } else if constexpr (std::is_same_v<Primitive, Loop>) {
       reverseLoop(*this, node, saved_.at(&node), sums);
-    } else if constexpr (UnreachedPrimitives::kHas<Primitive> || LaterPrimitives::kHas<Primitive> || RefusedPrimitives::kHas<Primitive>) {
+    } else if constexpr (UnreachedPrimitives::kHas<Primitive> || LaterPrimitives::kHas<Primitive> ||
+                         RefusedPrimitives::kHas<Primitive>) {
       failWithoutRule(node.op.name());
     } else {
       Step step(rewriter_, activity_, sums, node);

@@ -21,15 +21,15 @@ Value withoutBlock(Builder& b, Value x, const Shape& starts, Value like) {
 }  // namespace
 
 void reversePrimitive(Step& step, const Reshape& /*op*/) {
-step.pass(0, step.gradient());
+  step.pass(0, step.gradient());
 }
 
 void reversePrimitive(Step& step, const Transpose& op) {
-step.pass(0, transpose(step.builder(), step.gradient(), inverse(op.permutation)));
+  step.pass(0, transpose(step.builder(), step.gradient(), inverse(op.permutation)));
 }
 
 void reversePrimitive(Step& step, const Broadcast& /*op*/) {
-step.passSummed(0, step.gradient());
+  step.passSummed(0, step.gradient());
 }
 
 /// The gradient is first made a block of neighbouring elements, axis by axis.

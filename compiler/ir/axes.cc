@@ -73,7 +73,8 @@ void Axes::followList(Shape& entries, Dim untouched) const {
   if (change_.newAxis) entries.insert(entries.begin(), untouched);
   if (change_.untransposed == nullptr) return;
   const Shape old = entries;
-  for (size_t axis = 0; axis < old.size(); ++axis) entries[(*change_.untransposed)[axis]] = old[axis];
+  for (size_t axis = 0; axis < old.size(); ++axis)
+    entries[(*change_.untransposed)[axis]] = old[axis];
 }
 
 void Axes::followExtents(Shape& shape) const {

@@ -55,7 +55,9 @@ class Axes {
 
   // For primitives. An operand that is absent has no axes, and what is said of it is passed over.
 
-  Value operand(size_t index) const { return index < operands_.size() ? operands_[index] : Value(); }
+  Value operand(size_t index) const {
+    return index < operands_.size() ? operands_[index] : Value();
+  }
   size_t operandCount() const { return operands_.size(); }
 
   /// The primitive is aligned and takes a new axis, and every axis is kept unless it says more.

@@ -38,7 +38,8 @@ std::optional<Values> foldConstants(Builder& b, const Op& op, const Values& oper
   }
   if (largest > std::max(kSmallElements, kMaxGrowth * storedElements)) return {};
 
-  const std::optional<std::vector<Tensor>> evaluated = b.graph().evaluator()(op, tensors, b.graph().dims());
+  const std::optional<std::vector<Tensor>> evaluated =
+      b.graph().evaluator()(op, tensors, b.graph().dims());
   if (!evaluated) return {};
   Values values;
   for (const Tensor& tensor : *evaluated) values.push_back(constant(b, tensor));
@@ -70,7 +71,8 @@ std::optional<Values> foldMovedDims(Builder& b, const Op& op, const Values& oper
       return {};
     }
   }
-  const std::optional<std::vector<Tensor>> positions = b.graph().evaluator()(op, tensors, b.graph().dims());
+  const std::optional<std::vector<Tensor>> positions =
+      b.graph().evaluator()(op, tensors, b.graph().dims());
   if (!positions) return {};
   Shape dims;
   for (const int64_t position : positions->front().integers()) dims.push_back(moved[position]);

@@ -72,13 +72,16 @@ struct ModelInfo {
 
 /// Runs one primitive on constants, of which an absent one is empty. The result is empty where the
 /// run fails. It takes the whole compiler and the runtime, so the IR is handed it.
-using Evaluator = std::optional<std::vector<Tensor>> (*)(const Op& op, const std::vector<std::optional<Tensor>>& operands, const std::shared_ptr<DimContext>& dims);
+using Evaluator = std::optional<std::vector<Tensor>> (*)(
+    const Op& op, const std::vector<std::optional<Tensor>>& operands,
+    const std::shared_ptr<DimContext>& dims);
 
 /// Built, and rebuilt by each pass, through a Builder. Each extent of an input is a constant or a
 /// symbol.
 class Graph {
  public:
-  explicit Graph(Evaluator evaluator, std::shared_ptr<DimContext> dims = std::make_shared<DimContext>())
+  explicit Graph(Evaluator evaluator,
+                 std::shared_ptr<DimContext> dims = std::make_shared<DimContext>())
       : evaluator_(evaluator), dims_(std::move(dims)) {}
 
   Region& body() { return *body_; }

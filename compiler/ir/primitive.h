@@ -8,7 +8,8 @@
 //     void axes(Axes& axes);  // It is called on a copy; see axes.h.
 //   };
 //
-// It is listed in primitive_list.h. It may also have any of these; Op, below, states what each means:
+// It is listed in primitive_list.h. It may also have any of these; Op, below, states what each
+// means:
 //
 //   static constexpr Effect kEffect;
 //   Shape definedSymbols() const;
@@ -27,10 +28,10 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/ir/tensor.h"
-#include "compiler/ir/value.h"
 #include "compiler/ir/axes.h"
 #include "compiler/ir/primitive_list.h"
+#include "compiler/ir/tensor.h"
+#include "compiler/ir/value.h"
 
 namespace rlx {
 struct Program;
@@ -193,7 +194,7 @@ class Op {
     virtual Value simplify(Builder& b, const Values& operands, const Type& result) const = 0;
     virtual Op describe(Axes& axes) const = 0;
 
-    size_t index = 0;  ///< In Primitives.
+    size_t index = 0;               ///< In Primitives.
     const void* address = nullptr;  ///< Of the primitive.
     std::string_view name;
     Effect effect = Effect::None;

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "compiler/ir/graph.h"
 #include "compiler/plan/plan_image.h"
 #include "compiler/target.h"
-#include "compiler/ir/graph.h"
 
 namespace rlx::compiler {
 

@@ -8,9 +8,9 @@
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/lower/cuda/placement.h"
 #include "compiler/lower/lower.h"
 #include "compiler/lower/thunks/families.h"
-#include "compiler/lower/cuda/placement.h"
 
 namespace rlx::compiler {
 namespace {
@@ -254,7 +254,9 @@ PlanImage Lowering::lowerGraph() {
   const DevicePlacer onCuda = [&](std::vector<ScheduleDraft>& schedules, const DraftReader& draft) {
     return placeOnCuda(schedules, draft, target());
   };
-  return finish(graph_.info, inputs, outputs, usesOneDnn ? fb::Kernels::OneDnn : fb::Kernels::Native, target().isCuda() ? onCuda : nullptr);
+  return finish(graph_.info, inputs, outputs,
+                usesOneDnn ? fb::Kernels::OneDnn : fb::Kernels::Native,
+                target().isCuda() ? onCuda : nullptr);
 }
 
 PlanImage lower(const Graph& graph, const LoweringOptions& options) {

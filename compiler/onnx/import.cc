@@ -1,12 +1,12 @@
 #include "compiler/onnx/import.h"
 
 #include "compiler/error.h"
+#include "compiler/lower/evaluate.h"
 #include "compiler/onnx/file/model_file.h"
 #include "compiler/onnx/file/support.h"
 #include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/graph/host_calls.h"
 #include "compiler/onnx/graph/signature.h"
-#include "compiler/lower/evaluate.h"
 
 namespace rlx::compiler {
 namespace {

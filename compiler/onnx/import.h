@@ -5,9 +5,9 @@
 #include <functional>
 #include <string_view>
 
+#include "compiler/ir/graph.h"
 #include "compiler/reporter.h"
 #include "compiler/signature/signature_options.h"
-#include "compiler/ir/graph.h"
 
 namespace rlx::compiler {
 

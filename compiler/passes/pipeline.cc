@@ -26,8 +26,9 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
   std::vector<Pass> passes;
   const auto adder = [&passes](bool isRequired) {
     return [&passes, isRequired](std::string_view name, auto* pass, const auto&... arguments) {
-      passes.push_back({{name, isRequired},
-                        [pass, &arguments...](Graph graph) { return pass(std::move(graph), arguments...); }});
+      passes.push_back({{name, isRequired}, [pass, &arguments...](Graph graph) {
+                          return pass(std::move(graph), arguments...);
+                        }});
     };
   };
   // These keep references to their arguments, which must therefore be parts of `options`.

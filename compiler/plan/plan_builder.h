@@ -11,12 +11,12 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
-#include "compiler/plan/view.h"
+#include "compiler/plan/draft_reader.h"
 #include "compiler/plan/expression_table.h"
 #include "compiler/plan/memory/arena_layout.h"
 #include "compiler/plan/plan_draft.h"
 #include "compiler/plan/plan_image.h"
-#include "compiler/plan/draft_reader.h"
+#include "compiler/plan/view.h"
 
 namespace rlx::compiler {
 
@@ -97,11 +97,14 @@ class PlanBuilder {
   bool isLocal(BufferId buffer) const { return buffers_[buffer].schedule == open_.back().index; }
 
   /// Decides where each thunk runs, and returns the code that a device needs for them.
-  using DevicePlacer = std::function<flatbuffers::Offset<fb::DeviceCode>(std::vector<ScheduleDraft>& schedules, const DraftReader& draft)>;
+  using DevicePlacer = std::function<flatbuffers::Offset<fb::DeviceCode>(
+      std::vector<ScheduleDraft>& schedules, const DraftReader& draft)>;
 
   /// `inputs` are dense views of input buffers, and `outputs` are dense. Without `placeOnDevice`
   /// the plan is for the CPU.
-  PlanImage finish(const ModelInfo& info, std::span<const View> inputs, std::span<const View> outputs, fb::Kernels kernels, const DevicePlacer& placeOnDevice);
+  PlanImage finish(const ModelInfo& info, std::span<const View> inputs,
+                   std::span<const View> outputs, fb::Kernels kernels,
+                   const DevicePlacer& placeOnDevice);
 
  private:
   struct BufferDraft {

@@ -159,7 +159,9 @@ flatbuffers::Offset<fb::Schedule> PlanBuilder::scheduleTable(size_t index) {
   return fb::CreateScheduleDirect(flatBuffer_, &memory_[index].above, &stages);
 }
 
-PlanImage PlanBuilder::finish(const ModelInfo& info, std::span<const View> inputs, std::span<const View> outputs, fb::Kernels kernels, const DevicePlacer& placeOnDevice) {
+PlanImage PlanBuilder::finish(const ModelInfo& info, std::span<const View> inputs,
+                              std::span<const View> outputs, fb::Kernels kernels,
+                              const DevicePlacer& placeOnDevice) {
   const Offsets<fb::Output> outputList = outputTables(info, outputs);
   const Offsets<fb::Input> inputList = inputTables(info, inputs);
   estimateSizes(inputs);
@@ -203,8 +205,7 @@ PlanImage PlanBuilder::finish(const ModelInfo& info, std::span<const View> input
       flatBuffer_, deviceCode.IsNull() ? fb::Target::Cpu : fb::Target::Cuda, rlx_version(),
       info.hash, &metadata, &inputList, &outputList, &initialized, &frozen, &symbols,
       &table_.expressions(), &buffers, &origins_, &schedules, bounds ? bounds->arenaBytes : -1,
-      bounds ? bounds->peakLiveBytes : -1, deviceCode, info.stateCount, &endpoints,
-      kernels));
+      bounds ? bounds->peakLiveBytes : -1, deviceCode, info.stateCount, &endpoints, kernels));
   image_.setSchedule({flatBuffer_.GetBufferPointer(), flatBuffer_.GetSize()});
   return std::move(image_);
 }

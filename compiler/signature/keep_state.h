@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/signature/signature_options.h"
 #include "compiler/ir/graph.h"
+#include "compiler/signature/signature_options.h"
 
 namespace rlx::compiler {
 

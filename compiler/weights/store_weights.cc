@@ -179,7 +179,8 @@ bool convertCodes(Rewriter& rewriter, const Node& node) {
 
 class WeightStore {
  public:
-  WeightStore(const Graph& graph, WeightFormat format, const Target& target, bool optimizes, const Notice& notice)
+  WeightStore(const Graph& graph, WeightFormat format, const Target& target, bool optimizes,
+              const Notice& notice)
       : target_(target), optimizes_(optimizes), notice_(notice), asked_(askedFormat(format)) {
     std::map<const Node*, Tensor> tables;
     std::map<std::string, Tensor> products;
@@ -274,8 +275,8 @@ class WeightStore {
         choice.balanced = balanceRows(matrix.converted(ElementType::Float32));
       }
     } else if (notice_) {
-      notice_(text("{}: its weights stay {}, as some are NaN or beyond 65504",
-                                    user.origin->text(), nameOf(matrix.type())));
+      notice_(text("{}: its weights stay {}, as some are NaN or beyond 65504", user.origin->text(),
+                   nameOf(matrix.type())));
     }
     if (!isForCpu && choice.format == BlockFormat::Float32 && tied_.contains(matrix.identity())) {
       choice.table = pool_.intern(transposed(matrix)).dense();
@@ -299,7 +300,8 @@ class WeightStore {
 
 }  // namespace
 
-Graph storeWeights(Graph graph, WeightFormat format, const Target& target, bool optimizes, const Notice& notice) {
+Graph storeWeights(Graph graph, WeightFormat format, const Target& target, bool optimizes,
+                   const Notice& notice) {
   WeightStore store(graph, format, target, optimizes, notice);
   return Rewriter::rewrite(graph, std::bind_front(&WeightStore::rewrite, &store));
 }

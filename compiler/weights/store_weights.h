@@ -1,9 +1,9 @@
 #pragma once
 
+#include "compiler/ir/graph.h"
 #include "compiler/reporter.h"
 #include "compiler/target.h"
 #include "compiler/weights/weight_format.h"
-#include "compiler/ir/graph.h"
 
 namespace rlx::compiler {
 
@@ -11,6 +11,7 @@ namespace rlx::compiler {
 /// tied to, and matrices and tables in `format`. It comes last,
 /// since other passes can't see into a BlockedConstant. So under a device's --precision it meets
 /// products of half types, and a table that is tied to one is rounded as that one's matrix was.
-Graph storeWeights(Graph graph, WeightFormat format, const Target& target, bool optimizes, const Notice& notice);
+Graph storeWeights(Graph graph, WeightFormat format, const Target& target, bool optimizes,
+                   const Notice& notice);
 
 }  // namespace rlx::compiler

@@ -7,11 +7,11 @@
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/lower/evaluate.h"
 #include "compiler/plan/memory/planner.h"
 #include "runtime/execution/dims.h"
 #include "runtime/plan/plan.h"
 #include "tests/support/compiled_text.h"
-#include "compiler/lower/evaluate.h"
 
 namespace rlx::compiler {
 namespace {

@@ -17,7 +17,8 @@ namespace rlx::testing {
 inline compiler::CompileOptions forCuda(
     compiler::ScanPlacement placement = compiler::ScanPlacement::Auto) {
   return {.unrollTrips = 0,
-          .target = {.device = compiler::Device::Cuda, .cuda = {.architectures = {80}, .scanPlacement = placement}}};
+          .target = {.device = compiler::Device::Cuda,
+                     .cuda = {.architectures = {80}, .scanPlacement = placement}}};
 }
 
 /// Skips the test where a CUDA plan can't be compiled.

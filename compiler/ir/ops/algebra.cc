@@ -84,9 +84,9 @@ Types TriangularSolve::infer(TypeRule& rule) const {
 }
 
 void TriangularSolve::axes(Axes& axes) {
-axes.keepLeading(0, 1);
-axes.keepLeading(1, 1);
-axes.keep(1, 2, 2);
+  axes.keepLeading(0, 1);
+  axes.keepLeading(1, 1);
+  axes.keep(1, 2, 2);
 }
 
 void Fourier::fields(Fields& field) const {

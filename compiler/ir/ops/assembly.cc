@@ -32,10 +32,10 @@ Types Concat::infer(TypeRule& rule) const {
 }
 
 void Concat::axes(Axes& axes) {
-axes.keepAll();
-axes.moveAll();
-axes.fix(axis);
-axes.followNumber(axis);
+  axes.keepAll();
+  axes.moveAll();
+  axes.fix(axis);
+  axes.followNumber(axis);
 }
 
 Value Concat::simplify(Builder& b, const Values& operands, const Type& result) const {
@@ -67,14 +67,14 @@ Types Pad::infer(TypeRule& rule) const {
 }
 
 void Pad::axes(Axes& axes) {
-axes.keepAll();
-axes.moveAll();
-axes.share(1);
-for (int axis = 0; axis < std::ssize(before); ++axis) {
-if (before[axis] != 0 || after[axis] != 0) axes.fix(axis);
-}
-axes.followList(before, 0);
-axes.followList(after, 0);
+  axes.keepAll();
+  axes.moveAll();
+  axes.share(1);
+  for (int axis = 0; axis < std::ssize(before); ++axis) {
+    if (before[axis] != 0 || after[axis] != 0) axes.fix(axis);
+  }
+  axes.followList(before, 0);
+  axes.followList(after, 0);
 }
 
 Value Pad::simplify(Builder& /*b*/, const Values& operands, const Type& /*result*/) const {
@@ -96,12 +96,12 @@ Types UpdateSlice::infer(TypeRule& rule) const {
 }
 
 void UpdateSlice::axes(Axes& axes) const {
-// It doesn't call itself aligned, since a transposed x could not be updated in place.
-axes.moveAll();
-for (int axis = 0; axis < std::ssize(starts); ++axis) {
-if (starts[axis] != 0 || axes.operand(0).dim(axis) != axes.operand(1).dim(axis)) continue;
-for (const size_t operand : {0, 1}) axes.keep(operand, axis, axis);
-}
+  // It doesn't call itself aligned, since a transposed x could not be updated in place.
+  axes.moveAll();
+  for (int axis = 0; axis < std::ssize(starts); ++axis) {
+    if (starts[axis] != 0 || axes.operand(0).dim(axis) != axes.operand(1).dim(axis)) continue;
+    for (const size_t operand : {0, 1}) axes.keep(operand, axis, axis);
+  }
 }
 
 Value concat(Builder& b, const Values& parts, int axis) {

@@ -61,13 +61,13 @@ Types Attention::infer(TypeRule& rule) const {
 }
 
 void Attention::axes(Axes& axes) const {
-const size_t maskEnd = axes.operandCount() - (countsKeys ? 1 : 0);
-for (size_t operand = 0; operand < maskEnd; ++operand) {
-axes.keepLeading(operand, 1);
-if (operand >= kMaskInputs) axes.repeat(operand);
-if (operand == 0 || operand >= kMaskInputs) axes.keep(operand, 2, 1);
-}
-axes.keep(2, 3, 3);
+  const size_t maskEnd = axes.operandCount() - (countsKeys ? 1 : 0);
+  for (size_t operand = 0; operand < maskEnd; ++operand) {
+    axes.keepLeading(operand, 1);
+    if (operand >= kMaskInputs) axes.repeat(operand);
+    if (operand == 0 || operand >= kMaskInputs) axes.keep(operand, 2, 1);
+  }
+  axes.keep(2, 3, 3);
 }
 
 bool suitsAttention(ElementType element) {

@@ -104,15 +104,15 @@ Types MatMul::infer(TypeRule& rule) const {
 }
 
 void MatMul::axes(Axes& axes) {
-if (axes.operandCount() > Epilogue::kBias) return;
-const int rows = axes.operand(0).rank() - 2;
-const int columns = rows + 1;
-axes.repeatAll();
-axes.keepLeading(0, rows + 1);
-axes.reduce(0, columns, 0);
-axes.keepLeading(1, rows);
-axes.reduce(1, rows, 0);
-axes.keep(1, columns, columns);
+  if (axes.operandCount() > Epilogue::kBias) return;
+  const int rows = axes.operand(0).rank() - 2;
+  const int columns = rows + 1;
+  axes.repeatAll();
+  axes.keepLeading(0, rows + 1);
+  axes.reduce(0, columns, 0);
+  axes.keepLeading(1, rows);
+  axes.reduce(1, rows, 0);
+  axes.keep(1, columns, columns);
 }
 
 void Sliding::fields(Fields& field) const {
@@ -177,9 +177,9 @@ Types Pool::infer(TypeRule& rule) const {
 }
 
 void Pool::axes(Axes& axes) {
-const int channels = axes.operand(0).rank() - 1;
-axes.keepLeading(0, 1);
-axes.keep(0, channels, channels);
+  const int channels = axes.operand(0).rank() - 1;
+  axes.keepLeading(0, 1);
+  axes.keep(0, channels, channels);
 }
 
 const Epilogue* epilogueOf(const Node& node) {

@@ -63,7 +63,9 @@ struct Conv {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
-  static void axes(Axes& axes) { if (axes.operandCount() <= Epilogue::kBias) axes.keepLeading(0, 1); }
+  static void axes(Axes& axes) {
+    if (axes.operandCount() <= Epilogue::kBias) axes.keepLeading(0, 1);
+  }
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
 };
 

@@ -116,9 +116,9 @@ Types Fused::infer(TypeRule& rule) const {
 }
 
 void Fused::axes(Axes& axes) {
-axes.keepAll();
-axes.repeatAll();
-axes.followExtents(shape);
+  axes.keepAll();
+  axes.repeatAll();
+  axes.followExtents(shape);
 }
 
 bool Fused::mayFail(const Node& /*node*/) const {

@@ -16,8 +16,10 @@ struct Elementwise {
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
-  static void axes(Axes& axes) { axes.keepAll();
-axes.repeatAll(); }
+  static void axes(Axes& axes) {
+    axes.keepAll();
+    axes.repeatAll();
+  }
   Value simplify(Builder& b, const Values& operands, const Type& result) const;
   bool mayFail(const Node& node) const;
 };

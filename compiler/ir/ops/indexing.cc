@@ -119,16 +119,17 @@ Types Gather::infer(TypeRule& rule) const {
 }
 
 void Gather::axes(Axes& axes) {
-const int positionAxes = axes.operand(1).rank();
-axes.allowNewAxis();
-axes.move(0);
-axes.keepLeading(0, axis);
-for (int inner = axis + 1; inner < axes.operand(0).rank(); ++inner) {
-axes.keep(0, inner, inner - 1 + positionAxes);
-}
-axes.share(1);
-for (int position = 0; position < positionAxes; ++position) axes.keep(1, position, axis + position);
-axes.followNumber(axis);
+  const int positionAxes = axes.operand(1).rank();
+  axes.allowNewAxis();
+  axes.move(0);
+  axes.keepLeading(0, axis);
+  for (int inner = axis + 1; inner < axes.operand(0).rank(); ++inner) {
+    axes.keep(0, inner, inner - 1 + positionAxes);
+  }
+  axes.share(1);
+  for (int position = 0; position < positionAxes; ++position)
+    axes.keep(1, position, axis + position);
+  axes.followNumber(axis);
 }
 
 Value Gather::simplify(Builder& b, const Values& operands, const Type& result) const {
@@ -148,9 +149,9 @@ Types GatherTuples::infer(TypeRule& rule) const {
 }
 
 void GatherTuples::axes(Axes& axes) const {
-axes.move(0);
-axes.keepLeading(0, batchAxes);
-axes.keepLeading(1, axes.operand(1).rank() - 1);
+  axes.move(0);
+  axes.keepLeading(0, batchAxes);
+  axes.keepLeading(1, axes.operand(1).rank() - 1);
 }
 
 Types GatherElements::infer(TypeRule& rule) const {
@@ -158,13 +159,13 @@ Types GatherElements::infer(TypeRule& rule) const {
 }
 
 void GatherElements::axes(Axes& axes) {
-axes.keepAll();
-axes.move(0);
-for (int other = 0; other < axes.operand(0).rank(); ++other) {
-if (other == axis || axes.operand(0).dim(other) != axes.operand(1).dim(other)) axes.fix(other);
-}
-axes.keep(1, axis, axis);
-axes.followNumber(axis);
+  axes.keepAll();
+  axes.move(0);
+  for (int other = 0; other < axes.operand(0).rank(); ++other) {
+    if (other == axis || axes.operand(0).dim(other) != axes.operand(1).dim(other)) axes.fix(other);
+  }
+  axes.keep(1, axis, axis);
+  axes.followNumber(axis);
 }
 
 void ScatterTuples::fields(Fields& field) const {
@@ -177,10 +178,10 @@ Types ScatterTuples::infer(TypeRule& rule) const {
 }
 
 void ScatterTuples::axes(Axes& axes) const {
-for (const size_t operand : {0, 1, 2}) {
-axes.keepLeading(operand, batchAxes);
-if (mode == ScatterMode::Replace && operand != 1) axes.move(operand);
-}
+  for (const size_t operand : {0, 1, 2}) {
+    axes.keepLeading(operand, batchAxes);
+    if (mode == ScatterMode::Replace && operand != 1) axes.move(operand);
+  }
 }
 
 void ScatterElements::fields(Fields& field) const {
@@ -193,14 +194,14 @@ Types ScatterElements::infer(TypeRule& rule) const {
 }
 
 void ScatterElements::axes(Axes& axes) const {
-// It doesn't call itself aligned, since a transposed x could not be updated in place.
-for (const size_t operand : {0, 1, 2}) {
-if (mode == ScatterMode::Replace && operand != 1) axes.move(operand);
-for (int other = 0; other < axes.operand(0).rank(); ++other) {
-const bool isWhole = axes.operand(0).dim(other) == axes.operand(1).dim(other);
-if (other != axis && isWhole) axes.keep(operand, other, other);
-}
-}
+  // It doesn't call itself aligned, since a transposed x could not be updated in place.
+  for (const size_t operand : {0, 1, 2}) {
+    if (mode == ScatterMode::Replace && operand != 1) axes.move(operand);
+    for (int other = 0; other < axes.operand(0).rank(); ++other) {
+      const bool isWhole = axes.operand(0).dim(other) == axes.operand(1).dim(other);
+      if (other != axis && isWhole) axes.keep(operand, other, other);
+    }
+  }
 }
 
 Value gather(Builder& b, Value x, Value indices, int axis) {

@@ -34,9 +34,9 @@ Types ArgReduce::infer(TypeRule& rule) const {
 }
 
 void ArgReduce::axes(Axes& axes) {
-axes.keepAll();
-axes.fix(axis);
-axes.followNumber(axis);
+  axes.keepAll();
+  axes.fix(axis);
+  axes.followNumber(axis);
 }
 
 void TopK::fields(Fields& field) const {
@@ -55,9 +55,9 @@ Types TopK::infer(TypeRule& rule) const {
 }
 
 void TopK::axes(Axes& axes) {
-axes.keepAll();
-axes.fix(axis);
-axes.followNumber(axis);
+  axes.keepAll();
+  axes.fix(axis);
+  axes.followNumber(axis);
 }
 
 Requirement TopK::requirementOn(Dim k, Dim extent) {

@@ -1,9 +1,9 @@
 #include "compiler/ir/ops/reduction.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 #include <utility>
-#include <limits>
 
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
@@ -77,7 +77,8 @@ void Reduce::fields(Fields& field) const {
 
 Types Reduce::infer(TypeRule& rule) const {
   const Value x = rule.operand(0);
-  if (reducedAxes != ascendingAxes(reducedAxes, x.rank())) fail("the reduced axes must be ascending");
+  if (reducedAxes != ascendingAxes(reducedAxes, x.rank()))
+    fail("the reduced axes must be ascending");
   if (element != x.element() && element != computeTypeOf(x.element())) {
     fail("reducing {} can't give {}", x.type().text(), nameOf(element));
   }
@@ -87,12 +88,14 @@ Types Reduce::infer(TypeRule& rule) const {
 }
 
 void Reduce::axes(Axes& axes) {
-axes.keepAll();
-for (const int axis : reducedAxes) {
-// A mean also counts its elements.
-reduction == Reduction::Mean ? axes.fix(axis) : axes.reduce(0, axis, identityOf(reduction, axes.operand(0).element()));
-}
-axes.followAscending(reducedAxes);
+  axes.keepAll();
+  for (const int axis : reducedAxes) {
+    // A mean also counts its elements.
+    reduction == Reduction::Mean
+        ? axes.fix(axis)
+        : axes.reduce(0, axis, identityOf(reduction, axes.operand(0).element()));
+  }
+  axes.followAscending(reducedAxes);
 }
 
 Value Reduce::simplify(Builder& b, const Values& operands, const Type& result) const {
@@ -116,11 +119,11 @@ Types Cumulative::infer(TypeRule& rule) const {
 }
 
 void Cumulative::axes(Axes& axes) {
-std::optional<double> identity;
-if (reverse) identity = identityOf(reduction, axes.operand(0).element());
-axes.keepAll();
-axes.reduce(0, axis, identity);
-axes.followNumber(axis);
+  std::optional<double> identity;
+  if (reverse) identity = identityOf(reduction, axes.operand(0).element());
+  axes.keepAll();
+  axes.reduce(0, axis, identity);
+  axes.followNumber(axis);
 }
 
 void Softmax::fields(Fields& field) const {
@@ -135,9 +138,9 @@ Types Softmax::infer(TypeRule& rule) const {
 }
 
 void Softmax::axes(Axes& axes) {
-axes.keepAll();
-axes.reduce(0, axis, identityOf(Reduction::Max, axes.operand(0).element()));
-axes.followNumber(axis);
+  axes.keepAll();
+  axes.reduce(0, axis, identityOf(Reduction::Max, axes.operand(0).element()));
+  axes.followNumber(axis);
 }
 
 void Norm::fields(Fields& field) const {
@@ -159,10 +162,10 @@ Types Norm::infer(TypeRule& rule) const {
 }
 
 void Norm::axes(Axes& axes) {
-axes.allowNewAxis();
-axes.keepLeading(0, axes.operand(0).rank() - 1);
-axes.share(1);
-axes.share(2);
+  axes.allowNewAxis();
+  axes.keepLeading(0, axes.operand(0).rank() - 1);
+  axes.share(1);
+  axes.share(2);
 }
 
 Value reduce(Builder& b, Value x, Reduction reduction, std::vector<int> axes) {

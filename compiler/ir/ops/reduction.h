@@ -15,7 +15,7 @@ struct Reduce {
   static constexpr std::string_view kName = "reduce";
   Reduction reduction;
   std::vector<int> reducedAxes;  ///< Ascending. Lowering needs them to be one run; see runsOf.
-  ElementType element;    ///< Of the result: the operand's type, or its compute type.
+  ElementType element;           ///< Of the result: the operand's type, or its compute type.
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;

@@ -32,11 +32,11 @@ Types Reshape::infer(TypeRule& rule) const {
 }
 
 void Reshape::axes(Axes& axes) {
-const Shape& source = axes.operand(0).shape();
-axes.allowNewAxis();
-axes.move(0);
-axes.keepLeading(0, static_cast<int>(std::ranges::mismatch(source, shape).in1 - source.begin()));
-axes.followExtents(shape);
+  const Shape& source = axes.operand(0).shape();
+  axes.allowNewAxis();
+  axes.move(0);
+  axes.keepLeading(0, static_cast<int>(std::ranges::mismatch(source, shape).in1 - source.begin()));
+  axes.followExtents(shape);
 }
 
 Value Reshape::simplify(Builder& b, const Values& operands, const Type& /*result*/) const {
@@ -68,10 +68,10 @@ Types Transpose::infer(TypeRule& rule) const {
 }
 
 void Transpose::axes(Axes& axes) {
-axes.allowNewAxis();
-axes.move(0);
-for (int axis = 0; axis < std::ssize(permutation); ++axis) axes.keep(0, permutation[axis], axis);
-axes.followOrder(permutation);
+  axes.allowNewAxis();
+  axes.move(0);
+  for (int axis = 0; axis < std::ssize(permutation); ++axis) axes.keep(0, permutation[axis], axis);
+  axes.followOrder(permutation);
 }
 
 Value Transpose::simplify(Builder& b, const Values& operands, const Type& /*result*/) const {
@@ -113,14 +113,15 @@ Types Slice::infer(TypeRule& rule) const {
 }
 
 void Slice::axes(Axes& axes) {
-axes.keepAll();
-axes.move(0);
-for (int axis = 0; axis < std::ssize(shape); ++axis) {
-if (starts[axis] != 0 || steps[axis] != 1 || shape[axis] != axes.operand(0).dim(axis)) axes.fix(axis);
-}
-axes.followList(starts, 0);
-axes.followList(steps, 1);
-axes.followExtents(shape);
+  axes.keepAll();
+  axes.move(0);
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (starts[axis] != 0 || steps[axis] != 1 || shape[axis] != axes.operand(0).dim(axis))
+      axes.fix(axis);
+  }
+  axes.followList(starts, 0);
+  axes.followList(steps, 1);
+  axes.followExtents(shape);
 }
 
 Value Slice::simplify(Builder& b, const Values& operands, const Type& /*result*/) const {
@@ -153,10 +154,10 @@ Types Broadcast::infer(TypeRule& rule) const {
 }
 
 void Broadcast::axes(Axes& axes) {
-axes.keepAll();
-axes.move(0);
-axes.repeat(0);
-axes.followExtents(shape);
+  axes.keepAll();
+  axes.move(0);
+  axes.repeat(0);
+  axes.followExtents(shape);
 }
 
 Value Broadcast::simplify(Builder& b, const Values& operands, const Type& /*result*/) const {

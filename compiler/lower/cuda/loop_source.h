@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/plan/draft_reader.h"
 #include "compiler/lower/cuda/program_source.h"
+#include "compiler/plan/draft_reader.h"
 
 namespace rlx::compiler {
 

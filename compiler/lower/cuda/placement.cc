@@ -218,8 +218,7 @@ class Placement {
 }  // namespace
 
 flatbuffers::Offset<fb::DeviceCode> placeOnCuda(std::vector<ScheduleDraft>& schedules,
-                                                const DraftReader& draft,
-                                                const Target& target) {
+                                                const DraftReader& draft, const Target& target) {
   Placement placement(schedules, draft, target.cuda);
   placement.placeAll();
   std::vector<flatbuffers::Offset<fb::KernelImage>> images;

@@ -10,7 +10,6 @@ namespace rlx::compiler {
 /// Gives each thunk that has no device form its reason to run on the host, and generates and
 /// compiles the kernels of those that need one. Returns the plan's table of that code.
 flatbuffers::Offset<fb::DeviceCode> placeOnCuda(std::vector<ScheduleDraft>& schedules,
-                                                const DraftReader& draft,
-                                                const Target& target);
+                                                const DraftReader& draft, const Target& target);
 
 }  // namespace rlx::compiler

@@ -6,22 +6,24 @@
 namespace rlx::compiler {
 
 void lowerPrimitive(const Node& node, const Factorize& op, Lowering& lowering) {
-const auto [reads, writes] = DenseOperands(node, lowering);
-const OperandOffset second = writes.size() > 1 ? writes[1] : OperandOffset();
-lowering.emit(fb::CreateFactorize(lowering.flatBuffer(), reads[0], writes[0], second, static_cast<uint8_t>(op.factorization)));
+  const auto [reads, writes] = DenseOperands(node, lowering);
+  const OperandOffset second = writes.size() > 1 ? writes[1] : OperandOffset();
+  lowering.emit(fb::CreateFactorize(lowering.flatBuffer(), reads[0], writes[0], second,
+                                    static_cast<uint8_t>(op.factorization)));
 }
 
 void lowerPrimitive(const Node& node, const TriangularSolve& op, Lowering& lowering) {
-const View a = lowering.input(node.operand(0));
-const View b = lowering.input(node.operand(1));
-const OperandOffset x = lowering.write(lowering.output(node.result(), Layout::Dense));
-const OperandOffset matrices = lowering.read(a);
-lowering.emit(fb::CreateTriangularSolve(lowering.flatBuffer(), matrices, lowering.read(b), x, op.lower, op.unitDiagonal));
+  const View a = lowering.input(node.operand(0));
+  const View b = lowering.input(node.operand(1));
+  const OperandOffset x = lowering.write(lowering.output(node.result(), Layout::Dense));
+  const OperandOffset matrices = lowering.read(a);
+  lowering.emit(fb::CreateTriangularSolve(lowering.flatBuffer(), matrices, lowering.read(b), x,
+                                          op.lower, op.unitDiagonal));
 }
 
 void lowerPrimitive(const Node& node, const Fourier& op, Lowering& lowering) {
-const auto [reads, writes] = DenseOperands(node, lowering);
-lowering.emit(fb::CreateFourier(lowering.flatBuffer(), reads[0], writes[0], op.inverse));
+  const auto [reads, writes] = DenseOperands(node, lowering);
+  lowering.emit(fb::CreateFourier(lowering.flatBuffer(), reads[0], writes[0], op.inverse));
 }
 
 }  // namespace rlx::compiler

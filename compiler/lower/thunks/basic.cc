@@ -25,45 +25,45 @@ View reshaped(const Node& node, Lowering& lowering) {
 }  // namespace
 
 void lowerPrimitive(const Node& /*node*/, const Constant& /*op*/, Lowering& /*lowering*/) {
-// It becomes weights where it is used.
+  // It becomes weights where it is used.
 }
 
 void lowerPrimitive(const Node& node, const Reshape& /*op*/, Lowering& lowering) {
-lowering.define(node.result(), reshaped(node, lowering));
+  lowering.define(node.result(), reshaped(node, lowering));
 }
 
 void lowerPrimitive(const Node& node, const Transpose& op, Lowering& lowering) {
-View view = lowering.input(node.operand(0));
-view.strides = permute(view.strides, op.permutation);
-view.shape = node.result().shape();
-lowering.define(node.result(), view);
+  View view = lowering.input(node.operand(0));
+  view.strides = permute(view.strides, op.permutation);
+  view.shape = node.result().shape();
+  lowering.define(node.result(), view);
 }
 
 void lowerPrimitive(const Node& node, const Slice& op, Lowering& lowering) {
-View view = lowering.input(node.operand(0));
-for (int axis = 0; axis < view.rank(); ++axis) {
-const Dim extent = node.result().dim(axis);
-// The step of a single position is never taken, and may be too large to multiply by.
-view = view.sliced(axis, op.starts[axis], extent, extent == 1 ? 1 : op.steps[axis]);
-}
-lowering.define(node.result(), view);
+  View view = lowering.input(node.operand(0));
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    const Dim extent = node.result().dim(axis);
+    // The step of a single position is never taken, and may be too large to multiply by.
+    view = view.sliced(axis, op.starts[axis], extent, extent == 1 ? 1 : op.steps[axis]);
+  }
+  lowering.define(node.result(), view);
 }
 
 void lowerPrimitive(const Node& node, const Broadcast& /*op*/, Lowering& lowering) {
-View view = lowering.input(node.operand(0));
-for (int axis = 0; axis < view.rank(); ++axis) {
-if (view.shape[axis] == node.result().dim(axis)) continue;
-view.strides[axis] = select(isEqual(view.shape[axis], 1), 0, view.strides[axis]);
-}
-view.shape = node.result().shape();
-lowering.define(node.result(), view);
+  View view = lowering.input(node.operand(0));
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.shape[axis] == node.result().dim(axis)) continue;
+    view.strides[axis] = select(isEqual(view.shape[axis], 1), 0, view.strides[axis]);
+  }
+  view.shape = node.result().shape();
+  lowering.define(node.result(), view);
 }
 
 void lowerPrimitive(const Node& node, const Bitcast& op, Lowering& lowering) {
-View view = lowering.input(node.operand(0));
-view.shape = node.result().shape();
-view.element = op.element;
-lowering.define(node.result(), view);
+  View view = lowering.input(node.operand(0));
+  view.shape = node.result().shape();
+  view.element = op.element;
+  lowering.define(node.result(), view);
 }
 
 void lowerPrimitive(const Node& node, const Concat& op, Lowering& lowering) {
@@ -109,16 +109,16 @@ void lowerPrimitive(const Node& node, const ReadDims& op, Lowering& lowering) {
 }
 
 void lowerPrimitive(const Node& /*node*/, const Check& op, Lowering& lowering) {
-lowering.check(op.requirement);
+  lowering.check(op.requirement);
 }
 
 void lowerPrimitive(const Node& node, const Unfilled& /*op*/, Lowering& lowering) {
-lowering.output(node.result(), Layout::Dense);
+  lowering.output(node.result(), Layout::Dense);
 }
 
 void lowerPrimitive(const Node& node, const Iota& /*op*/, Lowering& lowering) {
-const View target = lowering.output(node.result(), Layout::Dense);
-lowering.emit(fb::CreateIota(lowering.flatBuffer(), lowering.write(target)));
+  const View target = lowering.output(node.result(), Layout::Dense);
+  lowering.emit(fb::CreateIota(lowering.flatBuffer(), lowering.write(target)));
 }
 
 }  // namespace rlx::compiler

@@ -49,7 +49,7 @@ void lowerBlockedProduct(const Node& node, const BlockedConstant& weights, Lower
 }
 
 void lowerPrimitive(const Node& /*node*/, const BlockedConstant& /*op*/, Lowering& /*lowering*/) {
-// Like a Constant, it becomes weights where it is used.
+  // Like a Constant, it becomes weights where it is used.
 }
 
 void lowerPrimitive(const Node& node, const GatherColumns& /*op*/, Lowering& lowering) {

@@ -76,8 +76,9 @@ void lowerPrimitive(const Node& node, const Case& op, Lowering& lowering) {
 }
 
 void lowerPrimitive(const Node& node, const Loop& op, Lowering& lowering) {
-const std::optional<BoundProgram> body = lowering.options().runsRecurrences ? recurrenceOf(node) : std::nullopt;
-body ? lowerRecurrence(node, *body, lowering) : lowerLoop(node, op, lowering);
+  const std::optional<BoundProgram> body =
+      lowering.options().runsRecurrences ? recurrenceOf(node) : std::nullopt;
+  body ? lowerRecurrence(node, *body, lowering) : lowerLoop(node, op, lowering);
 }
 
 }  // namespace rlx::compiler

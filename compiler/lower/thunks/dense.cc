@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compiler/error.h"
+#include "compiler/ir/ops/blocked.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/lower/cuda/weights.h"
 #include "compiler/lower/thunks/elementwise.h"
@@ -12,7 +13,6 @@
 #include "kernels/cpu/dense/convolution.h"
 #include "kernels/cpu/dense/winograd.h"
 #include "kernels/cpu/elementwise/convert.h"
-#include "compiler/ir/ops/blocked.h"
 
 namespace rlx::compiler {
 namespace {
@@ -163,9 +163,9 @@ std::vector<flatbuffers::Offset<fb::WindowAxis>> windowTables(const Shape& kerne
 }
 
 void lowerPrimitive(const Node& node, const MatMul& /*op*/, Lowering& lowering) {
-if (const auto* weights = producedBy<BlockedConstant>(node.operand(1))) {
-return lowerBlockedProduct(node, *weights, lowering);
-}
+  if (const auto* weights = producedBy<BlockedConstant>(node.operand(1))) {
+    return lowerBlockedProduct(node, *weights, lowering);
+  }
   const bool isDense = isProvided(node, lowering);
   const View a = lowering.input(node.operand(0), isDense ? Layout::Dense : Layout::UnitColumns);
   const Weights b = matrixWeights(node, lowering);

@@ -45,11 +45,11 @@ void lowerProgram(const Node& node, Lowering& lowering) {
 }  // namespace
 
 void lowerPrimitive(const Node& node, const Elementwise& /*op*/, Lowering& lowering) {
-lowerProgram(node, lowering);
+  lowerProgram(node, lowering);
 }
 
 void lowerPrimitive(const Node& node, const Fused& /*op*/, Lowering& lowering) {
-lowerProgram(node, lowering);
+  lowerProgram(node, lowering);
 }
 
 }  // namespace rlx::compiler

@@ -5,8 +5,9 @@
 
 namespace rlx::compiler {
 
-/// These have no lowering, because a required pass leaves none of them.
-using ExpandedPrimitives = PrimitiveList<Quantize, Dequantize, QuantizedConstant, DynamicQuantize, DynamicSteps>;
+/// These have no lowering, because differentiation or a required pass leaves none of them.
+using ExpandedPrimitives = PrimitiveList<Quantize, Dequantize, QuantizedConstant, DynamicQuantize,
+                                         DynamicSteps, GradientRequest>;
 
 // algebra.cc
 void lowerPrimitive(const Node& node, const Factorize& op, Lowering& lowering);

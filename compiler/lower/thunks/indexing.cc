@@ -46,11 +46,11 @@ View reserve(Value result, Dim capacity, Lowering& lowering) {
 }  // namespace
 
 void lowerPrimitive(const Node& node, const Gather& op, Lowering& lowering) {
-lowerGather(node, {static_cast<uint8_t>(op.axis), 1, false}, lowering);
+  lowerGather(node, {static_cast<uint8_t>(op.axis), 1, false}, lowering);
 }
 
 void lowerPrimitive(const Node& node, const GatherTuples& op, Lowering& lowering) {
-lowerGather(node, tuplesOf(node, op.batchAxes), lowering);
+  lowerGather(node, tuplesOf(node, op.batchAxes), lowering);
 }
 
 void lowerPrimitive(const Node& node, const GatherElements& op, Lowering& lowering) {
@@ -65,12 +65,12 @@ void lowerPrimitive(const Node& node, const GatherElements& op, Lowering& loweri
 }
 
 void lowerPrimitive(const Node& node, const ScatterTuples& op, Lowering& lowering) {
-const fb::TupleIndexing tuples = tuplesOf(node, op.batchAxes);
-lowerScatter(node, &tuples, 0, op.mode, lowering);
+  const fb::TupleIndexing tuples = tuplesOf(node, op.batchAxes);
+  lowerScatter(node, &tuples, 0, op.mode, lowering);
 }
 
 void lowerPrimitive(const Node& node, const ScatterElements& op, Lowering& lowering) {
-lowerScatter(node, nullptr, op.axis, op.mode, lowering);
+  lowerScatter(node, nullptr, op.axis, op.mode, lowering);
 }
 
 void lowerPrimitive(const Node& node, const NonZero& op, Lowering& lowering) {

@@ -6,15 +6,16 @@
 namespace rlx::compiler {
 
 void lowerPrimitive(const Node& node, const Random& op, Lowering& lowering) {
-const fb::RandomStream stream(op.stream.seed, op.stream.number);
-const auto [reads, writes] = DenseOperands(node, lowering);
-lowering.emit(fb::CreateRandom(lowering.flatBuffer(), writes[0], &stream, op.normal));
+  const fb::RandomStream stream(op.stream.seed, op.stream.number);
+  const auto [reads, writes] = DenseOperands(node, lowering);
+  lowering.emit(fb::CreateRandom(lowering.flatBuffer(), writes[0], &stream, op.normal));
 }
 
 void lowerPrimitive(const Node& node, const Sample& op, Lowering& lowering) {
-const fb::RandomStream stream(op.stream.seed, op.stream.number);
-const auto [reads, writes] = DenseOperands(node, lowering);
-lowering.emit(fb::CreateSample(lowering.flatBuffer(), reads[0], reads[1], reads[2], reads[3], writes[0], &stream));
+  const fb::RandomStream stream(op.stream.seed, op.stream.number);
+  const auto [reads, writes] = DenseOperands(node, lowering);
+  lowering.emit(fb::CreateSample(lowering.flatBuffer(), reads[0], reads[1], reads[2], reads[3],
+                                 writes[0], &stream));
 }
 
 }  // namespace rlx::compiler

@@ -45,13 +45,15 @@ void lowerPrimitive(const Node& node, const Norm& op, Lowering& lowering) {
 }
 
 void lowerPrimitive(const Node& node, const Softmax& op, Lowering& lowering) {
-const auto [x, y] = mappingOf(node, lowering);
-lowering.emit(fb::CreateSoftmax(lowering.flatBuffer(), x, y, op.axis, op.logarithm));
+  const auto [x, y] = mappingOf(node, lowering);
+  lowering.emit(fb::CreateSoftmax(lowering.flatBuffer(), x, y, op.axis, op.logarithm));
 }
 
 void lowerPrimitive(const Node& node, const Cumulative& op, Lowering& lowering) {
-const auto [x, y] = mappingOf(node, lowering);
-lowering.emit(fb::CreateCumulative(lowering.flatBuffer(), x, y, static_cast<uint8_t>(op.reduction), op.axis, op.exclusive, op.reverse));
+  const auto [x, y] = mappingOf(node, lowering);
+  lowering.emit(fb::CreateCumulative(lowering.flatBuffer(), x, y,
+                                     static_cast<uint8_t>(op.reduction), op.axis, op.exclusive,
+                                     op.reverse));
 }
 
 }  // namespace rlx::compiler

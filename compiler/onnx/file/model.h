@@ -14,10 +14,10 @@
 #include <vector>
 
 #include "compiler/ir/tensor.h"
-#include "compiler/reporter.h"
-#include "compiler/signature/signature_options.h"
 #include "compiler/onnx/file/stored_tensor.h"
 #include "compiler/onnx/graph/schedule.h"
+#include "compiler/reporter.h"
+#include "compiler/signature/signature_options.h"
 
 namespace rlx::compiler {
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string_view>
 
-#include "compiler/onnx/graph/node.h"
 #include "compiler/compose/sizes.h"
+#include "compiler/onnx/graph/node.h"
 
 namespace rlx::compiler {
 

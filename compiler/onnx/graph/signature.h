@@ -11,7 +11,7 @@ namespace rlx::compiler {
 /// `options`, with the loss among the outputs and what it is differentiated by among the inputs.
 /// Throws CompileError for a name that the graph lacks.
 SignatureOptions exposeToGradient(const GraphSpec& graph, SignatureOptions options,
-                               const GradientOptions& gradient);
+                                  const GradientOptions& gradient);
 
 /// The tensors to return, each once. Throws CompileError for a name that the graph lacks.
 std::vector<std::string> chooseOutputs(const GraphSpec& graph, const SignatureOptions& options);

@@ -47,7 +47,7 @@ class Narrowing {
   Narrowing(const Graph& graph, const Target& target)
       : target_(target),
         narrow_(target.precision == Precision::Float16 ? ElementType::Float16
-                                                        : ElementType::Bfloat16) {
+                                                       : ElementType::Bfloat16) {
     findWanted(graph.body());
   }
 

@@ -7,10 +7,10 @@
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/passes/device/padded_body.h"
+#include "compiler/passes/device/passes.h"
 #include "compiler/passes/loops/append_in_place.h"
 #include "compiler/passes/loops/loop_analysis.h"
 #include "compiler/passes/loops/passes.h"
-#include "compiler/passes/device/passes.h"
 
 namespace rlx::compiler {
 namespace {
@@ -166,9 +166,8 @@ Graph fixLoopShapes(Graph graph, bool isGenerating, const Notice& notice) {
       fixer.rewrite();
     } catch (const CompileError& error) {
       if (!notice) return false;
-      notice(
-          text("{}: the host drives this loop and waits on every trip, because {}",
-               node.origin->text(), error.what()));
+      notice(text("{}: the host drives this loop and waits on every trip, because {}",
+                  node.origin->text(), error.what()));
       return false;
     }
     hasFixed = true;

@@ -60,7 +60,8 @@ Value PaddedBody::rewriteByAxes(const Node& node) {
       if (!dims_.varies(old.dim(axis))) continue;
       if (use.role == AxisRole::Fixed) refuse(node);
       if (!use.identity) continue;
-      const Value identity = cast(b_, scalar(b_, *use.identity, ElementType::Float64), old.element());
+      const Value identity =
+          cast(b_, scalar(b_, *use.identity, ElementType::Float64), old.element());
       operands[index] = fillAxis(operands[index], axis, old.dim(axis), identity);
     }
   }
@@ -141,7 +142,8 @@ Value PaddedBody::positions(Dim count, int axis, int rank) {
 }
 
 void PaddedBody::requireSteadyBroadcast(Value operand, const Shape& shape) const {
-  for (int axis = 0; axis < std::ssize(shape); ++axis) requireSteadyRepeat(operand.dim(axis), shape[axis]);
+  for (int axis = 0; axis < std::ssize(shape); ++axis)
+    requireSteadyRepeat(operand.dim(axis), shape[axis]);
 }
 
 void PaddedBody::requireSteadyRepeat(Dim extent, Dim repeated) const {

@@ -3,16 +3,16 @@
 #include <unordered_map>
 
 #include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/dense.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/indexing.h"
+#include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/loops/batching.h"
 #include "compiler/passes/loops/loop_analysis.h"
 #include "compiler/passes/loops/loop_segments.h"
 #include "compiler/passes/loops/passes.h"
-#include "compiler/ir/ops/dense.h"
-#include "compiler/ir/ops/reduction.h"
 
 namespace rlx::compiler {
 namespace {
@@ -48,7 +48,8 @@ std::optional<TripIndex> asTripIndex(Value value, Value trip) {
 /// Whether doing it for many trips at once pays by itself.
 bool isHeavy(const Node& node) {
   return node.as<MatMul>() != nullptr || node.as<Gather>() != nullptr ||
-         node.as<Reduce>() != nullptr || node.as<Softmax>() != nullptr || node.as<Norm>() != nullptr;
+         node.as<Reduce>() != nullptr || node.as<Softmax>() != nullptr ||
+         node.as<Norm>() != nullptr;
 }
 
 /// Rewrites one counted loop whose carries keep their shapes.

@@ -28,7 +28,8 @@ bool needsRounds(const Node& node, bool isGenerating) {
     return loop->dependsOnRun({stack.begin() + 1, stack.end()});
   };
   return std::ranges::none_of(loop->stackShapes, hasOpenRows) &&
-         std::ranges::count(loop->reversedStacks, true) == 0 && lacksModestBound(node, isGenerating);
+         std::ranges::count(loop->reversedStacks, true) == 0 &&
+         lacksModestBound(node, isGenerating);
 }
 
 Values buildRound(Rewriter& rewriter, const Node& node, const Values& carries) {

@@ -5,10 +5,13 @@
 
 #include "compiler/ir/ops/constants.h"
 #include "compiler/passes/patterns/function_rules.h"
+#include "compiler/passes/patterns/matcher.h"
 #include "compiler/passes/patterns/patterns.h"
 
 namespace rlx::compiler {
 namespace {
+
+using namespace match;
 
 /// No spelling of these functions nests deeper, and it keeps the work for a node bounded.
 constexpr int kMaxDepth = 6;
@@ -80,18 +83,14 @@ void collectFactors(const Uses& uses, Value value, Factors& factors, int depth =
 
 /// The function for which x * gate / 2 is function(x).
 std::optional<Function> geluGatedBy(Value gate, Value x) {
-  const std::optional<WithNumber> sum = withNumber(gate, Function::Add);
-  if (!sum || sum->number != 1) return {};
-  const Value curve = sum->value;
-  if (appliedBy(curve, Function::Erf) != nullptr &&
-      isCubic(sourceOf(curve), x, {0, 1 / std::numbers::sqrt2})) {
-    return Function::Gelu;
-  }
   constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  if (appliedBy(curve, Function::Tanh) != nullptr &&
-      isCubic(sourceOf(curve), x, {0, kSlope, 0, kSlope * 0.044715})) {
-    return Function::GeluTanh;
-  }
+  const Variable inner;
+  const auto is = [&](const auto& curve, const Cubic& cubic) {
+    return matches(gate, typed(gate.type(), curve) + exactly(1),
+                   [&] { return isCubic(*inner, x, cubic); });
+  };
+  if (is(erf(inner), {0, 1 / std::numbers::sqrt2})) return Function::Gelu;
+  if (is(tanh(inner), {0, kSlope, 0, kSlope * 0.044715})) return Function::GeluTanh;
   return {};
 }
 
@@ -113,16 +112,9 @@ Value matchGelu(Rewriter& rewriter, const Node& node) {
 }
 
 Value matchSilu(Rewriter& rewriter, const Node& node) {
-  if (appliedBy(node.result(), Function::Multiply) == nullptr) return {};
-  for (const size_t side : {0, 1}) {
-    const Value x = node.operands[side];
-    const Value gate = node.operands[1 - side];
-    if (appliedBy(gate, Function::Sigmoid) != nullptr && sourceOf(gate) == x &&
-        rewriter.uses().soleUser(gate) == &node) {
-      return applyFunction(rewriter.builder(), Function::Silu, {rewriter.mapped(x)});
-    }
-  }
-  return {};
+  const Variable x;
+  if (!matches(node.result(), x * usedOnce(rewriter.uses(), sigmoid(x)))) return {};
+  return applyFunction(rewriter.builder(), Function::Silu, {rewriter.mapped(*x)});
 }
 
 }  // namespace rlx::compiler

@@ -8,6 +8,7 @@
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/passes/patterns/matcher.h"
 #include "compiler/passes/patterns/patterns.h"
 
 namespace rlx::compiler {
@@ -60,15 +61,14 @@ class Finder {
 
   /// The x of where(isnan(x), 0, x), if nothing else uses it.
   Value guardedBy(Value value) const {
-    const Node* choice = appliedBy(value, Function::Select);
-    if (choice == nullptr) return {};
-    const Value test = choice->operands[0];
-    const Value x = choice->operands[2];
-    const bool isGuard = appliedBy(test, Function::IsNan) != nullptr && sourceOf(test) == x &&
-                         splatOf(choice->operands[1]) == 0 && x.type() == value.type() &&
-                         uses_.soleUser(test) == choice && uses_.users(x).size() == 2 &&
-                         !uses_.isRegionResult(x);
-    return isGuard ? x : Value();
+    using namespace match;
+    const Variable x;
+    const auto isNan = usedOnce(uses_, applied(Function::IsNan, x));
+    const auto guard = applied(Function::Select, isNan, exactly(0), typed(value.type(), x));
+    const auto hasNoOtherUse = [&] {
+      return uses_.users(*x).size() == 2 && !uses_.isRegionResult(*x);
+    };
+    return matches(value, guard, hasNoOtherUse) ? *x : Value();
   }
 
   bool findScores(Value scores, Shape leading, int depth) {

@@ -8,8 +8,8 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/passes/patterns/attention_mask.h"
 #include "compiler/passes/patterns/attention_pattern.h"
-#include "compiler/passes/patterns/patterns.h"
 #include "compiler/passes/patterns/passes.h"
+#include "compiler/passes/patterns/patterns.h"
 
 namespace rlx::compiler {
 namespace {

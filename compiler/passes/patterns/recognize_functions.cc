@@ -1,6 +1,6 @@
 #include "compiler/passes/patterns/function_rules.h"
-#include "compiler/passes/simplify/whole_scatter.h"
 #include "compiler/passes/patterns/passes.h"
+#include "compiler/passes/simplify/whole_scatter.h"
 
 namespace rlx::compiler {
 

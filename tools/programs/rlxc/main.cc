@@ -31,11 +31,11 @@ compiler::CompileOptions optionsFor(const CompilerRequest& request, Progress& pr
     progress.erase();
     notice(message);
   };
-    options.reporter.showIr = [&progress](std::string_view ir) {
-      progress.erase();
-      fmt::print("{}", ir);
-      std::fflush(stdout);
-    };
+  options.reporter.showIr = [&progress](std::string_view ir) {
+    progress.erase();
+    fmt::print("{}", ir);
+    std::fflush(stdout);
+  };
   return options;
 }
 

@@ -6,8 +6,8 @@
 #include "tools/programs/cli/command_line.h"
 #include "tools/programs/cli/error.h"
 #include "tools/programs/cli/option_values.h"
-#include "tools/programs/rlxc/pass_options.h"
 #include "tools/programs/cli/program.h"
+#include "tools/programs/rlxc/pass_options.h"
 
 namespace rlx::tools {
 namespace {
@@ -160,7 +160,9 @@ void addDeviceOptions(CommandLine& commandLine, compiler::CompileOptions& option
       {.names = "--cuda-arch",
        .value = "sm_80,sm_90",
        .help = "CUDA: the GPUs to compile kernels for. Later ones use the oldest's PTX"},
-      [&](const std::string& text) { options.target.cuda.architectures = parseArchitectures(text); });
+      [&](const std::string& text) {
+        options.target.cuda.architectures = parseArchitectures(text);
+      });
   addChoice(
       commandLine,
       {.names = "--precision",
@@ -275,7 +277,8 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
                     if (target != "cpu" && target != "cuda") {
                       throw UsageError(fmt::format("\"{}\" is neither cpu nor cuda", target));
                     }
-                    options.target.device = target == "cuda" ? compiler::Device::Cuda : compiler::Device::Cpu;
+                    options.target.device =
+                        target == "cuda" ? compiler::Device::Cuda : compiler::Device::Cpu;
                   });
   addDeviceOptions(commandLine, options);
   addSignatureOptions(commandLine, request);

@@ -1,12 +1,9 @@
-#include "compiler/onnx/operators/rlx/regions/padding.h"
+#include "compiler/compose/padding.h"
 
 #include <algorithm>
 
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/onnx/graph/dim_lists.h"
-#include "compiler/onnx/operators/rlx/regions/importers.h"
-#include "compiler/onnx/operators/rlx/regions/operands.h"
 
 namespace rlx::compiler {
 namespace {
@@ -32,11 +29,6 @@ Dim Padding::paddedExtent(int axis, Dim extent) const {
   return spreadExtent(extent, interior[axis]) + before[axis] + after[axis];
 }
 
-Padding edgePadding(const OnnxNode& node, int rank) {
-  const Extents pads = boundedList(node, "pads", 2 * rank, 0, -kMaxExtent);
-  return {{pads.begin(), pads.begin() + rank}, {pads.begin() + rank, pads.end()}, Extents(rank, 0)};
-}
-
 Value applyPadding(Builder& b, Value x, Value fill, const Padding& padding) {
   TypeRule::requireElement(fill, x.element());
   Shape before;
@@ -52,13 +44,6 @@ Value applyPadding(Builder& b, Value x, Value fill, const Padding& padding) {
     x = spreadAxis(b, x, fill, axis, padding.interior[axis]);
   }
   return b.add(kept, {pad(b, x, fill, before, after)});
-}
-
-Value importInteriorPad(const OnnxNode& node, Builder& b) {
-  const Value x = node.input(0);
-  Padding padding = edgePadding(node, x.rank());
-  padding.interior = boundedList(node, "interior", x.rank(), 0, 0);
-  return applyPadding(b, x, scalarInput(node, b, 1), padding);
 }
 
 }  // namespace rlx::compiler

@@ -1,14 +1,13 @@
 // A graph attribute over scalars, applied to whole tensors.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "compiler/compose/combiner.h"
 #include "compiler/onnx/graph/node.h"
 #include "kernels/program.h"
-#include "kernels/scatter_mode.h"
 
 namespace rlx::compiler {
 
@@ -41,14 +40,6 @@ class ScalarBody {
   /// The body on scalar parameters. It never becomes part of the graph.
   std::unique_ptr<Region> trace_;
   bool isElementwise_;
-};
-
-/// Joins two tuples of tensors, element by element, into one such tuple.
-struct Combiner {
-  std::function<Values(const Values& left, const Values& right)> apply;
-  /// Where every result is a plain sum, product, max or min of its own two operands, or just the
-  /// right one: which of those each is. Otherwise empty.
-  std::vector<ScatterMode> plain;
 };
 
 /// From a body that takes the left tuple's scalars and then the right one's.

@@ -1,6 +1,7 @@
+// Padding at the edges and between elements.
 #pragma once
 
-#include "compiler/onnx/graph/node.h"
+#include "compiler/ir/builder.h"
 
 namespace rlx::compiler {
 
@@ -12,9 +13,6 @@ struct Padding {
 
   Dim paddedExtent(int axis, Dim extent) const;
 };
-
-/// From the attribute "pads": for each axis the amount before, then for each the amount after.
-Padding edgePadding(const OnnxNode& node, int rank);
 
 Value applyPadding(Builder& b, Value x, Value fill, const Padding& padding);
 

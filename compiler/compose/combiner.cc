@@ -1,11 +1,9 @@
-#include "compiler/onnx/operators/rlx/regions/operands.h"
+#include "compiler/compose/combiner.h"
 
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/onnx/graph/dim_lists.h"
-#include "compiler/onnx/operators/standard/image/windows.h"
 
 namespace rlx::compiler {
 
@@ -32,30 +30,6 @@ Value asIndices(Builder& b, Value integers) {
     integers = minimum(b, integers, dimScalar(b, kMaxExtent, element));
   }
   return cast(b, integers, ElementType::Int64);
-}
-
-Reduced reducedInputs(const OnnxNode& node, Builder& b) {
-  const Values inputs = node.inputs();
-  const auto count = std::ssize(inputs) / 2;
-  if (inputs.size() % 2 != 0) {
-    fail("it has {} inputs, but takes tensors and then an initial value for each", inputs.size());
-  }
-  Reduced reduced{.tensors = withOneShape(b, {inputs.begin(), inputs.begin() + count})};
-  for (int64_t index = 0; index < count; ++index) {
-    reduced.initials.push_back(scalarInput(node, b, count + index));
-    TypeRule::requireElement(reduced.initials.back(), inputs[index].element());
-  }
-  return reduced;
-}
-
-Extents boundedList(const OnnxNode& node, std::string_view name, int count, int64_t fallback,
-                    int64_t least) {
-  Extents entries = listOf(node, name, count, fallback);
-  for (const int64_t entry : entries) {
-    if (entry >= least && entry <= kMaxExtent) continue;
-    fail("its attribute \"{}\" holds {}, which is outside [{}, 2^40]", name, entry, least);
-  }
-  return entries;
 }
 
 Values sliceEach(Builder& b, Values tensors, int axis, Dim start, Dim extent, Dim step) {

@@ -1,15 +1,12 @@
+#include "compiler/compose/sort.h"
+
 #include <algorithm>
-#include <optional>
 
 #include "compiler/compose/term.h"
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/ordering.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/onnx/operators/rlx/regions/importers.h"
-#include "compiler/onnx/operators/rlx/regions/operands.h"
-#include "compiler/onnx/operators/rlx/regions/scalar_body.h"
-#include "kernels/cpu/ordering/keys.h"
 
 namespace rlx::compiler {
 namespace {
@@ -31,7 +28,7 @@ Value bitonicMasks(Builder& b, Dim length) {
 
 class SortingNetwork {
  public:
-  SortingNetwork(Builder& b, const ScalarBody& comparator, int axis, bool descending)
+  SortingNetwork(Builder& b, const Comparator& comparator, int axis, bool descending)
       : b_(b), comparator_(comparator), axis_(axis), descending_(descending) {}
 
   /// Where each element of the sorted tensors comes from.
@@ -70,7 +67,7 @@ class SortingNetwork {
       arguments.push_back(descending_ ? second[index] : first[index]);
       arguments.push_back(descending_ ? first[index] : second[index]);
     }
-    return {b_, comparator_.apply(arguments).front()};
+    return {b_, comparator_(arguments)};
   }
 
   /// The last tensor holds the original positions, which settle ties and so make the sort stable.
@@ -81,51 +78,34 @@ class SortingNetwork {
   }
 
   Builder& b_;
-  const ScalarBody& comparator_;
+  const Comparator& comparator_;
   int axis_;
   bool descending_;
 };
 
-/// What the sorting kernel can do.
-struct SortKey {
-  size_t tensor = 0;
-  bool isReversed = false;
-};
-
-std::optional<SortKey> plainKeyOf(const ScalarBody& comparator, const Values& tensors) {
-  for (size_t index = 0; index < tensors.size(); ++index) {
-    if (!cpu::isOrderable(tensors[index].element())) continue;
-    if (comparator.computes(0, Function::Less, 2 * index, 2 * index + 1)) return {{index, false}};
-    if (comparator.computes(0, Function::Less, 2 * index + 1, 2 * index)) return {{index, true}};
-  }
-  return {};
-}
-
-}  // namespace
-
-Values importSort(const OnnxNode& node, Builder& b) {
-  const Values tensors = withOneShape(b, node.inputs());
-  const int axis = node.axis("axis", -1);
-  const bool descending = node.flag("descending");
-  std::optional<SortKey> key = SortKey();
-  Values results(tensors.size() + 1);
-  if (node.has("comparator")) {
-    std::vector<ElementType> parameters;
-    for (const Value tensor : tensors) parameters.insert(parameters.end(), 2, tensor.element());
-    const ScalarBody comparator(node, b, "comparator", parameters);
-    comparator.requireResults({ElementType::Bool});
-    key = plainKeyOf(comparator, tensors);
-    if (!key) results.back() = SortingNetwork(b, comparator, axis, descending).order(tensors);
-  }
-  if (key) {
-    const Values sorted = sort(b, tensors[key->tensor], axis, descending != key->isReversed);
-    results[key->tensor] = sorted.front();
-    results.back() = sorted.back();
-  }
+/// Fills in the tensors that `results` lacks, from the positions at its end.
+Values inOrder(Builder& b, const Values& tensors, Values results, int axis) {
   for (size_t index = 0; index < tensors.size(); ++index) {
     if (!results[index]) results[index] = gatherElements(b, tensors[index], results.back(), axis);
   }
   return results;
+}
+
+}  // namespace
+
+Values sortByKey(Builder& b, const Values& tensors, size_t key, int axis, bool descending) {
+  const Values sorted = sort(b, tensors[key], axis, descending);
+  Values results(tensors.size() + 1);
+  results[key] = sorted.front();
+  results.back() = sorted.back();
+  return inOrder(b, tensors, results, axis);
+}
+
+Values sortBy(Builder& b, const Values& tensors, const Comparator& comparator, int axis,
+              bool descending) {
+  Values results(tensors.size() + 1);
+  results.back() = SortingNetwork(b, comparator, axis, descending).order(tensors);
+  return inOrder(b, tensors, results, axis);
 }
 
 }  // namespace rlx::compiler

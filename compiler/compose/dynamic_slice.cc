@@ -1,10 +1,10 @@
+#include "compiler/compose/dynamic_slice.h"
+
+#include "compiler/compose/combiner.h"
 #include "compiler/error.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/onnx/graph/dim_lists.h"
-#include "compiler/onnx/operators/rlx/regions/importers.h"
-#include "compiler/onnx/operators/rlx/regions/operands.h"
 
 namespace rlx::compiler {
 namespace {
@@ -29,17 +29,12 @@ Shape clampedStarts(Builder& b, Value x, Value given, const Shape& sizes) {
 
 }  // namespace
 
-Value importDynamicSlice(const OnnxNode& node, Builder& b) {
-  const Value x = node.input(0);
-  Shape sizes = inputDims(node, b, 2);
-  for (Dim& size : sizes) size = asExtent(b, size);
-  return b.add(Slice{clampedStarts(b, x, node.input(1), sizes), Shape(x.rank(), 1), sizes}, {x});
+Value dynamicSlice(Builder& b, Value x, Value starts, const Shape& sizes) {
+  return b.add(Slice{clampedStarts(b, x, starts, sizes), Shape(x.rank(), 1), sizes}, {x});
 }
 
-Value importDynamicUpdateSlice(const OnnxNode& node, Builder& b) {
-  const Value x = node.input(0);
-  const Value update = node.input(1);
-  return updateSlice(b, x, update, clampedStarts(b, x, node.input(2), update.shape()));
+Value dynamicUpdateSlice(Builder& b, Value x, Value update, Value starts) {
+  return updateSlice(b, x, update, clampedStarts(b, x, starts, update.shape()));
 }
 
 }  // namespace rlx::compiler

@@ -1,13 +1,11 @@
-// Map and Reduce.
+#include "compiler/compose/reduce.h"
+
 #include <algorithm>
 
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/onnx/operators/rlx/regions/importers.h"
-#include "compiler/onnx/operators/rlx/regions/operands.h"
-#include "compiler/onnx/operators/rlx/regions/scalar_body.h"
 
 namespace rlx::compiler {
 namespace {
@@ -80,20 +78,9 @@ Values reduceByTree(Builder& b, const Combiner& combiner, const Reduced& inputs,
 
 }  // namespace
 
-Values importMap(const OnnxNode& node, Builder& b) {
-  const Values inputs = node.inputs();
-  std::vector<ElementType> elements;
-  for (const Value input : inputs) elements.push_back(input.element());
-  return ScalarBody(node, b, "body", elements).apply(inputs);
-}
-
-Values importCustomReduce(const OnnxNode& node, Builder& b) {
-  const Reduced inputs = reducedInputs(node, b);
-  const Combiner combiner = importCombiner(node, b, "body", inputs.tensors);
+Values reduceBy(Builder& b, const Combiner& combiner, const Reduced& inputs,
+                std::vector<int> axes) {
   Shape shape = inputs.tensors.front().shape();
-  const auto rank = static_cast<int>(shape.size());
-  std::vector<int> axes = axisRange(0, rank);
-  if (node.has("axes")) axes = normalizeAxes(node.integers("axes"), rank);
   if (axes.empty()) return combiner.apply(inputs.initials, inputs.tensors);
   std::ranges::sort(axes);
 

@@ -1,60 +1,16 @@
-// ReduceWindow and SelectAndScatter.
+#include "compiler/compose/windows.h"
+
 #include <algorithm>
 #include <limits>
 #include <numeric>
 
+#include "compiler/compose/scatter.h"
 #include "compiler/compose/term.h"
-#include "compiler/error.h"
 #include "compiler/ir/ops/dense.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/onnx/graph/dim_lists.h"
-#include "compiler/onnx/operators/rlx/regions/importers.h"
-#include "compiler/onnx/operators/rlx/regions/operands.h"
-#include "compiler/onnx/operators/rlx/regions/padding.h"
-#include "compiler/onnx/operators/rlx/regions/scatter.h"
 
 namespace rlx::compiler {
 namespace {
-
-/// How windows lie along one axis.
-struct WindowAxis {
-  int64_t taps;
-  int64_t stride;
-  int64_t dilation;
-  Dim count;
-
-  Dim reach() const { return Dim(taps - 1) * dilation + 1; }
-  /// From the first tap of the first window to the last of the last.
-  Dim span() const { return isLess(0, count) * ((count - 1) * stride + reach()); }
-};
-
-struct Windows {
-  Padding padding;
-  std::vector<WindowAxis> axes;
-
-  Shape counts() const {
-    Shape shape;
-    for (const WindowAxis& axis : axes) shape.push_back(axis.count);
-    return shape;
-  }
-};
-
-Windows windowsOf(const OnnxNode& node, Value x) {
-  const int rank = x.rank();
-  const auto positive = [&](std::string_view name) { return boundedList(node, name, rank, 1, 1); };
-  const Extents taps = positive("window_shape");
-  const Extents strides = positive("strides");
-  const Extents dilations = positive("window_dilations");
-  const Extents spreads = positive("base_dilations");
-  Windows windows{.padding = edgePadding(node, rank)};
-  for (int axis = 0; axis < rank; ++axis) {
-    windows.padding.interior[axis] = spreads[axis] - 1;
-    WindowAxis& along = windows.axes.emplace_back(taps[axis], strides[axis], dilations[axis]);
-    const Dim room = windows.padding.paddedExtent(axis, x.dim(axis)) - along.reach();
-    along.count = maxOf(floorDivide(room, along.stride) + 1, 0);
-  }
-  return windows;
-}
 
 /// Combines the taps of each window, in order. Pairs of neighbouring taps are combined once for all
 /// the windows that share them, so a window of w taps takes about log2(w) steps.
@@ -136,10 +92,16 @@ Value poolWindows(Builder& b, ScatterMode mode, Value x, Value initial, const Wi
 
 }  // namespace
 
-Values importReduceWindow(const OnnxNode& node, Builder& b) {
-  const Reduced inputs = reducedInputs(node, b);
-  const Combiner combiner = importCombiner(node, b, "body", inputs.tensors);
-  const Windows windows = windowsOf(node, inputs.tensors.front());
+Windows placeWindows(const Shape& shape, Padding padding, std::vector<WindowAxis> axes) {
+  for (int axis = 0; axis < std::ssize(axes); ++axis) {
+    const Dim room = padding.paddedExtent(axis, shape[axis]) - axes[axis].reach();
+    axes[axis].count = maxOf(floorDivide(room, axes[axis].stride) + 1, 0);
+  }
+  return {std::move(padding), std::move(axes)};
+}
+
+Values reduceWindows(Builder& b, const Combiner& combiner, const Reduced& inputs,
+                     const Windows& windows) {
   Values pooled;
   for (size_t index = 0; index < combiner.plain.size(); ++index) {
     pooled.push_back(poolWindows(b, combiner.plain[index], inputs.tensors[index],
@@ -149,24 +111,19 @@ Values importReduceWindow(const OnnxNode& node, Builder& b) {
   return combiner.apply(inputs.initials, combineWindows(b, combiner, inputs, windows));
 }
 
-Value importSelectAndScatter(const OnnxNode& node, Builder& b) {
-  const Value x = node.input(0);
-  const Value initial = scalarInput(node, b, 2);
-  const ScalarBody select(node, b, "select", {x.element(), x.element()});
-  select.requireResults({ElementType::Bool});
-  const Combiner scatter = importCombiner(node, b, "scatter", {initial});
-  TypeRule::requireElement(node.input(1), initial.element());
-
+Value selectAndScatter(Builder& b, Value x, Value source, Value initial, const Windows& windows,
+                       const std::function<Value(Value left, Value right)>& prefersLeft,
+                       const Combiner& scatter) {
   // Each element travels with its position, which is -1 in the padding.
   const Combiner chooser{.apply = [&](const Values& left, const Values& right) -> Values {
-    const Term prefersLeft(b, select.apply({left[0], right[0]}).front());
-    const Term keepsLeft = (prefersLeft & (Term(b, left[1]) >= 0)) | (Term(b, right[1]) < 0);
+    const Term isPreferred(b, prefersLeft(left[0], right[0]));
+    const Term keepsLeft = (isPreferred & (Term(b, left[1]) >= 0)) | (Term(b, right[1]) < 0);
     return {where(b, keepsLeft, left[0], right[0]), where(b, keepsLeft, left[1], right[1])};
   }};
   const Reduced candidates{{x, reshape(b, iota(b, x.count()), x.shape())},
                            {scalarLike(b, 1, x), dimScalar(b, -1)}};
-  const Value chosen = combineWindows(b, chooser, candidates, windowsOf(node, x)).back();
-  const Value source = withOneShape(b, {chosen, node.input(1)}).back();
+  const Value chosen = combineWindows(b, chooser, candidates, windows).back();
+  source = withOneShape(b, {chosen, source}).back();
 
   const Term rows(b, reshape(b, chosen, {chosen.count(), 1}));
   const RowUpdates blocks{rows, {reshape(b, source, {chosen.count(), 1, 1})}, rows >= 0};

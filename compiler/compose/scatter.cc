@@ -1,4 +1,4 @@
-#include "compiler/onnx/operators/rlx/regions/scatter.h"
+#include "compiler/compose/scatter.h"
 
 #include <algorithm>
 
@@ -8,8 +8,6 @@
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/onnx/operators/rlx/regions/importers.h"
-#include "compiler/onnx/operators/rlx/regions/operands.h"
 
 namespace rlx::compiler {
 namespace {
@@ -38,21 +36,19 @@ bool contains(const std::vector<int>& axes, int axis) {
 /// Relates the axes of the targets, the indices and the updates, as XLA's dimension numbers do.
 class ScatterGeometry {
  public:
-  ScatterGeometry(const OnnxNode& node, Builder& b, Value x, Value indices, Value update)
-      : b_(b), shape_(x.shape()), indices_(indices), window_(x.rank(), 1) {
-    if (indices.rank() == 0) fail("its indices need a last axis that lists the coordinates");
-    const auto axesOf = [&](std::string_view name, int rank) {
-      return normalizeAxes(node.integers(name), rank);
-    };
-    indexed_ = axesOf("scatter_dims_to_operand_dims", x.rank());
-    batchAxes_ = axesOf("operand_batching_dims", x.rank());
-    indexBatchAxes_ = axesOf("scatter_indices_batching_dims", indices.rank() - 1);
+  ScatterGeometry(Builder& b, const ScatterAxes& axes, Value x, Value indices, Value update)
+      : b_(b),
+        shape_(x.shape()),
+        indices_(indices),
+        window_(x.rank(), 1),
+        indexed_(axes.indexed),
+        batchAxes_(axes.targetBatch),
+        indexBatchAxes_(axes.indexBatch) {
     b.require(isEqual(indices.dim(-1), std::ssize(indexed_)),
               "the indices have {} coordinates, but scatter_dims_to_operand_dims lists {}",
               {indices.dim(-1), std::ssize(indexed_)});
-    const std::vector<int> inserted = axesOf("inserted_window_dims", x.rank());
-    matchBatchAxes(inserted);
-    matchUpdate(update, axesOf("update_window_dims", update.rank()), inserted);
+    matchBatchAxes(axes.inserted);
+    matchUpdate(update, axes.updateWindow, axes.inserted);
     rowAxes_ = x.rank();
     while (rowAxes_ > 0 && isCoveredWhole(rowAxes_ - 1)) --rowAxes_;
   }
@@ -190,23 +186,12 @@ Values scatterRows(Builder& b, const Combiner& combiner, Values targets, RowUpda
   return sliceEach(b, targets, 0, 0, rowCount);
 }
 
-Values importSliceScatter(const OnnxNode& node, Builder& b) {
-  const Values inputs = node.inputs();
-  const auto count = std::ssize(inputs) / 2;
-  if (count == 0 || inputs.size() % 2 == 0) {
-    fail("it has {} inputs, but takes tensors, their indices, and updates for each tensor",
-         inputs.size());
-  }
-  Values targets = withOneShape(b, {inputs.begin(), inputs.begin() + count});
-  const Values updates = withOneShape(b, {inputs.end() - count, inputs.end()});
+Values scatterSlices(Builder& b, const Combiner& combiner, Values targets, Value indices,
+                     const Values& updates, const ScatterAxes& axes, bool clips) {
   const Shape shape = targets.front().shape();
-  const ScatterGeometry geometry(node, b, targets.front(), asIndices(b, inputs[count]),
-                                 updates.front());
-  const Combiner combiner = node.has("body")
-                                ? importCombiner(node, b, "body", targets)
-                                : Combiner{.plain = std::vector(count, ScatterMode::Replace)};
-  RowUpdates blocks = geometry.locate(node.choice<bool>("mode", {{"drop", false}, {"clip", true}}));
-  for (int64_t index = 0; index < count; ++index) {
+  const ScatterGeometry geometry(b, axes, targets.front(), indices, updates.front());
+  RowUpdates blocks = geometry.locate(clips);
+  for (size_t index = 0; index < targets.size(); ++index) {
     TypeRule::requireElement(updates[index], targets[index].element());
     targets[index] = geometry.asRows(targets[index]);
     blocks.updates.push_back(geometry.asBlocks(updates[index]));

@@ -1,4 +1,4 @@
-#include "compiler/onnx/operators/rlx/regions/scalar_body.h"
+#include "compiler/onnx/operators/rlx/scalar_body.h"
 
 #include <algorithm>
 #include <optional>
