@@ -17,6 +17,10 @@ bool dividesIntegers(Function function, ElementType element) {
                                function == Function::Modulo);
 }
 
+bool mayDivideByZero(const Elementwise& op, const Values& operands) {
+  return dividesIntegers(op.function, op.element) && splatOf(operands[1]).value_or(0) == 0;
+}
+
 /// `value` before it was broadcast.
 Value withoutRepeats(Builder& b, Value value) {
   if (producedBy<Broadcast>(value) != nullptr) return value.producer()->operands.front();
@@ -85,6 +89,8 @@ Types Elementwise::infer(TypeRule& rule) const {
 Value Elementwise::simplify(Builder& b, const Values& operands, const Type& result) const {
   if (const Value same = passedThrough(*this, operands)) return broadcastTo(b, same, result.shape);
   if (const Value dims = applyToDims(b, *this, operands, result)) return dims;
+  // An empty result divides nothing, whatever its operands were before they were repeated.
+  if (mayDivideByZero(*this, operands) && isEqual(product(result.shape), 0) != 0) return {};
   // What is computed before it is repeated is computed fewer times.
   Values distinct;
   for (const Value operand : operands) distinct.push_back(withoutRepeats(b, operand));
@@ -93,7 +99,7 @@ Value Elementwise::simplify(Builder& b, const Values& operands, const Type& resu
 }
 
 bool Elementwise::mayFail(const Node& node) const {
-  return dividesIntegers(function, element) && splatOf(node.operands[1]).value_or(0) == 0;
+  return mayDivideByZero(*this, node.operands);
 }
 
 void Fused::fields(Fields& field) const {

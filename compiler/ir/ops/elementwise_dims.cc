@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "compiler/error.h"
+#include "compiler/ir/dims/formulas.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/views.h"
 
@@ -50,6 +51,23 @@ Dim fitsInt32(Dim value) {
   return both(isAtMost(Limits::min(), value), isAtMost(value, Limits::max()));
 }
 
+/// Whether the graph's own arithmetic, which wraps, must compute this element.
+bool needsTensors(const Elementwise& op, Dim value) {
+  if (isUnwieldy(value)) return true;
+  if (op.element == ElementType::Int32) return mayWrap(value, 32);
+  const bool grows = op.function == Function::Add || op.function == Function::Subtract ||
+                     op.function == Function::Multiply;
+  return grows && mayWrap(value, 64);
+}
+
+/// A remainder is simplified as if its dividend had no limit, which hides an overflow. Sizes that
+/// are large enough for one fail the run.
+void requireExactDividend(Builder& b, Dim dividend) {
+  const Range range = dividend.range();
+  if (dividend.isConstant() || (range.lower > kNoLowerBound && range.upper < kNoUpperBound)) return;
+  b.require(isLess(dividend, kNoUpperBound), "the size {} overflows 64 bits", {dividend});
+}
+
 }  // namespace
 
 Value applyToDims(Builder& b, const Elementwise& op, const Values& operands, const Type& result) {
@@ -70,7 +88,7 @@ Value applyToDims(Builder& b, const Elementwise& op, const Values& operands, con
       Shape arguments;
       for (const Shape& column : columns) arguments.push_back(column[index]);
       const std::optional<Dim> value = applyToElement(op, arguments);
-      if (!value || (isInt32 && fitsInt32(*value) == 0)) return {};
+      if (!value || needsTensors(op, *value) || (isInt32 && fitsInt32(*value) == 0)) return {};
       values.push_back(*value);
     }
   } catch (const CompileError&) {
@@ -79,6 +97,9 @@ Value applyToDims(Builder& b, const Elementwise& op, const Values& operands, con
   }
   for (const Dim value : values) {
     if (isInt32) b.require(fitsInt32(value), "the size {} doesn't fit int32", {value});
+  }
+  if (op.function == Function::Modulo || op.function == Function::Remainder) {
+    for (const Dim dividend : columns.front()) requireExactDividend(b, dividend);
   }
   return dimValues(b, values, *constantsOf(result.shape), op.element);
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/ir/dims/formulas.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
@@ -46,14 +47,19 @@ Value reduceDims(Builder& b, Reduction reduction, Value x, const Type& result) {
   if (!isExtreme && result.element != ElementType::Int64) return {};
   Dim total = known->values.front();
   for (const Dim dim : std::span(known->values).subspan(1)) {
-    switch (reduction) {
-      case Reduction::Sum: total = total + dim; break;
-      case Reduction::Product: total = total * dim; break;
-      case Reduction::Max: total = maxOf(total, dim); break;
-      case Reduction::Min: total = minOf(total, dim); break;
-      default: return {};
+    try {
+      switch (reduction) {
+        case Reduction::Sum: total = total + dim; break;
+        case Reduction::Product: total = total * dim; break;
+        case Reduction::Max: total = maxOf(total, dim); break;
+        case Reduction::Min: total = minOf(total, dim); break;
+        default: return {};
+      }
+    } catch (const CompileError&) {
+      return {};  // An overflow has a meaning in the graph's own type.
     }
   }
+  if (!isExtreme && mayWrap(total, 64)) return {};
   return dimValues(b, {total}, Extents(result.rank(), 1), result.element);
 }
 

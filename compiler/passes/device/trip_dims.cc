@@ -19,23 +19,6 @@ bool uses(Dim dim, Dim symbol) {
   return std::ranges::count(symbolsOf(dim), symbol) > 0;
 }
 
-/// Applies an atom's function to other arguments.
-Dim applyAtom(AtomKind kind, const Shape& x) {
-  switch (kind) {
-    case AtomKind::Multiply: return product(x);
-    case AtomKind::FloorDivide: return floorDivide(x[0], x[1]);
-    case AtomKind::Modulo: return modulo(x[0], x[1]);
-    case AtomKind::Min: return minOf(x[0], x[1]);
-    case AtomKind::Max: return maxOf(x[0], x[1]);
-    case AtomKind::Broadcast: return std::accumulate(x.begin(), x.end(), Dim(1), broadcastOf);
-    case AtomKind::Equal: return isEqual(x[0], x[1]);
-    case AtomKind::Less: return isLess(x[0], x[1]);
-    case AtomKind::Select: return select(x[0], x[1], x[2]);
-    case AtomKind::Symbol: break;
-  }
-  fail("internal error: a symbol has no arguments");
-}
-
 Trend reversed(Trend trend) {
   if (trend == Trend::Rising) return Trend::Falling;
   return trend == Trend::Falling ? Trend::Rising : trend;
@@ -166,6 +149,7 @@ TripDims::TripDims(DimContext& context, Dim maxTrips)
 
 void TripDims::addLength(Dim symbol, Dim first, Dim growth) {
   lengths_.try_emplace(symbol, first, growth);
+  substitutions_.clear();
 }
 
 bool TripDims::varies(Dim dim) const {
@@ -182,23 +166,13 @@ Trend TripDims::trendOf(Dim dim) const {
 
 Dim TripDims::at(Dim dim, Dim trip) const {
   if (!varies(dim)) return dim;
-  if (const auto length = lengths_.find(dim); length != lengths_.end()) {
-    return length->second.first + trip * length->second.growth;
-  }
-  auto& values = valuesByTrip_[trip];
-  if (const auto known = values.find(dim); known != values.end()) return known->second;
-  Dim sum = 0;
-  for (const Term& term : termsOf(dim)) {
-    Dim value = term.coefficient;
-    for (const Atom* factor : term.factors) {
-      Shape arguments = factor->arguments;
-      for (Dim& argument : arguments) argument = at(argument, trip);
-      const bool isRebuilt = arguments != factor->arguments;
-      value = value * (isRebuilt ? applyAtom(factor->kind, arguments) : at(dimOf(factor), trip));
+  const auto [entry, isNew] = substitutions_.try_emplace(trip);
+  if (isNew) {
+    for (const auto& [symbol, length] : lengths_) {
+      entry->second.set(symbol, length.first + trip * length.growth);
     }
-    sum = sum + value;
   }
-  return values[dim] = sum;
+  return entry->second.apply(dim);
 }
 
 std::optional<Dim> TripDims::greatest(Dim dim) const {

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "compiler/ir/builder.h"
+#include "compiler/ir/dims/formulas.h"
 
 namespace rlx::compiler {
 
@@ -46,8 +47,7 @@ class TripDims {
   Dim trip_;
   Dim lastTrip_;
   std::unordered_map<Dim, Length, DimHash> lengths_;
-  /// Formulas share their parts, so taking each apart anew could take exponential time.
-  mutable std::unordered_map<Dim, std::unordered_map<Dim, Dim, DimHash>, DimHash> valuesByTrip_;
+  mutable std::unordered_map<Dim, Substitution, DimHash> substitutions_;  ///< By trip.
 };
 
 }  // namespace rlx::compiler

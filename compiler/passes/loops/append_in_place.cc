@@ -4,9 +4,8 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <unordered_set>
 
-#include "compiler/ir/dims/polynomial.h"
+#include "compiler/ir/dims/formulas.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/attention.h"
 #include "compiler/ir/ops/constants.h"
@@ -45,21 +44,6 @@ bool mayReserve(const Loop& loop, const Type& storage) {
   return bytes <= kMaxFixedReserveBytes;
 }
 
-/// `seen` has the parts that were looked at, since formulas share them.
-bool mayDivideByZero(Dim dim, std::unordered_set<const Atom*>& seen) {
-  for (const Term& term : termsOf(dim)) {
-    for (const Atom* atom : term.factors) {
-      if (!seen.insert(atom).second) continue;
-      const bool divides = atom->kind == AtomKind::FloorDivide || atom->kind == AtomKind::Modulo;
-      if (divides && isEqual(atom->arguments[1], 0) != 0) return true;
-      for (const Dim argument : atom->arguments) {
-        if (mayDivideByZero(argument, seen)) return true;
-      }
-    }
-  }
-  return false;
-}
-
 /// Its storage has no length yet.
 std::optional<GrowingCarry> growingCarry(const Node& node, const LoopExit& exit, size_t index) {
   const Loop& loop = *node.as<Loop>();
@@ -75,8 +59,9 @@ std::optional<GrowingCarry> growingCarry(const Node& node, const LoopExit& exit,
   const Dim growth = next.dim(axis) - length;
   if (!loop.dependsOnRun({length}) || !exit.knows(growth)) return {};
   // The capacity is computed even for a loop that makes no trip, and so must not fail.
-  std::unordered_set<const Atom*> seen;
-  if (mayDivideByZero(growth, seen)) return {};
+  if (mayDivideByZero(growth)) return {};
+  // Without a trip there is no room for a part, and writing one would be a type error.
+  if (loop.maxTrips == 0) return {};
   Type type = parameter.type();
   type.shape[axis] = 0;
   if (loop.dependsOnRun(type.shape)) return {};
