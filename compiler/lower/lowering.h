@@ -38,6 +38,8 @@ class Lowering : public PlanBuilder {
   View output(Value result, Layout layout, const std::vector<size_t>& overwritable = {});
   /// A dense result that starts out as a copy of operand `source`, or in its place if that is dead.
   View outputFrom(Value result, size_t source);
+  /// Where a value has been placed, if it has been.
+  const std::optional<View>& placeOf(Value value) const { return values_[value.id()].view; }
   /// Says where a value lies that was not placed by `output`.
   void define(Value value, const View& view);
 

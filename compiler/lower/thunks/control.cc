@@ -10,7 +10,8 @@ namespace {
 
 /// Where the branches put a result, whose size may be known only when one of them has run.
 View placeResult(Value result, const Case& op, Lowering& lowering) {
-  if (std::ranges::find_first_of(result.shape(), op.symbols) == result.shape().end()) {
+  if (lowering.placeOf(result) ||
+      std::ranges::find_first_of(result.shape(), op.symbols) == result.shape().end()) {
     return lowering.output(result, Layout::Dense);
   }
   // A large bound may be far above any real size.

@@ -1,7 +1,10 @@
 // Lowers Loop to a nested schedule over windows; schemas/thunks/control.fbs explains those.
 #include "compiler/lower/thunks/loop.h"
+#include "compiler/ir/ops/indexing.h"
+#include "compiler/lower/thunks/loop_shapes.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace rlx::compiler {
 namespace {
@@ -16,8 +19,10 @@ class LoopLowering {
     placeStacks();
     placeCarries();
     defineInitialExtents();
+    const std::vector<std::pair<Value, View>> tables = makeTablesDense();
     const uint32_t body = lowering_.nest([&] { lowerBody(); });
     emitLoop(body);
+    for (const auto& [table, view] : tables) lowering_.define(table, view);
   }
 
  private:
@@ -67,20 +72,41 @@ class LoopLowering {
         continue;
       }
       carry.handover = fb::Handover::Swap;
-      carry.current = lowering_.newBuffer(fb::BufferKind::Growable);
-      carry.next = lowering_.newBuffer(fb::BufferKind::Growable);
+      // It has a place already if it extends a carry of an outer loop.
+      const std::optional<View>& placed = lowering_.placeOf(result);
+      carry.current = placed ? placed->buffer : lowering_.newBuffer(fb::BufferKind::Growable);
+      const std::optional<Values> extensions = extensionsOf(node_, index);
+      carry.next = extensions ? carry.current : lowering_.newBuffer(fb::BufferKind::Growable);
+      for (const Value longer : extensions.value_or(Values())) {
+        lowering_.define(longer, denseView(carry.current, longer.type()));
+      }
       const Value initial = node_.operand(index);
       lowering_.copy(lowering_.input(initial), denseView(carry.current, initial.type()));
       lowering_.define(result, denseView(carry.current, result.type()));
     }
   }
 
-  /// A stack that gets no row has 0 for each extent that only the body knows.
   void defineInitialExtents() {
     Types initial = typesOf(std::span(node_.operands).first(op_.carryCount));
-    for (const Shape& shape : op_.stackShapes) initial.push_back({.shape = Shape(shape.size(), 0)});
+    for (Shape& shape : emptyStackShapes(node_)) initial.push_back({.shape = std::move(shape)});
     defineExtents(lowering_, op_.symbols, typesOf(node_.results), initial);
     lowering_.noteDefined(op_.symbols);
+  }
+
+  /// A gather needs its table dense, and would copy all of an outer one on each trip to read a few
+  /// rows. Gives the tables that have moved, and where they lie outside the loop.
+  std::vector<std::pair<Value, View>> makeTablesDense() {
+    std::vector<std::pair<Value, View>> moved;
+    forEachNode(body_, [&](const Node& inner) {
+      if (inner.as<Gather>() == nullptr && inner.as<GatherTuples>() == nullptr) return;
+      const Value table = inner.operand(0);
+      const std::optional<View> place = lowering_.placeOf(table);
+      if (isInside(table.region(), &body_) || !place || satisfies(*place, Layout::Dense)) return;
+      const View dense = lowering_.input(table, Layout::Dense);
+      moved.emplace_back(table, *lowering_.placeOf(table));
+      lowering_.define(table, dense);
+    });
+    return moved;
   }
 
   BufferId newWindow(Dim bytes = 0) { return lowering_.newBuffer(fb::BufferKind::Window, bytes); }
