@@ -56,3 +56,17 @@ def test_columns_to_image(rlx):
     }"""
     plan = rlx.check(text, {"x": normal(2, 12, 12), "image": np.int64([5, 6])})
     assert "Col2Im" in plan.run_error({"x": normal(2, 12, 11), "image": np.int64([5, 6])})
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_roi_align_takes_little_memory_for_a_box_far_larger_than_the_image(rlx, mode):
+    text = f"""g (float[1, 16, 60, 60] x, float[R, 4] rois, int64[R] images) => (float[] y) {{
+        y = RoiAlign<mode = "{mode}", output_height = 7, output_width = 7>(x, rois, images)
+    }}"""
+    corners = np.random.default_rng(0).uniform(-5, 55, (20, 2))
+    rois = np.hstack([corners, corners + np.linspace(0.1, 40, 40).reshape(20, 2)])
+    rois[:4] = [[0, 0, 60, 60], [-200, -150, 300, 400], [0.5, 0.5, 28.5, 14.5], [9, 9, 9, 30]]
+    x = normal(1, 16, 60, 60) - np.arange(16, dtype="f").reshape(16, 1, 1) / 2
+    inputs = {"x": x, "rois": np.float32(rois), "images": np.zeros(20, np.int64)}
+    plan = rlx.check(text, inputs, atol=1e-4)
+    assert plan.bench(inputs)["arena_bytes"] < (200 if mode == "max" else 100) * x.nbytes

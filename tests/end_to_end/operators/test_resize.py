@@ -87,3 +87,22 @@ def test_old_opsets(rlx, opset, call, mode):
     text = f"g (float[N, 8, H, W] x) => (float[] y) {{ y = {call} }}"
     scales = {"up": np.float32([1, 1, 3, 2.5]), "down": np.float32([1, 1, 0.6, 2])}
     rlx.check(parse(text, opset, **scales), *IMAGES)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize(
+    ("declared", "shape", "sizes"),
+    [
+        ("1, 3, 600, 800", (1, 3, 600, 800), [1, 3, 40, 50]),
+        ("N, C, H, W", (2, 2, 500, 700), [2, 2, 31, 47]),
+        ("1, H, W, 3", (1, 600, 800, 3), [1, 40, 50, 3]),
+    ],
+)
+def test_antialiasing_takes_less_memory_than_its_input(rlx, mode, declared, shape, sizes):
+    axes = [axis for axis in range(4) if shape[axis] != sizes[axis]]
+    text = f"""g (float[{declared}] x) => (float[] y) {{
+        y = Resize<mode = "{mode}", antialias = 1, axes = {axes}>(x, , , sizes)
+    }}"""
+    inputs = {"x": normal(*shape)}
+    plan = rlx.check(parse(text, sizes=[sizes[axis] for axis in axes]), inputs)
+    assert plan.bench(inputs)["arena_bytes"] < inputs["x"].nbytes

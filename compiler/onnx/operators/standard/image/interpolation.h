@@ -27,6 +27,10 @@ Taps tapsAround(Term coordinate, Interpolation mode, double cubicCoefficient = -
 /// Every combination of one tap of each axis, indexing those axes flattened into one.
 Taps combineAxes(const std::vector<Taps>& axes, const Shape& extents);
 
+/// Replaces an axis of x by weighted sums along it, in the type that `asReal` gives. The indices
+/// and weights are [sums, terms of each]. Takes memory for the terms of one sum at a time.
+Value sumOfTaps(Builder& b, Value x, int axis, const Tap& taps);
+
 /// A vector shaped to lie along one axis of a tensor of that rank.
 Term alongAxis(Term vector, int axis, int rank);
 

@@ -62,6 +62,7 @@ class Resizer {
   Value repeat(Value x, const std::vector<AxisResize>& resizes) const;
   Value enlargeLinearly(Value x, const AxisResize& resize, int64_t factor) const;
   Value interpolate(Value x, const AxisResize& resize) const;
+  bool filtersWidely(const AxisResize& resize) const;
   Value filterWidely(Value x, const AxisResize& resize) const;
   Value resizeAxis(Value x, const AxisResize& resize) const;
   Value fillOutsideCrop(Value y, const AxisResize& resize) const;
@@ -300,6 +301,11 @@ Value Resizer::interpolate(Value x, const AxisResize& resize) const {
   return sum;
 }
 
+bool Resizer::filtersWidely(const AxisResize& resize) const {
+  return mode_ != Interpolation::Nearest && node_.flag("antialias") &&
+         splatOf(resize.scale).value_or(0) < 1;
+}
+
 /// Antialiasing: the filter is stretched by as much as the axis shrinks.
 Value Resizer::filterWidely(Value x, const AxisResize& resize) const {
   const Term shrink = atMost(resize.scale, 1);
@@ -313,17 +319,18 @@ Value Resizer::filterWidely(Value x, const AxisResize& resize) const {
   if (node_.flag("exclude_outside")) {
     weight = choose((index >= 0) & (index < real(resize.from)), weight, 0);
   }
-  weight = (weight / reduce(b_, weight, Reduction::Sum, {1})).as(x.element());
-  const Term parts = pick(x, index, resize) * alongAxis(weight, resize.axis, x.rank() + 1);
-  return squeeze(b_, reduce(b_, parts, Reduction::Sum, {resize.axis + 1}), resize.axis + 1);
+  weight = weight / reduce(b_, weight, Reduction::Sum, {1});
+  // A pixel without weight is not read, in case it is NaN.
+  const Term whole = choose(equals(weight, 0), coordinate, index).as(ElementType::Int64);
+  return sumOfTaps(b_, x, resize.axis, {clamped(whole, 0, whole.likeDim(resize.from - 1)), weight});
 }
 
 Value Resizer::resizeAxis(Value x, const AxisResize& resize) const {
   b_.require(either(isLess(0, resize.from), isEqual(resize.to, 0)),
              "an empty axis can't be resized to {}", {resize.to});
   if (mode_ == Interpolation::Nearest) return pick(x, rounded(coordinates(resize), resize), resize);
-  if (node_.flag("antialias") && splatOf(resize.scale).value_or(0) < 1)
-    return filterWidely(x, resize);
+  if (filtersWidely(resize)) return filterWidely(x, resize);
+  x = asReal(b_, x);
   const bool staysNear = mapping_ != Mapping::Crop && mapping_ != Mapping::HalfPixelForNearest;
   const Dim inner = product(std::span(x.shape()).subspan(resize.axis + 1));
   if (mode_ == Interpolation::Linear && resize.wholeScale && staysNear && inner != 1) {
@@ -348,11 +355,14 @@ Value Resizer::build() {
   if (resizes.empty()) return x_;
   // Inner axes are the costly ones, so they go first, while an image that grows is still small.
   std::ranges::sort(resizes, std::ranges::greater(), &AxisResize::axis);
-  if (splatOf(resizes.front().scale).value_or(1) < 1) std::ranges::reverse(resizes);
+  const bool isFiltered = filtersWidely(resizes.front());
+  if (isFiltered || splatOf(resizes.front().scale).value_or(1) < 1) std::ranges::reverse(resizes);
 
-  // Convolutions work channels-last too, and the transposes between neighbours cancel.
+  // Convolutions work channels-last too, and the transposes between neighbours cancel. What is
+  // antialiased is mostly a large picture, which moving its few channels would only copy.
+  const Range channels = x_.rank() > 1 ? x_.dim(1).range() : Range{};
   const bool movesChannels = std::ranges::min(resizes, {}, &AxisResize::axis).axis >= 2 &&
-                             x_.dim(1).range().upper >= kManyChannels;
+                             (isFiltered ? channels.lower : channels.upper) >= kManyChannels;
   Value y = movesChannels ? moveAxis(b_, x_, 1, -1) : x_;
   for (AxisResize& resize : resizes) resize.axis -= movesChannels ? 1 : 0;
 
@@ -360,7 +370,6 @@ Value Resizer::build() {
       y.rank() + std::ssize(resizes) <= kMaxRank) {
     y = repeat(y, resizes);
   } else {
-    if (mode_ != Interpolation::Nearest) y = asReal(b_, y);
     for (const AxisResize& resize : resizes) y = resizeAxis(y, resize);
     if (mode_ != Interpolation::Nearest) y = fromReal({b_, y}, x_.element());
   }
