@@ -2,6 +2,7 @@
 // that make these include them.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -57,6 +58,11 @@ struct NodeSpec {
 
   /// Its name or, lacking one, that of its first output.
   const std::string& label() const { return name.empty() && !outputs.empty() ? outputs[0] : name; }
+  bool hasGraphs() const {
+    return std::ranges::any_of(attributes, [](const Attribute& attribute) {
+      return std::holds_alternative<GraphSpecs>(attribute.value);
+    });
+  }
   /// As "Relu" or "ai.rlx.Sample".
   std::string qualifiedType() const { return domain.empty() ? opType : domain + "." + opType; }
 };

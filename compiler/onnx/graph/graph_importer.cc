@@ -1,12 +1,17 @@
 #include "compiler/onnx/graph/graph_importer.h"
 
 #include <algorithm>
+#include <iterator>
+#include <numeric>
 #include <utility>
 
 #include "compiler/ir/ops/constants.h"
 #include "compiler/onnx/file/schema.h"
 #include "compiler/onnx/file/support.h"
+#include "compiler/onnx/graph/dependencies.h"
 #include "compiler/onnx/graph/errors.h"
+#include "compiler/onnx/graph/short_extents.h"
+#include "compiler/onnx/operators/microsoft/microsoft_schemas.h"
 #include "compiler/onnx/operators/rlx/rlx_schemas.h"
 #include "compiler/onnx/registry.h"
 
@@ -50,6 +55,14 @@ std::vector<BoundAttribute> bindAttributes(const NodeSpec& node, const Scope& sc
   return bound;
 }
 
+/// Of an operator that has no schema at its opset, only what its importer has read is known. Those
+/// of our own operators read all that applies, as branch_2 doesn't without branch_1.
+SchemaFacts knownOf(const NodeCall& call) {
+  std::optional<SchemaFacts> schema = findMicrosoftSchema(call.spec);
+  if (!schema && call.spec.domain != kRlxDomain) schema = findSchema(call.spec, call.opset);
+  return schema.value_or(SchemaFacts{.maxInputs = call.inputsRead});
+}
+
 /// What an importer ignored must at least be known to the operator. An `axes` attribute at an opset
 /// that takes the axes as an input, say, would otherwise change the answer in silence.
 void requireNothingForeign(const NodeCall& call) {
@@ -60,17 +73,16 @@ void requireNothingForeign(const NodeCall& call) {
   while (inputCount > 0 && call.inputs[inputCount - 1].isAbsent()) --inputCount;
   if (inputCount <= call.inputsRead && std::ranges::none_of(call.attributes, isIgnored)) return;
 
-  // The importers of our own operators read all that applies, as branch_2 doesn't without branch_1.
-  const std::optional<SchemaFacts> schema = call.spec.domain == kRlxDomain
-                                                ? SchemaFacts{.maxInputs = call.inputsRead}
-                                                : findSchema(call.spec, call.opset);
-  if (!schema) return;
-  if (inputCount > schema->maxInputs) {
-    fail("it has {} inputs, but takes at most {} in opset {}", inputCount, schema->maxInputs,
-         call.opset);
+  const SchemaFacts schema = knownOf(call);
+  if (inputCount > schema.maxInputs) {
+    const std::vector<std::string>& names = call.spec.inputs;
+    const auto first = std::find_if(names.begin() + static_cast<ptrdiff_t>(schema.maxInputs),
+                                    names.end(), [](const auto& name) { return !name.empty(); });
+    fail("it has {} inputs, but takes at most {} in opset {}, so \"{}\" is unknown to it",
+         inputCount, schema.maxInputs, call.opset, *first);
   }
   for (const BoundAttribute& attribute : call.attributes) {
-    if (isIgnored(attribute) && std::ranges::count(schema->attributes, attribute.name) == 0) {
+    if (isIgnored(attribute) && std::ranges::count(schema.attributes, attribute.name) == 0) {
       fail("it takes no attribute \"{}\" in opset {}", attribute.name, call.opset);
     }
   }
@@ -102,82 +114,89 @@ GraphImporter::GraphImporter(const ModelSpec& model, ExternalData& files, Builde
       reporter_(reporter),
       importsLeft_(kSpareImports + kImportsPerNode * nodeCount) {}
 
+struct GraphImporter::Walk {
+  const Schedule& schedule;
+  std::optional<Dependencies> dependencies;  ///< Found only once a rank is open.
+};
+
 Items GraphImporter::importGraph(Scope& scope, const Schedule& schedule, const Continuation* then) {
   const std::shared_ptr<const Origin> origin = b_.origin();
-  Items results =
-      importStretch(scope, {schedule, 0, schedule.nodes.size()}, [&](const Scope& last) {
-        Items outputs;
-        for (const std::string_view name : schedule.outputs) outputs.push_back(lookUp(last, name));
-        return then != nullptr ? (*then)(outputs) : outputs;
-      });
+  Walk walk{schedule};
+  Positions nodes(schedule.nodes.size());
+  std::iota(nodes.begin(), nodes.end(), 0);
+  Items results = importNodes(scope, walk, std::move(nodes), [&](const Scope& last) {
+    Items outputs;
+    for (const std::string_view name : schedule.outputs) outputs.push_back(lookUp(last, name));
+    return then != nullptr ? (*then)(outputs) : outputs;
+  });
   b_.setOrigin(origin);
   return results;
 }
 
-Items GraphImporter::importStretch(Scope& scope, const Stretch& stretch, const Finish& finish) {
-  const Schedule& schedule = stretch.schedule;
-  for (size_t position = stretch.begin; position < stretch.end;) {
+Items GraphImporter::importNodes(Scope& scope, Walk& walk, Positions nodes, const Finish& finish) {
+  const Schedule& schedule = walk.schedule;
+  std::span<size_t> pending = nodes;
+  // False if sinking didn't help.
+  const auto sink = [&](size_t maxCount) {
+    const Positions sunk = sinkUntilRanksAgree(scope, walk, pending, maxCount);
+    if (sunk.empty()) return false;
+    // Those that were passed over close up towards the end.
+    std::ignore = std::remove_if(
+        std::make_reverse_iterator(std::ranges::upper_bound(pending, sunk.back())), pending.rend(),
+        [&](size_t node) { return std::ranges::binary_search(sunk, node); });
+    pending = pending.subspan(sunk.size());
+    return true;
+  };
+  while (!pending.empty()) {
+    const NodeSpec& node = *schedule.nodes[pending.front()];
     try {
-      const Items outputs = importNode(scope, schedule, position, nullptr);
-      bindOutputs(scope, *schedule.nodes[position++], schedule, outputs);
+      bindOutputs(scope, node, schedule, importNode(scope, schedule, pending.front(), nullptr));
+      pending = pending.subspan(1);
     } catch (const RankChoice&) {
-      const size_t next =
-          sinkUntilRanksAgree(scope, {schedule, position, stretch.end}, kMaxChoiceNodes);
-      if (next == position) assumedRanks.insert(schedule.nodes[position]);
-      position = next;
+      if (!sink(kMaxChoiceNodes)) assumedRanks.insert(&node);
     } catch (const RankConflict&) {
-      const Stretch rest{schedule, position, stretch.end};
-      const size_t next = sinkUntilRanksAgree(scope, rest, kMaxSunkNodes);
-      if (next != position) {
-        position = next;
-        continue;
-      }
+      if (sink(kMaxSunkNodes)) continue;
       // What comes after this graph may yet make the ranks agree.
-      if (rest.end - rest.begin > kMaxSunkNodes) throw;
-      return importSunk(scope, rest, finish);
+      if (pending.size() > kMaxSunkNodes) throw;
+      return importSunk(scope, walk, pending, finish);
     }
   }
   return finish(scope);
 }
 
-/// Imports the stretch's first node, with the others and `finish` inside each of its branches.
-Items GraphImporter::importSunk(const Scope& scope, const Stretch& stretch, const Finish& finish) {
+/// Imports the first node, with the others and `finish` inside each of its branches.
+Items GraphImporter::importSunk(const Scope& scope, Walk& walk, std::span<const size_t> nodes,
+                                const Finish& finish) {
   const Continuation rest = [&](const Items& outputs) {
     Scope inner{scope.graph, scope.frame, &scope, scope.caller, scope.instance};
-    bindOutputs(inner, *stretch.schedule.nodes[stretch.begin], stretch.schedule, outputs);
-    return importStretch(inner, {stretch.schedule, stretch.begin + 1, stretch.end}, finish);
+    bindOutputs(inner, *walk.schedule.nodes[nodes.front()], walk.schedule, outputs);
+    return importNodes(inner, walk, {nodes.begin() + 1, nodes.end()}, finish);
   };
-  return importNode(scope, stretch.schedule, stretch.begin, &rest);
+  return importNode(scope, walk.schedule, nodes.front(), &rest);
 }
 
-/// Sinks ever more of the stretch into the branches of its first node. Gives the position at which
-/// to go on, which is the stretch's beginning if no part of it will do.
-size_t GraphImporter::sinkUntilRanksAgree(Scope& scope, const Stretch& stretch, size_t maxLength) {
-  const Schedule& schedule = stretch.schedule;
-  const size_t limit = std::min(stretch.end - stretch.begin, maxLength);
-  for (size_t length = 1; length < limit;) {
-    length = std::min(length + 1 + length / 2, limit);
-    const size_t end = stretch.begin + length;
-    std::vector<std::string_view> live;
-    for (size_t position = stretch.begin; position < end; ++position) {
-      for (const std::string& name : schedule.nodes[position]->outputs) {
-        const auto use = schedule.lastUse.find(name);
-        if (use != schedule.lastUse.end() && use->second >= end) live.emplace_back(name);
-      }
-    }
+/// Sinks ever more of what depends on the first node into its branches. Gives the nodes that it has
+/// imported so, which are none if no part of them will do.
+Positions GraphImporter::sinkUntilRanksAgree(Scope& scope, Walk& walk,
+                                             std::span<const size_t> nodes, size_t maxCount) {
+  if (!walk.dependencies) walk.dependencies.emplace(walk.schedule);
+  Followers followers(model_, *walk.dependencies, nodes);
+  while (followers.grow(maxCount)) {
+    Positions sunk = followers.positions();
+    const std::vector<std::string_view> live = walk.dependencies->leaving(sunk);
     try {
-      const Items items = importSunk(scope, {schedule, stretch.begin, end}, [&](const Scope& last) {
+      const Items items = importSunk(scope, walk, sunk, [&](const Scope& last) {
         Items found;
         for (const std::string_view name : live) found.push_back(lookUp(last, name));
         return found;
       });
       for (size_t index = 0; index < live.size(); ++index) scope.items[live[index]] = items[index];
-      return end;
+      return sunk;
     } catch (const RankConflict&) {
       continue;
     }
   }
-  return stretch.begin;
+  return {};
 }
 
 Items GraphImporter::importNode(const Scope& scope, const Schedule& schedule, size_t position,
@@ -199,7 +218,11 @@ Items GraphImporter::importNode(const Scope& scope, const Schedule& schedule, si
       call.inputs.push_back(name.empty() ? Item() : lookUp(scope, name));
     }
     call.attributes = bindAttributes(spec, scope);
-    return dispatch(call);
+    Items outputs = dispatch(call);
+    for (Item& output : outputs) {
+      if (output.isTensor()) output = withShortExtents(b_, output.tensor());
+    }
+    return outputs;
   } catch (const FatalError& error) {
     throw FatalError(locatedMessage(error, *origin), true);
   } catch (const RankConflict& error) {
@@ -220,6 +243,8 @@ Items GraphImporter::dispatch(NodeCall& call) {
   if (entry == nullptr) return expandDefinition(call);
   const RlxSchema* schema = spec.domain == kRlxDomain ? &rlxSchemaOf(spec.opType) : nullptr;
   if (schema != nullptr) schema->requireConforming(call);
+  // These share importers with operators that take more, so reading something doesn't justify it.
+  if (spec.domain == kMicrosoftDomain) requireNothingForeign(call);
   Items outputs = std::visit([&](auto importer) { return itemsOf(importer(OnnxNode(call), b_)); },
                              entry->importer);
   if (schema != nullptr) schema->requireOutputsFor(call, outputs.size());
@@ -299,6 +324,13 @@ uint32_t GraphImporter::randomStream(const NodeCall& call) {
     path += text("/{}/", outer->scope.instance);
   }
   return streams_.emplace(path, streams_.size()).first->second;
+}
+
+bool GraphImporter::leadsToHeavyWork(const NodeCall& call) {
+  // What follows a nested graph or a function isn't in sight.
+  if (call.scope.caller != nullptr) return true;
+  if (!lightNames_) lightNames_ = namesBeforeLightWork(model_, call.schedule);
+  return !lightNames_->contains(call.spec.outputs.front());
 }
 
 void GraphImporter::notice(const std::string& message) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -32,6 +33,8 @@ class GraphImporter {
   ExternalData& files() { return files_; }
   /// The same for a node however often it is imported again.
   uint32_t randomStream(const NodeCall& call);
+  /// Whether a product, a convolution or a graph may be applied to what the node gives.
+  bool leadsToHeavyWork(const NodeCall& call);
   /// Passes on each message once.
   void notice(const std::string& message);
   const Origin& origin() const { return *b_.origin(); }
@@ -48,16 +51,15 @@ class GraphImporter {
  private:
   using Finish = std::function<Items(const Scope&)>;
 
-  /// The nodes [begin, end) of a schedule.
-  struct Stretch {
-    const Schedule& schedule;
-    size_t begin;
-    size_t end;
-  };
+  /// One import of a schedule's nodes.
+  struct Walk;
 
-  Items importStretch(Scope& scope, const Stretch& stretch, const Finish& finish);
-  Items importSunk(const Scope& scope, const Stretch& stretch, const Finish& finish);
-  size_t sinkUntilRanksAgree(Scope& scope, const Stretch& stretch, size_t maxLength);
+  // `nodes` are ascending positions in the schedule.
+  Items importNodes(Scope& scope, Walk& walk, std::vector<size_t> nodes, const Finish& finish);
+  Items importSunk(const Scope& scope, Walk& walk, std::span<const size_t> nodes,
+                   const Finish& finish);
+  std::vector<size_t> sinkUntilRanksAgree(Scope& scope, Walk& walk, std::span<const size_t> nodes,
+                                          size_t maxCount);
   Items importNode(const Scope& scope, const Schedule& schedule, size_t position,
                    const Continuation* continuation);
   Items dispatch(NodeCall& call);
@@ -72,6 +74,8 @@ class GraphImporter {
   int64_t importsLeft_;
   std::unordered_map<std::string, uint32_t> streams_;
   std::set<std::string> notices_;
+  /// The names in the main graph from which no heavy work follows.
+  std::optional<std::unordered_set<std::string_view>> lightNames_;
   /// Kept alive because nodes are remembered by their addresses.
   std::vector<std::shared_ptr<const GraphSpec>> definitions_;
 };

@@ -11,22 +11,6 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
-/// Its inputs, and what its graphs capture.
-Names namesReadBy(const NodeSpec& node) {
-  Names names;
-  for (const std::string& input : node.inputs) {
-    if (!input.empty()) names.emplace_back(input);
-  }
-  for (const Attribute& attribute : node.attributes) {
-    const auto* graphs = std::get_if<GraphSpecs>(&attribute.value);
-    if (graphs == nullptr) continue;
-    for (const auto& graph : *graphs) {
-      names.insert(names.end(), graph->schedule.captures.begin(), graph->schedule.captures.end());
-    }
-  }
-  return names;
-}
-
 /// No step recurses: a chain may be longer than the stack is deep.
 class Scheduler {
  public:
@@ -120,6 +104,21 @@ class Scheduler {
 };
 
 }  // namespace
+
+Names namesReadBy(const NodeSpec& node) {
+  Names names;
+  for (const std::string& input : node.inputs) {
+    if (!input.empty()) names.emplace_back(input);
+  }
+  for (const Attribute& attribute : node.attributes) {
+    const auto* graphs = std::get_if<GraphSpecs>(&attribute.value);
+    if (graphs == nullptr) continue;
+    for (const auto& graph : *graphs) {
+      names.insert(names.end(), graph->schedule.captures.begin(), graph->schedule.captures.end());
+    }
+  }
+  return names;
+}
 
 Schedule scheduleOf(const GraphSpec& graph, const std::vector<std::string>& outputs) {
   return Scheduler(graph).run(outputs);

@@ -27,4 +27,7 @@ struct Schedule {
 /// CompileError for a cycle, or a name that is defined twice.
 Schedule scheduleOf(const GraphSpec& graph, const std::vector<std::string>& outputs);
 
+/// Its inputs, and what its graphs capture.
+std::vector<std::string_view> namesReadBy(const NodeSpec& node);
+
 }  // namespace rlx::compiler

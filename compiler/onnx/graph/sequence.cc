@@ -9,6 +9,7 @@
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/onnx/graph/short_extents.h"
 
 namespace rlx::compiler {
 namespace {
@@ -75,6 +76,32 @@ Value rowsFrom(Builder& b, Value table, Dim start) {
 
 bool haveOneShape(const Values& tensors) {
   return std::ranges::all_of(tensors, [&](Value one) { return one.type() == tensors[0].type(); });
+}
+
+/// The parts are joined flat, with their axis in front, so that a loop can append them in place.
+Value concatenatedParts(Builder& b, const PackedSequence& whole, int axis, bool isNewAxis) {
+  const auto partAt = [&](Dim position) {
+    const Value tensor = tensorAt(b, whole, position);
+    return isNewAxis ? unsqueeze(b, tensor, 0) : moveAxis(b, tensor, axis, 0);
+  };
+  const Value first = partAt(0);
+  const auto joinNext = [&](Value trip, const Values& carries, const Values& /*rows*/) {
+    const Value part = partAt(readDims(b, trip).front() + 1);
+    for (int other = 1; other < part.rank(); ++other) {
+      b.require(isEqual(first.dim(other), part.dim(other)),
+                "the extents of joined tensors differ: {} and {}",
+                {first.dim(other), part.dim(other)});
+    }
+    return Values{concat(b, {carries[0], flat(b, part)}, 0),
+                  add(b, carries[1], dimScalar(b, part.dim(0)))};
+  };
+  const Values all = buildLoop(
+      b,
+      {.maxTrips = whole.table.dim(0) - 1, .carries = {flat(b, first), dimScalar(b, first.dim(0))}},
+      joinNext);
+  Shape shape = first.shape();
+  shape.front() = clamp(readDims(b, all[1]).front(), 0, kMaxExtent);
+  return moveAxis(b, reshape(b, all[0], shape), 0, axis);
 }
 
 }  // namespace
@@ -182,7 +209,7 @@ Sequence joined(Builder& b, const Sequence& front, const StackedSequence& back) 
 Value concatenated(Builder& b, const Sequence& sequence, int axis, bool isNewAxis) {
   const Dim length = lengthOf(sequence);
   if (const auto* list = std::get_if<ListSequence>(&sequence)) {
-    return isNewAxis ? stack(b, list->tensors, axis) : concat(b, list->tensors, axis);
+    return isNewAxis ? stack(b, list->tensors, axis) : concatMany(b, list->tensors, axis);
   }
   if (const auto* stacked = std::get_if<StackedSequence>(&sequence)) {
     const Value moved = moveAxis(b, stacked->rows, 0, axis);
@@ -192,14 +219,7 @@ Value concatenated(Builder& b, const Sequence& sequence, int axis, bool isNewAxi
     shape.erase(shape.begin() + axis);
     return reshape(b, moved, shape);
   }
-  const auto partAt = [&](Dim position) {
-    const Value tensor = tensorAt(b, sequence, position);
-    return isNewAxis ? unsqueeze(b, tensor, axis) : tensor;
-  };
-  const auto joinNext = [&](Value trip, const Values& carries, const Values& /*rows*/) {
-    return Values{concat(b, {carries[0], partAt(readDims(b, trip).front() + 1)}, axis)};
-  };
-  return buildLoop(b, {.maxTrips = length - 1, .carries = {partAt(0)}}, joinNext).front();
+  return concatenatedParts(b, std::get<PackedSequence>(sequence), axis, isNewAxis);
 }
 
 }  // namespace rlx::compiler

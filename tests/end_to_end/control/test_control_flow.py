@@ -202,3 +202,15 @@ def test_optional_that_a_branch_fills(rlx):
         {"c": False, "x": x},
         expected=lambda inputs: {"y": -x if inputs["c"] else x},
     )
+
+
+def test_nested_scans_of_no_trip_keep_their_unnamed_axes(rlx):
+    text = """g (float[?, 2] h, float[?, ?, ?, 2] x) => (float[] ys, float[] halves) {
+        last, ys, halves = Scan<num_scan_inputs = 1, body = outer (a, rows) => (n, all, half) {
+            n, all = Scan<num_scan_inputs = 1, body = inner (c, r) => (m, o) {
+                m = Add(c, r) o = Identity(m) }>(a, rows)
+            half = Concat<axis = 0>(n, n)
+        }>(h, x)
+    }"""
+    inputs = {"h": normal(3, 2), "x": normal(0, 4, 3, 2)}
+    rlx.check(text, inputs, expected={"ys": normal(0, 4, 3, 2), "halves": normal(0, 6, 2)})

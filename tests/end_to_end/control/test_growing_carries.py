@@ -85,3 +85,58 @@ def test_a_carry_of_empty_rows_of_bytes_is_more_than_its_length(rlx, parts):
     given = {"x": np.zeros((2, 0), np.uint8), "trips": np.array(3)}
     (run,) = pretend(compile_for_cuda(rlx, model, "--verify-ir"), given)
     assert_outputs(run.outputs, {"y": np.zeros((5, 0), np.uint8), "total": np.float32(3 + 4 + 5)})
+
+
+@pytest.mark.parametrize(("trips", "start"), [("zero", '""'), ("five", "no"), ("below", "yes")])
+def test_a_loop_that_never_runs_may_append_to_an_empty_carry(rlx, trips, start):
+    text = f"""g (float[2] x) => (float[] y) {{
+        y = Loop({trips}, {start}, empty) <body = step (int64 i, bool go, float[K] all)
+            => (bool again, float[L] more) {{ again = Identity(go) more = Concat<axis=0>(all, x) }}>
+    }}"""
+    model = parse(text, zero=0, five=5, below=-1, yes=True, no=False, empty=normal(0))
+    rlx.check(model, {"x": normal(2)}, expected={"y": normal(0)})
+
+
+PART = "width = Mod(i, three) end = Unsqueeze(width, first) part = Slice(x, first, end, second)"
+INSERTIONS = {
+    "plain": "more = SequenceInsert(all, part)",
+    "twice": "some = SequenceInsert(all, part) more = SequenceInsert(some, x)",
+    "branch": """wanted = Cast<to=9>(width) more = If(wanted) <
+        then_branch = t () => (u) { u = SequenceInsert(all, part) },
+        else_branch = e () => (v) { v = Identity(all) }>""",
+    "nested": """more = Loop(width, "", all) <body = inner (int64 j, bool on, some) => (still, u) {
+        still = Identity(on) u = SequenceInsert(some, part) }>""",
+}
+
+
+@pytest.mark.parametrize("insertion", INSERTIONS)
+def test_a_sequence_of_varying_shapes_is_not_copied_on_each_trip(rlx, insertion):
+    text = f"""g (float[64, 2] x, int64 trips) => (float[] y) {{
+        none = SequenceEmpty()
+        parts = Loop(trips, "", none) <body = step (int64 i, bool go, all) => (again, more) {{
+            again = Identity(go) {PART} {INSERTIONS[insertion]}
+        }}>
+        y = ConcatFromSequence<axis=1>(parts)
+    }}"""
+    model = parse(text, three=3, first=[0], second=[1])
+    plan = rlx.check(model, *({"x": normal(64, 2), "trips": np.array(n)} for n in (2, 50)))
+    # Copying would move terabytes, where appending takes under a second.
+    many = plan.run({"x": normal(64, 2), "trips": np.array(150_000)}, "--timeout", 30)
+    assert many["y"].shape[1] >= 150_000
+
+
+def test_a_carry_is_appended_to_in_place_only_where_nothing_else_is_lost(rlx):
+    text = """g (float[3, 2] x, int64 trips) => (float[] y, float[] z, float[] sums) {
+        y, z, sums = Loop(trips, "", x, x) <body = step (int64 i, bool go, a, b)
+            => (again, next_a, next_b, sum) {
+            again = Identity(go) width = Mod(i, three) wanted = Cast<to=9>(width)
+            end = Unsqueeze(width, first) part = Slice(a, first, end) other = Neg(x)
+            longer = Concat<axis=0>(a, part)
+            next_a = If(wanted) <then_branch = t () => (u) { u = Concat<axis=0>(a, other) },
+                                 else_branch = e () => (v) { v = Identity(longer) }>
+            own = Slice(b, first, end) aside = Concat<axis=0>(b, other)
+            next_b = Concat<axis=0>(b, own)
+            all = Concat<axis=0>(longer, aside) sum = ReduceSum(all)
+        }>
+    }"""
+    rlx.check(parse(text, three=3, first=[0]), {"x": normal(3, 2), "trips": np.array(11)})

@@ -163,3 +163,11 @@ def test_patches_become_tokens_without_a_transpose(rlx, order, transposes):
     model = parse(text, w=normal(5, 3, 4, 4))
     rlx.check(model, {"x": normal(2, 3, 8, 8)}, atol=1e-4)
     assert transposes in (None, rlx.print_ir(model).count("transpose<"))
+
+
+@pytest.mark.parametrize("opset", [7, 9])
+def test_old_batch_normalization_trains_if_it_has_those_outputs(rlx, opset):
+    text = """g (float[N, 3, 4] x) => (float[] y) {
+        y, m, v, sm, sv = BatchNormalization(x, scale, bias, mean, variance) }"""
+    given = {name: normal(3, seed=seed) for seed, name in enumerate(["scale", "bias", "mean"])}
+    rlx.check(parse(text, opset, variance=np.float32([1, 2, 3]), **given), {"x": normal(5, 3, 4)})

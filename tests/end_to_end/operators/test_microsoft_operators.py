@@ -1,10 +1,13 @@
 """The com.microsoft operators, against ONNX Runtime."""
 
+import re
+
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
-from harness import normal
+from harness import ROOT, normal, parse
 
 
 def one_node(operator, inputs, outputs="y", constants=(), domain="com.microsoft", **attributes):
@@ -146,3 +149,61 @@ def test_matmul_of_few_bits(rlx, bits, zeros):
 def test_unsupported_option_is_named(rlx):
     model, _ = one_node("Attention", [X, normal(32, 96), normal(96)], num_heads=4, do_rotary=1)
     assert "do_rotary = 1 is not supported" in rlx.compile_error(model)
+
+
+@pytest.mark.parametrize("options", [{}, {"do_rotary": 1, "local_window_size": 3}])
+@pytest.mark.parametrize("is_fixed", [True, False])
+@pytest.mark.parametrize(("count", "lengths"), [(1, [5, 3]), (4, [4, 4]), (2, [6])])
+def test_a_layer_may_borrow_its_whole_cache(rlx, count, lengths, is_fixed, options):
+    batch = len(lengths)
+    inputs = [normal(batch, count, 64), normal(batch, 0, 32), normal(batch, 0, 32)]
+    inputs += [normal(batch, 2, 8, 16, seed=seed) for seed in (0, 1)]
+    inputs += [np.int32(lengths) - 1, np.int32(max(lengths)), *(ANGLES if options else [])]
+    options = {"num_heads": 4, "kv_num_heads": 2, **options}
+    model, borrowing = one_node("GroupQueryAttention", inputs, "y keys values", **options)
+    if is_fixed:
+        rlx.check(model, borrowing)
+        return
+    for given in model.graph.input[1:3]:
+        given.type.tensor_type.shape.dim[1].dim_param = "own"
+    owning = borrowing | {"x1": normal(batch, count, 32), "x2": normal(batch, count, 32, seed=1)}
+    plan = rlx.check(model, borrowing, owning)
+    surplus = dict.fromkeys(["x1", "x2"], normal(batch, count + 1, 32))
+    assert f"{count + 1} new keys for {count} queries" in plan.run_error(borrowing | surplus)
+
+
+def test_what_onnx_runtime_defines_is_known_and_nothing_else(rlx):
+    def complaint(schema, count, **attributes):
+        model, _ = one_node(schema.name, [X] * count, domain=schema.domain, **attributes)
+        return rlx.call("rlxc", rlx.save(model), "-o", rlx.new_path(".plan"), status=None).stderr
+
+    page = (ROOT / "docs" / "operators.md").read_text()
+    listed = set(re.findall(r"\w+", page[page.index("com.microsoft") :]))
+    schemas = [
+        schema
+        for schema in onnxruntime.capi.onnxruntime_pybind11_state.get_all_operator_schema()
+        if schema.domain == "com.microsoft" and schema.name in listed
+    ]
+    schemas = [one for one in schemas if "unsupported operator" not in complaint(one, 1)]
+    assert len(schemas) >= 30
+    for schema in schemas:
+        count = len(schema.inputs)
+        assert "takes no" not in complaint(schema, count, **dict.fromkeys(schema.attributes, 1))
+        assert 'takes no attribute "novel"' in complaint(schema, count, novel=1)
+        assert "takes at most" not in complaint(schema, count)
+        if schema.name != "QLinearConcat":
+            assert f'"x{count}" is unknown' in complaint(schema, count + 1)
+
+
+@pytest.mark.parametrize(
+    ("node", "opset", "name"),
+    [
+        ("SimplifiedLayerNormalization<centre = 1>(x, x)", 21, "centre"),
+        ("LayerNormalization<stash_type = 1, centre = 1>(x, x)", 11, "centre"),
+        ("MeanVarianceNormalization<axes = [0]>(x)", 8, "axes"),
+        ("ThresholdedRelu<beta = 2.0>(x)", 9, "beta"),
+    ],
+)
+def test_an_operator_that_onnx_lacks_at_its_opset_ignores_nothing(rlx, node, opset, name):
+    model = parse(f"g (float[4] x) => (float[4] y) {{ y = {node} }}", opset)
+    assert f'takes no attribute "{name}"' in rlx.compile_error(model)

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import BIN, COMPILE_FLAGS, Plan, assert_outputs
+from harness import BIN, COMPILE_FLAGS, Plan, assert_outputs, onnx_runtime
 
 PACKAGED = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 BUNDLED = BIN.parent / "onnx-node-tests"
@@ -24,6 +24,8 @@ REFUSALS = dict(
 RANDOM = re.compile("test_bernoulli|test_training_dropout(?!_zero_ratio)")
 # Their expected values have a rounding error of 1.9e-7 where the exact answer is 0.
 NOISY = {"test_dft_inverse", "test_dft_inverse_opset19"}
+# Its indices count in a smaller shape than output_shape, unlike those that MaxPool gives.
+MISPLACED = "test_maxunpool_export_with_output_shape"
 
 
 def is_numeric(folder):
@@ -80,6 +82,8 @@ def test_node(rlx, name):
         assert plan, refusal
         actual = plan.run(inputs, "--threads", 1)
         expected = read_arrays(data_set, "output", graph.output)
+        if name == MISPLACED:
+            expected = onnx_runtime(folder / "model.onnx", given)
         if RANDOM.match(name):
             actual, expected = (
                 {key: np.zeros_like(array) for key, array in arrays.items()}

@@ -12,7 +12,11 @@ BOUNDS = [LOWEST, -7, -2, -1, 0, 1, 3, 7, 2**31 - 1, HIGHEST]
 
 
 def onnx_slice(x, start, end, step):
-    """Unlike Python, ONNX clamps a start before the front to the first element going backward."""
+    """Unlike Python, ONNX clamps a start before the front to the first element going backward.
+    The ends that mean "no end" do so in that direction too.
+    """
+    if step < 0 and end in (2**31 - 1, HIGHEST):
+        end = None
     return x[max(start, -len(x)) if len(x) else start : end : step]
 
 
@@ -146,3 +150,78 @@ def test_range(rlx, element):
     convert = np.float32 if element == "float" else np.int32
     triples = [(1, 8, 3), (10, 3.5, -2.5), (4, 4, 1), (5, 0, 1)]
     rlx.check(model, *(dict(zip("abc", map(convert, triple), strict=True)) for triple in triples))
+
+
+@pytest.mark.parametrize("entries", ["three, rest, m", "m, rest", "n, m, rest", "m, n, four"])
+def test_a_computed_size_of_zero_copies_an_extent(rlx, entries):
+    text = f"""g (float[N, 3, 4, M] x) => (float[] y) {{
+        n = Shape<end = 1>(x)
+        m = Shape<start = 3>(x)
+        shape = Concat<axis = 0>({entries})
+        y = Reshape(x, shape)
+    }}"""
+    model = parse(text, three=[3], four=[12], rest=[-1])
+    empty = (0, 0) if "four" in entries else (2, 0)
+    rlx.check(model, *({"x": normal(n, 3, 4, m)} for n, m in [(2, 5), empty]))
+
+
+def test_sizes_stay_plain_before_a_product(rlx):
+    text = """g (float[B, T, 4] x) => (float[] y) {
+        rows = Flatten<axis = 2>(x)
+        front = Shape<end = 2>(x)
+        shape = Concat<axis = 0>(front, rest)
+        back = Reshape(rows, shape)
+        y = MatMul(back, w)
+    }"""
+    plan = rlx.check(parse(text, rest=[-1], w=normal(4, 5)), {"x": normal(2, 3, 4)})
+    assert plan.inspect()["outputs"][0]["shape"] == ["B", "T", 5]
+    assert "allowzero" in plan.run_error({"x": normal(2, 0, 4)})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "steps"),
+    [
+        (np.int64, "a = Mul(s, big)"),
+        (np.int64, "p = Mul(s, prime) q = Mul(p, s) r = Mul(q, prime) a = Mul(r, prime)"),
+        (np.int64, "p = Mul(s, s) q = Mul(p, p) a = Mul(q, q)"),
+        (np.int64, "p = Concat<axis = 0>(s, big) a = ReduceProd(p)"),
+        (np.int64, "a = Add(s, top)"),
+        (np.int32, "a = Mul(s, big)"),
+        (np.int32, "p = Mul(s, prime) a = Mul(p, s)"),
+    ],
+)
+def test_a_hash_of_a_size_wraps_as_that_of_data(rlx, dtype, steps):
+    top = np.iinfo(dtype).max
+    numbers = {"big": top // 3 * 2 + 1, "prime": 1000003, "m": 1000, "top": top}
+    constants = {name: np.array([value], dtype) for name, value in numbers.items()}
+
+    def hashing(given, size):
+        text = f"""g ({given}) => (a, rest, part, negative) {{
+            {size} s = CastLike(size, m) {steps}
+            rest = Mod(a, m) part = Div(a, prime) negative = Less(a, m) }}"""
+        return parse(text, **constants)
+
+    of_data = rlx.compile(hashing("int64[1] size", ""))
+    rlx.check(
+        hashing("float[N] x", "size = Shape(x)"),
+        *({"x": normal(size)} for size in (0, 3, 5001)),
+        expected=lambda inputs: of_data.run({"size": np.int64(inputs["x"].shape)}),
+    )
+
+
+@pytest.mark.parametrize("operator", ["Div", "Mod", "Mod<fmod = 1>"])
+def test_an_empty_result_divides_nothing(rlx, operator):
+    text = f"""g (int32[1] a, int32[1] b, float[N] x) => (int32[N] y, int32[N] z) {{
+        size = Shape(x) as = Expand(a, size) bs = Expand(b, size)
+        y = {operator}(a, bs)
+        z = {operator}(as, zero)
+    }}"""
+    inputs = {"a": np.int32([6]), "b": np.int32([0]), "x": normal(0)}
+    empty = np.int32([])
+    plan = rlx.check(parse(text, zero=np.int32(0)), inputs, expected={"y": empty, "z": empty})
+    assert "zero" in plan.run_error(inputs | {"x": normal(2)})
+
+
+def test_squeeze_takes_an_empty_attribute_as_none(rlx):
+    text = "g (float[3, 1, 2] x) => (float[] y) { y = Squeeze<axes: ints = []>(x) }"
+    rlx.check(parse(text, 11), {"x": normal(3, 1, 2)})

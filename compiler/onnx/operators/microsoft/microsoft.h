@@ -11,7 +11,7 @@ Values importGroupQueryAttention(const OnnxNode& node, Builder& b);
 Value importMicrosoftRotaryEmbedding(const OnnxNode& node, Builder& b);
 Value importMatMulNBits(const OnnxNode& node, Builder& b);
 
-// No schema is at hand for this domain, so its importers name what they would otherwise ignore.
+// For what microsoft_schemas.cc lists and an importer doesn't implement.
 
 /// Throws CompileError if an input from `first` on is present. `what` names those inputs.
 void refuseInputsFrom(const OnnxNode& node, size_t first, std::string_view what);

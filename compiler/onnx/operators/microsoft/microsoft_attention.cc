@@ -64,7 +64,10 @@ Value attendWithMask(const OnnxNode& node, Builder& b, const Heads& heads, Dim p
     recipe.biases.push_back(where(b, kept, scalarLike(b, 0, filter), filter));
   }
   if (node.flag("unidirectional")) {
-    const Value queries = queryPositions(b, heads.q.dim(2), dimScalar(b, past));
+    // A single query sees every key, also those of a cache that was joined outside the node.
+    const Dim count = heads.q.dim(2);
+    const Dim first = keys == past + count ? past : select(isEqual(count, 1), keys - 1, past);
+    const Value queries = queryPositions(b, count, dimScalar(b, first));
     recipe.conditions.push_back(atMost(b, keyPositions(b, keys), queries));
   }
   return mergeHeads(b, spellAttention(b, heads.q, heads.k, heads.v, recipe).result);
@@ -114,16 +117,17 @@ Value givenPositions(Builder& b, Value ids, Dim length) {
              reshape(b, cast(b, ids, ElementType::Int64), {1, 1}));
 }
 
-/// A cache of `length` rows: those of `past` before each batch's first position, then the rows of
-/// x, then zeros. `positions` is [batch, 1, rows of x, 1].
-Value updatedCache(Builder& b, Value past, Value x, Value first, Value positions, Dim length) {
+/// A cache of `length` rows: the first `kept` of each batch of `past`, then the rows of x, then
+/// zeros. `positions` is [batch, 1, rows of x, 1].
+Value updatedCache(Builder& b, Value past, Value x, Value kept, Value positions, Dim length) {
   const Value zero = scalarLike(b, 0, x);
   Value cache = broadcastTo(b, zero, {x.dim(0), x.dim(1), length, x.dim(3)});
   if (past) {
-    const Value isKept = less(b, reshape(b, iota(b, length), {length, 1}), first);
+    const Value isKept = less(b, reshape(b, iota(b, length), {length, 1}), kept);
     const Value padded = pad(b, past, zero, Shape(4, 0), {0, 0, length - past.dim(2), 0});
     cache = where(b, isKept, reshape(b, padded, cache.shape()), zero);
   }
+  if (x.dim(2) == 0) return cache;
   const Value indices = broadcastTo(b, positions, {x.dim(0), x.dim(1), x.dim(2), 1});
   return scatterTuples(b, cache, indices, x, ScatterMode::Replace, 2);
 }
@@ -134,8 +138,18 @@ Heads groupedHeads(const OnnxNode& node, Builder& b) {
   if (heads < 1 || keyHeads < 1) fail("num_heads and kv_num_heads must be positive");
   const Value q = node.input(0);
   if (node.hasInput(1)) {
-    return {splitHeads(b, q, heads), splitHeads(b, node.input(1), keyHeads),
-            splitHeads(b, node.input(2), keyHeads)};
+    Heads split{splitHeads(b, q, heads), splitHeads(b, node.input(1), keyHeads),
+                splitHeads(b, node.input(2), keyHeads)};
+    // A layer that borrows another's cache brings no rows, and its past holds every position.
+    const Dim own = split.k.dim(2);
+    const Dim borrows = node.hasInput(3) ? isEqual(own, 0) : 0;
+    b.require(either(isEqual(own, q.dim(1)), borrows), "it has {} new keys for {} queries",
+              {own, q.dim(1)});
+    b.require(isEqual(split.v.dim(2), own), "it has {} new values for {} new keys",
+              {split.v.dim(2), own});
+    if (own != 0) return split;
+    for (Value* x : {&split.k, &split.v}) *x = reshape(b, *x, {q.dim(0), keyHeads, 0, x->dim(3)});
+    return split;
   }
   const Dim depth = floorDivide(q.dim(-1), Dim(heads) + Dim(keyHeads) * 2);
   return splitPacked(b, q, {depth * heads, depth * keyHeads, depth * keyHeads}, heads, keyHeads);
@@ -169,7 +183,11 @@ void rotateIfAsked(const OnnxNode& node, Builder& b, Heads& heads, Value positio
   if (!node.flag("do_rotary")) return;
   if (node.hasInput(9)) positions = givenPositions(b, node.input(9), heads.q.dim(2));
   for (Value* x : {&heads.q, &heads.k}) {
-    *x = rotateAt(b, *x, positions, node.input(7), node.input(8), node.input(7).dim(-1),
+    if (x->dim(2) == 0) continue;
+    const Value own = x->dim(2) == heads.q.dim(2)
+                          ? positions
+                          : sliceAxis(b, positions, 1, 0, minOf(x->dim(2), positions.dim(1)));
+    *x = rotateAt(b, *x, own, node.input(7), node.input(8), node.input(7).dim(-1),
                   node.flag("rotary_interleaved"));
   }
 }
@@ -249,6 +267,8 @@ Values importGroupQueryAttention(const OnnxNode& node, Builder& b) {
   refuseOption(node, "kv_cache_bit_width");
   refuseOption(node, "sliding_window_cache");
   refuseOption(node, "causal", 1);
+  for (const std::string_view name : {"k_quant_type", "v_quant_type"})
+    node.choiceIndex(name, {"NONE"});
   if (node.usesOutput(3)) fail("the output output_qk is not supported");
   Heads heads = groupedHeads(node, b);
   if (const auto& step = node.call().importer.generation) {
@@ -263,8 +283,12 @@ Values importGroupQueryAttention(const OnnxNode& node, Builder& b) {
   const Value queries = queryPositions(b, count, first);
   rotateIfAsked(node, b, heads, reshape(b, queries, {queries.dim(0), count}));
   const Dim keys = node.hasInput(3) ? maxOf(total, node.input(3).dim(2)) : total;
-  const Value k = updatedCache(b, node.optionalInput(3), heads.k, first, queries, keys);
-  const Value v = updatedCache(b, node.optionalInput(4), heads.v, first, queries, keys);
+  const Dim own = heads.k.dim(2);
+  const Value borrows = dimScalar(b, own == count ? 0 : isEqual(own, 0), ElementType::Bool);
+  const Value kept = where(b, borrows, lengths, first);
+  const Value places = sliceAxis(b, queries, 2, 0, own);
+  const Value k = updatedCache(b, node.optionalInput(3), heads.k, kept, places, keys);
+  const Value v = updatedCache(b, node.optionalInput(4), heads.v, kept, places, keys);
   const ScoreRecipe recipe =
       groupedRecipe(node, b, queries, less(b, keyPositions(b, keys), lengths), keys);
   return {mergeHeads(b, spellAttention(b, heads.q, k, v, recipe).result), k, v};

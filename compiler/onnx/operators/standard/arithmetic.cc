@@ -6,6 +6,7 @@
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/onnx/graph/short_extents.h"
 #include "compiler/onnx/registry.h"
 
 namespace rlx::compiler {
@@ -32,7 +33,7 @@ Value importLogical(const OnnxNode& node, Builder& b) {
 Value combine(Builder& b, Function function, const Values& operands) {
   Value result = operands.front();
   for (size_t index = 1; index < operands.size(); ++index) {
-    result = applyFunction(b, function, {result, operands[index]});
+    result = withShortExtents(b, applyFunction(b, function, {result, operands[index]}));
   }
   return result;
 }

@@ -7,6 +7,7 @@
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/graph/dim_lists.h"
+#include "compiler/onnx/graph/short_extents.h"
 #include "compiler/onnx/registry.h"
 
 namespace rlx::compiler {
@@ -15,7 +16,7 @@ namespace {
 enum class PadMode : uint8_t { Constant, Reflect, Edge, Wrap };
 
 Value importConcat(const OnnxNode& node, Builder& b) {
-  return concat(b, node.inputs(), node.axis("axis"));
+  return concatMany(b, node.inputs(), node.axis("axis"));
 }
 
 Value importTile(const OnnxNode& node, Builder& b) {

@@ -26,10 +26,10 @@ Values importBatchNormalization(const OnnxNode& node, Builder& b) {
   Value variance = parameter(4);
   Values results(1);
 
-  if (node.opset() < 14 && (node.usesOutput(1) || node.usesOutput(2))) {
-    fail("the training outputs are supported from opset 14 on");
-  }
-  if (node.opset() >= 14 && node.flag("training_mode")) {
+  // Before opset 14 a node trains if it has the outputs of training, whether or not they are used.
+  const bool trains = node.opset() >= 14 ? node.flag("training_mode") : node.outputCount() > 1;
+  if (trains && !isPerChannel) fail("training with spatial = 0 is not supported");
+  if (trains) {
     std::vector<int> axes = identityPermutation(x.rank());
     axes.erase(axes.begin() + 1);
     const double momentum = node.real("momentum", 0.9);

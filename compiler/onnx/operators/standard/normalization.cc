@@ -94,11 +94,21 @@ Value importLpNormalization(const OnnxNode& node, Builder& b) {
   return cast(b, divide(b, cast(b, x, norm.element()), norm), x.element());
 }
 
+/// Before ONNX defined the operator at opset 9, it had flags in the place of axes.
+std::vector<int> normalizedAxesOf(const OnnxNode& node, int rank) {
+  if (node.opset() >= 9) return normalizeAxes(node.integers("axes", {0, 2, 3}), rank);
+  std::vector<int> axes = axisRange(0, rank);
+  if (!node.flag("across_channels")) std::erase(axes, 1);
+  return axes;
+}
+
 Value importMeanVarianceNormalization(const OnnxNode& node, Builder& b) {
   constexpr double kEpsilon = 1e-9;  // Fixed by the operator's definition.
   const Value x = node.input(0);
-  const Moments moments =
-      momentsOf(b, x, normalizeAxes(node.integers("axes", {0, 2, 3}), x.rank()));
+  const Moments moments = momentsOf(b, x, normalizedAxesOf(node, x.rank()));
+  if (node.opset() < 9 && !node.flag("normalize_variance", true)) {
+    return cast(b, moments.deviations, x.element());
+  }
   const Value spread = applyFunction(b, Function::Sqrt, {moments.variance});
   return cast(b, divide(b, moments.deviations, add(b, spread, scalarLike(b, kEpsilon, spread))),
               x.element());

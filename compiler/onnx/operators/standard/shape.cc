@@ -36,8 +36,15 @@ bool mayBeCode(Dim entry) {
          (entry.range().lower < 0 && asAtom(entry, AtomKind::Select) != nullptr);
 }
 
-/// With each 0 replaced by the input's extent.
-Shape copyZeros(Builder& b, Value x, Shape entries) {
+/// Whether the extent is 0 wherever the entry is, since it has each of the entry's factors.
+bool vanishesWith(Dim extent, Dim entry) {
+  const Terms terms = termsOf(entry);
+  return extent == entry ||
+         (terms.size() == 1 && exactQuotient(extent, *sumOf({{1, terms[0].factors}})));
+}
+
+/// The entries, with the input's extent for each 0 that may be meant as a code.
+Shape copyCodedZeros(Builder& b, Value x, Shape entries) {
   for (int axis = 0; axis < std::ssize(entries); ++axis) {
     Dim& entry = entries[axis];
     const Dim isZero = isEqual(entry, 0);
@@ -46,22 +53,14 @@ Shape copyZeros(Builder& b, Value x, Shape entries) {
                 {axis});
     } else if (entry.isConstant() || mayBeCode(entry)) {
       entry = select(isZero, x.dim(axis), entry);
-    } else if (entry != x.dim(axis)) {
-      b.require(either(negation(isZero), isEqual(x.dim(axis), 0)),
-                "entry {} of the new shape is a size of 0, which Reshape takes to mean the input's "
-                "{}; export with allowzero=1",
-                {axis, x.dim(axis)});
     }
   }
   return entries;
 }
 
-Value importReshape(const OnnxNode& node, Builder& b) {
-  const Value x = node.input(0);
-  const Shape given = inputDims(node, b, 1);
-  if (given.size() > kMaxRank) fail("the new rank is {}; the limit is {}", given.size(), kMaxRank);
-  Shape shape = node.flag("allowzero") ? given : copyZeros(b, x, given);
-
+/// `shape` with the size that fits in the place of a given -1. Only a run in which `applies` holds
+/// is checked, or may use the result.
+Shape withInferredSize(Builder& b, Value x, const Shape& given, Shape shape, Dim applies) {
   Shape isInferred;
   Dim inferredCount = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -70,21 +69,58 @@ Value importReshape(const OnnxNode& node, Builder& b) {
     inferredCount = inferredCount + isInferred.back();
     if (isCoded) shape[axis] = asExtent(b, select(isInferred.back(), 1, shape[axis]));
   }
-  if (inferredCount == 0) return reshape(b, x, shape);
+  if (inferredCount == 0) return shape;
 
   b.require(isAtMost(inferredCount, 1), "the new shape has {} entries of -1", {inferredCount});
   const Dim others = product(shape);
   // Where the division cancels, the size is plain even if the tensor is empty.
   std::optional<Dim> rest = others != 0 ? exactQuotient(x.count(), others) : std::nullopt;
   if (!rest) {
-    b.require(either(isEqual(inferredCount, 0), isLess(0, others)),
+    const Dim isSpared = either(negation(applies), isEqual(inferredCount, 0));
+    b.require(either(isSpared, isLess(0, others)),
               "the new shape has both a size of 0 and a -1, which could be any size");
-    rest = floorDivide(x.count(), inferredCount == 1 ? others : maxOf(others, 1));
-    b.require(either(isEqual(inferredCount, 0), isEqual(*rest * others, x.count())),
+    rest = floorDivide(x.count(), isSpared == 0 ? others : maxOf(others, 1));
+    b.require(either(isSpared, isEqual(*rest * others, x.count())),
               "{} elements can't be reshaped to a multiple of {}", {x.count(), others});
   }
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     shape[axis] = select(isInferred[axis], *rest, shape[axis]);
+  }
+  return shape;
+}
+
+Value importReshape(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  const Shape given = inputDims(node, b, 1);
+  if (given.size() > kMaxRank) fail("the new rank is {}; the limit is {}", given.size(), kMaxRank);
+  if (node.flag("allowzero")) return reshape(b, x, withInferredSize(b, x, given, given, 1));
+
+  // A computed size that comes out as 0 copies an extent too. Allowing for that hides which sizes
+  // are equal or constant, and the choice of a product's kernel depends on those.
+  const Shape plain = copyCodedZeros(b, x, given);
+  Shape copied = plain;
+  Dim copies = 0;
+  for (int axis = 0; axis < std::min<int>(x.rank(), std::ssize(given)); ++axis) {
+    const Dim entry = given[axis];
+    if (entry.isConstant() || mayBeCode(entry) || vanishesWith(x.dim(axis), entry)) continue;
+    const Dim isPlain = either(negation(isEqual(entry, 0)), isEqual(x.dim(axis), 0));
+    if (isPlain == 1) continue;
+    if (node.call().importer.leadsToHeavyWork(node.call())) {
+      b.require(isPlain,
+                "entry {} of the new shape is a size of 0, which Reshape takes to mean the input's "
+                "{}; export with allowzero=1",
+                {axis, x.dim(axis)});
+      continue;
+    }
+    copied[axis] = select(isEqual(entry, 0), x.dim(axis), entry);
+    copies = either(copies, negation(isPlain));
+  }
+  Shape shape = withInferredSize(b, x, given, plain, negation(copies));
+  if (copies == 0) return reshape(b, x, shape);
+  const Shape withCopies = withInferredSize(b, x, given, copied, copies);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    shape[axis] =
+        copied[axis] != plain[axis] ? copied[axis] : select(copies, withCopies[axis], shape[axis]);
   }
   return reshape(b, x, shape);
 }
@@ -143,7 +179,8 @@ Items squeezeAll(NodeCall& call, Builder& b, Value x) {
 Items importSqueeze(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
   const std::optional<Shape> axes = attributeOrInputDims(node, b, "axes", 1, 13);
-  if (!axes) return squeezeAll(node.call(), b, x);
+  // ONNX leaves an empty list open, and ONNX Runtime takes it as none.
+  if (!axes || axes->empty()) return squeezeAll(node.call(), b, x);
   if (std::ssize(*axes) > x.rank()) fail("it has {} axes for {}", axes->size(), x.type().text());
   const Shape mask = axisMask(b, *axes, x.rank());
   Shape shape(x.rank() - axes->size(), 1);

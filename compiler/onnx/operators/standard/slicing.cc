@@ -43,6 +43,13 @@ struct AxisSlice {
 
 /// The step is given as a direction and a positive size.
 AxisSlice sliceOfAxis(Builder& b, Dim extent, Dim start, Dim end, bool isForward, Dim stride) {
+  if (!isForward) {
+    // By the letter these give nothing. They are how exporters say "to the end", in either
+    // direction, and ONNX Runtime runs to the front.
+    const Dim isOpen =
+        either(isEqual(end, kNoUpperBound), isEqual(end, std::numeric_limits<int32_t>::max()));
+    if (end.isConstant() || isReadAtRunTime(end)) end = select(isOpen, -kMaxExtent - 1, end);
+  }
   const Dim highest = isForward ? extent : extent - 1;
   const Dim first = clampedBound(b, start, extent, 0, highest);
   const Dim stop = clampedBound(b, end, extent, isForward ? 0 : -1, highest);

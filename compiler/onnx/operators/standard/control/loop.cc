@@ -75,7 +75,7 @@ class LoopImporter {
                "it runs no trip, but was compiled for the ranks that its first trip gives");
     const Trip first = importTrip(dimScalar(b_, 0), carries_, -1);
     carries_ = first.results.carries;
-    if (node_.hasInput(1) || !node_.hasInput(0)) start_ = first.goesOn;
+    start_ = first.goesOn;
     maxTrips_ = maxTrips_ - 1;
     firstTrip_ = 1;
     LoopResults results = build();
@@ -113,9 +113,9 @@ class LoopImporter {
 
   LoopResults importCountedTrip(Value trip, const Items& carries, int64_t instance) {
     const Trip result = importTrip(trip, carries, instance);
-    if (isAlwaysTrue(result.goesOn)) return result.results;
-    if (node_.hasInput(1)) throw ConditionVaries();
-    node_.notice("it has no condition input, so as ONNX specifies its body's condition is ignored");
+    // ONNX ignores the body's condition where the loop is given none. No author who computes one
+    // means that, and ONNX Runtime obeys it.
+    if (!isAlwaysTrue(result.goesOn)) throw ConditionVaries();
     return result.results;
   }
 

@@ -1,10 +1,10 @@
 #include "compiler/error.h"
-#include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/onnx/graph/dim_lists.h"
 #include "compiler/onnx/operators/standard/image/windows.h"
 #include "compiler/onnx/registry.h"
 
@@ -64,17 +64,16 @@ Value importMaxUnpool(const OnnxNode& node, Builder& b) {
     shape[axis + 2] = (shape[axis + 2] - 1) * sliding.strides[axis] + kernel[axis] -
                       sliding.padBefore[axis] - sliding.padAfter[axis];
   }
-  const Value zero = scalarLike(b, 0, x);
-  const Value flat = scatterElements(b, broadcastTo(b, zero, {product(shape)}),
+  if (node.hasInput(2)) {
+    // The indices then count in this shape, as MaxPool's count in its input.
+    shape = inputDims(node, b, 2);
+    if (std::ssize(shape) != x.rank()) fail("output_shape doesn't match {}", x.type().text());
+    for (Dim& extent : shape) extent = asExtent(b, extent);
+  }
+  const Value flat = scatterElements(b, broadcastTo(b, scalarLike(b, 0, x), {product(shape)}),
                                      reshape(b, node.input(1), {x.count()}),
                                      reshape(b, x, {x.count()}), 0, ScatterMode::Replace);
-  const Value y = reshape(b, flat, shape);
-  if (!node.hasInput(2)) return y;
-  // As in ONNX's own test, the indices count in the inferred shape, which is then padded.
-  Shape after = readDims(b, node.input(2));
-  if (after.size() != shape.size()) fail("output_shape doesn't match {}", x.type().text());
-  for (size_t axis = 0; axis < shape.size(); ++axis) after[axis] = after[axis] - shape[axis];
-  return pad(b, y, zero, Shape(shape.size(), 0), after);
+  return reshape(b, flat, shape);
 }
 
 Value importAveragePool(const OnnxNode& node, Builder& b) {
