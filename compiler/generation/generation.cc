@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/generation/counted_positions.h"
 #include "compiler/generation/decoder.h"
 #include "compiler/generation/position_table.h"
 #include "compiler/generation/request.h"
@@ -59,6 +60,7 @@ class Generator {
     const Value positions = maximum(b_, subtract(b_, counts, one()), dimScalar(b_, 0));
     const DecoderOutputs prefill = decoder_.call({request_.tokens, positions, request_.mask});
     const int64_t maxLength = chooseMaxLength(positions);
+    refuseHarmfulPadding();
     b_.require(isLess(prompt, maxLength),
                text("the prompt is too long: it has {{}} tokens, and --max-length {} leaves room "
                     "for at most {}",
@@ -85,6 +87,36 @@ class Generator {
 
  private:
   Value one() { return dimScalar(b_, 1); }
+
+  void refuseHarmfulPadding() {
+    const Dim isUnpadded = isEqual(request_.padding, 0);
+    if (!decoder_.hasInput("attention_mask")) {
+      b_.require(isUnpadded,
+                 "attention_mask has padding, but the model takes no mask\n"
+                 "  give prompts of one length");
+    } else if (!decoder_.hasInput("position_ids") && countsPositions()) {
+      b_.require(isUnpadded,
+                 "attention_mask has padding, but the model takes no position_ids and would count "
+                 "the padding as positions\n"
+                 "  give prompts of one length, or export the model with position_ids");
+    }
+  }
+
+  /// Imports a step only to look at it.
+  bool countsPositions() {
+    const Dim batch = request_.tokens.dim(0);
+    const Dim past = b_.newSymbol({1, kLargestMaxLength});
+    Types parameters = decoder_.cacheTypes(batch, past);
+    const Type column{ElementType::Int64, {batch, 1}};
+    parameters.insert(parameters.begin(),
+                      {column, column, {ElementType::Int64, {batch, past + 1}}});
+    const std::unique_ptr<Region> step = b_.buildRegion(parameters, [&](const Values& values) {
+      return Values{
+          decoder_.call({values[0], values[1], values[2], {values.begin() + 3, values.end()}})
+              .logits};
+    });
+    return usesLengthAsPosition(*step, past);
+  }
 
   int64_t chooseMaxLength(Value positions) {
     const std::optional<PositionTable> table = findPositionTable(b_.graph().body(), positions);

@@ -68,23 +68,19 @@ Value effectiveTemperature(Builder& b, const Request& request) {
                request.temperature);
 }
 
-/// Reads at once all that the host must know of the inputs' values. Gives max_new_tokens.
-Dim checkValues(Builder& b, const Decoder& decoder, Value maxNewTokens, Value mask, Value penalty) {
+/// Reads at once all that the host must know of the inputs' values.
+void readValues(Builder& b, Value maxNewTokens, Value mask, Request& request) {
   Values facts = {maxNewTokens, countFalse(b, lastColumn(b, mask)), countFalse(b, mask),
-                  countFalse(b, less(b, scalar(b, 0, Float32), penalty))};
+                  countFalse(b, less(b, scalar(b, 0, Float32), request.repetitionPenalty))};
   for (Value& fact : facts) fact = withRank(b, fact, 1);
   const Shape known = readDims(b, concat(b, facts, 0));
   b.require(isAtMost(0, known[0]), "max_new_tokens is {}; it must not be negative", {known[0]});
   b.require(isEqual(known[1], 0),
             "attention_mask ends with 0 in {} of its rows\n  pad the prompts on the left",
             {known[1]});
-  if (!decoder.hasInput("attention_mask")) {
-    b.require(isEqual(known[2], 0),
-              "attention_mask has padding, but the model takes no mask\n"
-              "  give prompts of one length");
-  }
   b.require(isEqual(known[3], 0), "repetition_penalty must be above 0");
-  return known[0];
+  request.maxNewTokens = known[0];
+  request.padding = known[2];
 }
 
 }  // namespace
@@ -106,7 +102,7 @@ Request declareRequest(Builder& b, const Decoder& decoder, const SignatureOption
                   .repetitionPenalty = optionalScalar(b, "repetition_penalty", Float32, 1)};
   request.endTokens = b.addInput({"eos_token_ids", Tensor::allocate(Int64, {0})},
                                  {Int64, {b.graph().dims()->symbol("eos_count")}});
-  request.maxNewTokens = checkValues(b, decoder, maxNewTokens, mask, request.repetitionPenalty);
+  readValues(b, maxNewTokens, mask, request);
   request.temperature = effectiveTemperature(b, request);
   request.tokens = where(b, mask, tokens, lastColumn(b, tokens));
   request.mask = cast(b, mask, Int64);

@@ -11,6 +11,7 @@ struct Request {
   Value tokens;
   Value mask;  ///< int64 [batch, prompt], of 0 and 1.
   Dim maxNewTokens;
+  Dim padding;  ///< How many zeros the mask has.
   Value temperature;
   Value topK;
   Value topP;

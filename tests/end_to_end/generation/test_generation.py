@@ -8,6 +8,7 @@ from tiny_decoders import CACHES, DEPTH, HEADS, POSITIONS, decoder, greedy
 from harness import normal
 
 PROMPTS = [[5, 17, 3, 60, 21, 8, 44], [70, 2, 9], [11]]
+COUNT_PADDING = ["no_positions", "sliced", "angles"]
 
 
 def request(prompts, count, **options):
@@ -30,7 +31,9 @@ def plan(rlx):
 
 
 @pytest.mark.parametrize("flags", [(), ("-O0",)])
-@pytest.mark.parametrize("form", ["plain", "merged", "grouped", "no_positions", "indexed"])
+@pytest.mark.parametrize(
+    "form", ["plain", "merged", "indexed", "grouped", "borrowing", "counting", *COUNT_PADDING]
+)
 def test_greedy_tokens(rlx, form, flags):
     model = decoder(form)
     plan = rlx.compile(model, "--generate", *flags)
@@ -38,7 +41,10 @@ def test_greedy_tokens(rlx, form, flags):
     assert len(set(expected[0])) > 4
     for prompt, continuation in zip(PROMPTS, expected, strict=True):
         assert tokens(plan, [prompt], 20) == [continuation]
-    if form != "no_positions":
+    if form in COUNT_PADDING:
+        assert "takes no position_ids" in plan.run_error(request(PROMPTS, 20))
+        assert tokens(plan, [PROMPTS[1]] * 2, 20) == [expected[1]] * 2
+    else:
         assert tokens(plan, PROMPTS, 20) == expected
 
 

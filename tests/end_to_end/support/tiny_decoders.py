@@ -67,26 +67,45 @@ def _body(form, outputs, uses_past=True):
         nodes += " real = Unsqueeze(flags, middle)"
     nodes += """ seen = And(causal, real) bias = Where(seen, none, lowest)
         words = Gather(table, input_ids)"""
-    if form == "grouped":
+    is_grouped = form in ("grouped", "borrowing")
+    if is_grouped:
         nodes += """ x0 = Identity(words) total32 = Cast<to=6>(total)
             lengths = ReduceSum<keepdims=0>(attention_mask, second) ends = Sub(lengths, one)
             lasts = Cast<to=6>(ends)"""
+    elif form == "counting":
+        nodes += """ counts = CumSum(attention_mask, one) so_far = Sub(counts, attention_mask)
+            from = Unsqueeze(start, first) to = Unsqueeze(total, first)
+            own = Slice(so_far, from, to, second)
+            placed = Gather(places, own) x0 = Add(words, placed)"""
+    elif form == "sliced":
+        nodes += """ from = Unsqueeze(start, first) to = Unsqueeze(total, first)
+            placed = Slice(places, from, to) x0 = Add(words, placed)"""
+    elif form == "angles":
+        nodes += """ steps = Cast<to=1>(column) rates = Gather(places, zero)
+            angles = Mul(steps, rates) placed = Sin(angles) x0 = Add(words, placed)"""
     else:
         indices = "queries" if form == "no_positions" else "position_ids"
         nodes += f" placed = Gather(places, {indices}) x0 = Add(words, placed)"
-    attention = _grouped_attention if form == "grouped" else _spelled_attention
+    attention = _grouped_attention if is_grouped else _spelled_attention
     for n in range(2):
         pasts = [f'"past_key_values.{name}"' * uses_past for name in CACHES[2 * n : 2 * n + 2]]
         nodes += f" n{n} = LayerNormalization(x{n}, gain) "
         nodes += " ".join(f"{p}p{n} = MatMul(n{n}, {p}{n})" for p in "qkv")
         nodes += f""" {attention(n, pasts, outputs[1 + 2 * n : 3 + 2 * n])}
             out{n} = MatMul(a{n}, o{n}) x{n + 1} = Add(x{n}, out{n})"""
-    return f"{nodes} last = LayerNormalization(x2, gain) {outputs[0]} = MatMul(last, head)"
+    if form == "borrowing":
+        nodes += f""" n2 = LayerNormalization(x2, gain) qp2 = MatMul(n2, q0)
+            kp2 = Slice(qp2, first, first, second) vp2 = Identity(kp2)
+            {_grouped_attention(2, outputs[1:3], ["unused_keys", "unused_values"])}
+            x3 = Add(x2, a2)"""
+    hidden = "x3" if form == "borrowing" else "x2"
+    return f"{nodes} last = LayerNormalization({hidden}, gain) {outputs[0]} = MatMul(last, head)"
 
 
 def decoder(form="plain", extra_inputs=""):
-    """`form` is plain, no_positions, merged (with use_cache_branch), grouped, or indexed (which
-    gathers its mask).
+    """`form` is plain, merged (with use_cache_branch), indexed (which gathers its mask), grouped or
+    borrowing (whose last layer reads the first one's cache). These have no position_ids either:
+    no_positions, sliced and angles, which count the padding, and counting, which doesn't.
     """
     inputs = ["int64[batch_size, sequence_length] input_ids"]
     inputs.append("int64[batch_size, total_length] attention_mask")
