@@ -254,8 +254,7 @@ PlanImage Lowering::lowerGraph() {
   const DevicePlacer onCuda = [&](std::vector<ScheduleDraft>& schedules, const DraftReader& draft) {
     return placeOnCuda(schedules, draft, target());
   };
-  return finish(graph_.info, inputs, outputs,
-                usesOneDnn ? fb::Kernels::OneDnn : fb::Kernels::Native,
+  return finish(graph_, inputs, outputs, usesOneDnn ? fb::Kernels::OneDnn : fb::Kernels::Native,
                 target().isCuda() ? onCuda : nullptr);
 }
 

@@ -102,9 +102,8 @@ class PlanBuilder {
 
   /// `inputs` are dense views of input buffers, and `outputs` are dense. Without `placeOnDevice`
   /// the plan is for the CPU.
-  PlanImage finish(const ModelInfo& info, std::span<const View> inputs,
-                   std::span<const View> outputs, fb::Kernels kernels,
-                   const DevicePlacer& placeOnDevice);
+  PlanImage finish(const Graph& graph, std::span<const View> inputs, std::span<const View> outputs,
+                   fb::Kernels kernels, const DevicePlacer& placeOnDevice);
 
  private:
   struct BufferDraft {
@@ -139,8 +138,8 @@ class PlanBuilder {
 
   // In plan_tables.cc.
   flatbuffers::Offset<fb::Input> inputTable(const GraphInput& input, const View& view,
-                                            bool isUnused);
-  std::vector<flatbuffers::Offset<fb::Input>> inputTables(const ModelInfo& info,
+                                            const Shape& initialShape, bool isUnused);
+  std::vector<flatbuffers::Offset<fb::Input>> inputTables(const Graph& graph,
                                                           std::span<const View> inputs);
   std::vector<flatbuffers::Offset<fb::Output>> outputTables(const ModelInfo& info,
                                                             std::span<const View> outputs);

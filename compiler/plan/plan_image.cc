@@ -56,7 +56,7 @@ void PlanImage::write(const Sink& sink) const {
   int64_t largest = 0;
   for (const Weights& weights : weights_) largest = std::max(largest, weights.size);
   const AlignedBytes staging = allocateAligned(largest);
-  runtime::Checksum checksum;
+  runtime::PiecewiseChecksum checksum;
   for (const Weights& weights : weights_) {
     const std::span bytes(staging.get(), roundUp(weights.size, kBufferAlignment));
     std::memset(bytes.data(), 0, bytes.size());

@@ -1,6 +1,7 @@
 // The last step of PlanBuilder: the tables of a plan around its thunks.
 #include <algorithm>
 
+#include "compiler/plan/initial_state.h"
 #include "compiler/plan/plan_builder.h"
 #include "kernels/shape.h"
 #include "rlx/rlx.h"
@@ -46,17 +47,19 @@ void setTypicalValues(runtime::Dims& dims, const Shape& symbols, std::span<const
 }  // namespace
 
 flatbuffers::Offset<fb::Input> PlanBuilder::inputTable(const GraphInput& input, const View& view,
-                                                       bool isUnused) {
+                                                       const Shape& initialShape, bool isUnused) {
   OperandOffset defaultValue;
   if (input.defaultValue) defaultValue = operand(weights(input.defaultValue->dense()));
   const auto name = flatBuffer_.CreateString(input.name);
   const IndicesOffset shape = expressions(view.shape);
   const auto dimensions = dimensionsOf(flatBuffer_, view.shape);
+  const IndicesOffset start = initialShape != view.shape ? expressions(initialShape) : 0;
   return fb::CreateInput(flatBuffer_, name, static_cast<uint8_t>(view.element), shape, dimensions,
-                         view.buffer, defaultValue, isUnused);
+                         view.buffer, defaultValue, isUnused, start);
 }
 
-Offsets<fb::Input> PlanBuilder::inputTables(const ModelInfo& info, std::span<const View> inputs) {
+Offsets<fb::Input> PlanBuilder::inputTables(const Graph& graph, std::span<const View> inputs) {
+  const std::vector<Shape> starts = initialShapes(graph);
   // An input that no thunk reads is still needed for a symbol that no needed input gives.
   std::unordered_set<Dim, DimHash> given;
   std::vector<bool> isNeeded(inputs.size());
@@ -75,7 +78,8 @@ Offsets<fb::Input> PlanBuilder::inputTables(const ModelInfo& info, std::span<con
   }
   Offsets<fb::Input> tables;
   for (size_t index = 0; index < inputs.size(); ++index) {
-    tables.push_back(inputTable(info.inputs[index], inputs[index], !isNeeded[index]));
+    tables.push_back(
+        inputTable(graph.info.inputs[index], inputs[index], starts[index], !isNeeded[index]));
   }
   return tables;
 }
@@ -159,11 +163,12 @@ flatbuffers::Offset<fb::Schedule> PlanBuilder::scheduleTable(size_t index) {
   return fb::CreateScheduleDirect(flatBuffer_, &memory_[index].above, &stages);
 }
 
-PlanImage PlanBuilder::finish(const ModelInfo& info, std::span<const View> inputs,
+PlanImage PlanBuilder::finish(const Graph& graph, std::span<const View> inputs,
                               std::span<const View> outputs, fb::Kernels kernels,
                               const DevicePlacer& placeOnDevice) {
+  const ModelInfo& info = graph.info;
   const Offsets<fb::Output> outputList = outputTables(info, outputs);
-  const Offsets<fb::Input> inputList = inputTables(info, inputs);
+  const Offsets<fb::Input> inputList = inputTables(graph, inputs);
   estimateSizes(inputs);
   std::optional<ArenaBounds> bounds = layOutArena(memory_);
   flatbuffers::Offset<fb::DeviceCode> deviceCode;

@@ -39,7 +39,6 @@ void keepState(Graph& graph, const SignatureOptions& options) {
     const ptrdiff_t position = input - visibleInputs.begin();
     const Value result = body.results[output - info.outputs.begin()];
     requireFit(pair, result.type(), body.parameters[position].type());
-    input->defaultValue.reset();
     moveToEnd(info.inputs, position);
     moveToEnd(body.parameters, position);
     info.outputs.push_back(pair.output);

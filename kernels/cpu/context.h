@@ -1,6 +1,7 @@
 // What every CPU kernel is given beside its tensors: an instruction set, threads and scratch.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -29,6 +30,21 @@ class Workers {
   virtual ~Workers() = default;
 };
 
+/// Tells kernels when to give up. One that does returns early with results of no particular
+/// content, so its caller must ask again before it uses them. Any thread may ask.
+class Stopper {
+ public:
+  /// Once it is true, it stays so until the kernel has returned.
+  bool mustStop() const { return reasons_.load(std::memory_order_relaxed) != 0 && isStopped(); }
+
+ protected:
+  ~Stopper() = default;
+  virtual bool isStopped() const = 0;
+
+  /// While it is 0, nothing stops.
+  std::atomic<unsigned> reasons_ = 0;
+};
+
 inline constexpr int64_t kScratchAlignment = 64;
 
 struct Context {
@@ -37,23 +53,58 @@ struct Context {
   /// Aligned to kScratchAlignment, as large as the kernel's scratch function asked for, and of no
   /// particular content.
   std::byte* scratch = nullptr;
+  const Stopper* stopper = nullptr;
 
+  /// `parallelFor` asks between tasks. A task that can take more than some milliseconds, or that
+  /// does more than pass over its tensors, asks too. It may cost a look at the clock.
+  bool mustStop() const { return stopper != nullptr && stopper->mustStop(); }
   int workerCount() const { return workers != nullptr ? workers->count() : 1; }
 };
 
-/// Calls `body(task, worker)` for each task. What a task computes must depend on shapes alone,
+/// For a loop whose steps may be too short to ask a context in each.
+class StopPoll {
+ public:
+  explicit StopPoll(const Context& context) : context_(context) {}
+
+  /// `work` counts about the elements that a step touches.
+  bool mustStopAfter(int64_t work) {
+    workLeft_ -= work;
+    if (workLeft_ > 0) [[likely]]
+      return false;
+    if (context_.mustStop()) return true;
+    workLeft_ = kWorkPerPoll;
+    return false;
+  }
+
+ private:
+  static constexpr int64_t kWorkPerPoll = 65536;
+
+  const Context& context_;
+  int64_t workLeft_ = kWorkPerPoll;
+};
+
+/// Calls `body(task, worker)` for each task, unless the context must stop.
+/// What a task computes must depend on shapes alone,
 /// never on the worker or their count, so that results have the same bits on any number of threads.
 /// Sharing costs about a microsecond: make one task of work that takes under five or so.
 template <typename Body>
 void parallelFor(const Context& context, int64_t tasks, const Body& body) {
   if (tasks <= 1 || context.workers == nullptr) {
-    for (int64_t task = 0; task < tasks; ++task) body(task, 0);
+    for (int64_t task = 0; task < tasks && (task == 0 || !context.mustStop()); ++task) {
+      body(task, 0);
+    }
     return;
   }
-  const auto call = [](const void* closure, int64_t task, int worker) {
-    (*static_cast<const Body*>(closure))(task, worker);
+  struct Job {
+    const Body& body;
+    const Stopper* stopper;
   };
-  context.workers->run(tasks, call, &body);
+  const auto call = [](const void* closure, int64_t task, int worker) {
+    const Job& job = *static_cast<const Job*>(closure);
+    if (job.stopper == nullptr || !job.stopper->mustStop()) job.body(task, worker);
+  };
+  const Job job{body, context.stopper};
+  context.workers->run(tasks, call, &job);
 }
 
 }  // namespace rlx::cpu

@@ -16,7 +16,11 @@ rlx_status rlx_plan_endpoint(const rlx_plan* plan, size_t index, rlx_endpoint_in
 }
 
 rlx_status rlx_session_set_hook(rlx_session* session, const char* name, rlx_hook hook, void* user) {
-  return guarded([&] { given(session, "session").session.endpoints().setHook(name, hook, user); });
+  return guarded([&] {
+    given(session, "session").aloneOrInCallback([&] {
+      session->session.endpoints().setHook(name, hook, user);
+    });
+  });
 }
 
 rlx_status rlx_session_push(rlx_session* session, const char* name, const rlx_tensor* chunk,
@@ -45,13 +49,23 @@ rlx_status rlx_session_pop(rlx_session* session, const char* name, rlx_tensor* c
 }
 
 void rlx_session_reset_state(rlx_session* session) {
-  if (session != nullptr) session->state.reset();
+  if (session == nullptr) return;
+  session->aloneOrLater([=] {
+    session->owesState = false;
+    session->state.reset();
+  });
 }
 
 rlx_status rlx_session_save_state(const rlx_session* session, void* bytes, size_t capacity,
                                   size_t* size) {
   return guarded([&] {
-    const std::vector<std::byte> saved = given(session, "session").state.save();
+    // What callers can see of the session doesn't change.
+    auto& handle = const_cast<rlx_session&>(given(session, "session"));
+    std::vector<std::byte> saved;
+    handle.aloneOrInCallback([&] {
+      handle.settleState();
+      saved = handle.state.save();
+    });
     given(size, "size") = saved.size();
     if (bytes == nullptr) return;
     if (capacity < saved.size()) {
@@ -64,7 +78,9 @@ rlx_status rlx_session_save_state(const rlx_session* session, void* bytes, size_
 
 rlx_status rlx_session_restore_state(rlx_session* session, const void* bytes, size_t size) {
   return guarded([&] {
-    given(session, "session")
-        .state.restore({&given(static_cast<const std::byte*>(bytes), "bytes"), size});
+    given(session, "session").alone([&] {
+      session->settleState();
+      session->state.restore({&given(static_cast<const std::byte*>(bytes), "bytes"), size});
+    });
   });
 }

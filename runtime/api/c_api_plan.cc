@@ -7,6 +7,8 @@
 
 #include "kernels/element_type.h"
 #include "runtime/api/c_api.h"
+#include "runtime/system/system_limits.h"
+#include "runtime/system/thread_pool.h"
 
 namespace rlx::runtime {
 namespace {
@@ -138,7 +140,19 @@ void rlx_plan_destroy(rlx_plan* plan) {
 }
 
 rlx_status rlx_plan_verify_weights(const rlx_plan* plan) {
-  return guarded([&] { given(plan, "plan").plan->verifyWeights(); });
+  return guarded([&] {
+    ThreadPool pool(std::min(usableCores(), ThreadPool::kMaxThreads));
+    given(plan, "plan").plan->verifyWeights(&pool);
+  });
+}
+
+rlx_status rlx_plan_bytes(const rlx_plan* plan, const void** bytes, size_t* size) {
+  return guarded([&] {
+    const Plan& inner = *given(plan, "plan").plan;
+    inner.requireUnchanged(nullptr);
+    given(bytes, "bytes") = inner.bytes().data();
+    given(size, "size") = inner.bytes().size();
+  });
 }
 
 rlx_status rlx_plan_describe(const rlx_plan* plan, rlx_plan_info* info) {

@@ -21,13 +21,48 @@ std::shared_ptr<ThreadPool> newPool(int threads, int spinMicroseconds) {
   return std::make_shared<ThreadPool>(threads == 0 ? usableCores() : threads, spin);
 }
 
-void finishRun(rlx_session& handle) {
-  const bool owesState = std::exchange(handle.owesState, false);
-  handle.session.wait();
-  if (owesState) handle.state.keepOutputs();
+}  // namespace
+
+void rlx_session::failBusy() {
+  fail(RLX_INVALID_ARGUMENT,
+       "the session is busy: it is running, or another thread is using it\n"
+       "  give each thread a session of its own; they can share the plan and a pool");
 }
 
-}  // namespace
+void rlx_session::aloneOrLater(const std::function<void()>& change) noexcept {
+  guarded([&] {
+    if (claim_.tryTake()) {
+      const Turn turn(*this);
+      if (hasDeferred_) applyDeferred();
+      change();
+      return;
+    }
+    const std::scoped_lock lock(deferredMutex_);
+    deferred_.push_back(change);
+    hasDeferred_ = true;
+  });
+}
+
+void rlx_session::applyDeferred() {
+  const std::scoped_lock lock(deferredMutex_);
+  for (const std::function<void()>& change : deferred_) change();
+  deferred_.clear();
+  hasDeferred_ = false;
+}
+
+void rlx_session::enqueue() {
+  settleState();
+  state.provide();
+  runner_.store(pthread_self(), std::memory_order_relaxed);
+  session.enqueue();
+  owesState = state.exists();
+}
+
+void rlx_session::finishRun() {
+  const bool wasOwed = std::exchange(owesState, false);
+  session.wait();
+  if (wasOwed) state.keepOutputs();
+}
 
 rlx_status rlx_pool_create(int threads, int spin_microseconds, rlx_pool** pool) {
   return guarded([&] {
@@ -56,8 +91,9 @@ rlx_status rlx_session_create(const rlx_plan* plan, const rlx_session_options* o
       settings.plugins = {&given(known.plugins, "plugins"), known.plugin_count};
     settings.device = {known.device, known.stream};
     settings.leavesOutputsOnDevice = known.outputs_on_device != 0;
+    if (known.seed != 0 || known.has_seed != 0) settings.seed = known.seed;
+    settings.verifiesWeights = known.skip_weight_verification == 0;
     *session = new rlx_session(given(plan, "plan").plan, settings);
-    (*session)->session.setSeed(known.seed);
   });
 }
 
@@ -68,7 +104,7 @@ void rlx_session_destroy(rlx_session* session) {
 rlx_status rlx_session_set_input(rlx_session* session, size_t index, const rlx_tensor* tensor) {
   return guarded([&] {
     requireBelow(index, given(session, "session").plan.inputCount());
-    session->session.setInput(index, tensor);
+    session->alone([&] { session->session.setInput(index, tensor); });
   });
 }
 
@@ -77,49 +113,52 @@ rlx_status rlx_session_set_output(rlx_session* session, size_t index, void* data
   return guarded([&] {
     const std::span memory(static_cast<std::byte*>(data), data != nullptr ? capacity_bytes : 0);
     requireBelow(index, given(session, "session").plan.outputCount());
-    session->session.setOutput(index, memory);
+    session->alone([&] { session->session.setOutput(index, memory); });
   });
 }
 
 rlx_status rlx_session_prepare(rlx_session* session) {
   return guarded([&] {
-    given(session, "session").state.provide();
-    session->session.prepare();
+    given(session, "session").alone([&] {
+      session->settleState();
+      session->state.provide();
+      session->session.prepare();
+    });
   });
 }
 
 rlx_status rlx_session_run(rlx_session* session) {
-  const rlx_status status = rlx_session_enqueue(session);
-  return status == RLX_OK ? rlx_session_wait(session) : status;
-}
-
-rlx_status rlx_session_enqueue(rlx_session* session) {
   return guarded([&] {
-    // This run needs the state that the last one leaves.
-    if (given(session, "session").owesState) finishRun(*session);
-    session->state.provide();
-    session->session.enqueue();
-    session->owesState = session->plan.root().stateCount() > 0;
+    given(session, "session").alone([&] {
+      session->enqueue();
+      session->finishRun();
+    });
   });
 }
 
+rlx_status rlx_session_enqueue(rlx_session* session) {
+  return guarded([&] { given(session, "session").alone([&] { session->enqueue(); }); });
+}
+
 rlx_status rlx_session_wait(rlx_session* session) {
-  return guarded([&] { finishRun(given(session, "session")); });
+  return guarded([&] { given(session, "session").alone([&] { session->finishRun(); }); });
 }
 
 rlx_status rlx_session_output(const rlx_session* session, size_t index, rlx_tensor* tensor) {
   return guarded([&] {
     requireBelow(index, given(session, "session").plan.outputCount());
+    session->requireIdle();
     given(tensor, "tensor") = session->session.output(index);
   });
 }
 
 void rlx_session_set_seed(rlx_session* session, uint64_t seed) {
-  if (session != nullptr) session->session.setSeed(seed);
+  if (session != nullptr) session->aloneOrLater([=] { session->session.setSeed(seed); });
 }
 
 void rlx_session_set_timeout(rlx_session* session, double seconds) {
-  if (session != nullptr) session->session.supervisor().setTimeout(seconds);
+  if (session == nullptr) return;
+  session->aloneOrLater([=] { session->session.supervisor().setTimeout(seconds); });
 }
 
 void rlx_session_cancel(rlx_session* session) {
@@ -129,6 +168,7 @@ void rlx_session_cancel(rlx_session* session) {
 rlx_status rlx_session_describe(const rlx_session* session, rlx_session_stats* stats) {
   return guarded([&] {
     const Session& inner = given(session, "session").session;
+    if (!session->isInCallback()) session->requireIdle();
     handOut({.arena_bytes = inner.arena().tensorBytes(),
              .scratch_bytes = inner.arena().scratchBytes(),
              .arena_growths = inner.arena().growths(),
@@ -139,7 +179,8 @@ rlx_status rlx_session_describe(const rlx_session* session, rlx_session_stats* s
 }
 
 void rlx_session_set_profiler(rlx_session* session, rlx_profiler profiler, void* user) {
-  if (session != nullptr) session->session.supervisor().setProfiler(profiler, user);
+  if (session == nullptr) return;
+  session->aloneOrLater([=] { session->session.supervisor().setProfiler(profiler, user); });
 }
 
 const char* rlx_session_slow_path(const rlx_session* session, size_t thunk) {

@@ -1,8 +1,6 @@
 #include "runtime/execution/arena.h"
 
-#include <sys/mman.h>
-
-#include <algorithm>
+#include <array>
 #include <cinttypes>
 
 #include "kernels/shape.h"
@@ -13,34 +11,33 @@
 namespace rlx::runtime {
 namespace {
 
-/// Memory is committed in huge pages, though small arenas are not backed by them.
 constexpr int64_t kGranule = AddressSpace::kGranule;
-constexpr int64_t kHugePageThreshold = kGranule / 2;
+constexpr int64_t kLeastBlock = int64_t{64} << 10;
+
+/// The base of a front of no bytes.
+alignas(kBufferAlignment) std::array<std::byte, kBufferAlignment> nowhere;
+
+/// Gives back all of `pages` that lies beyond `kept` bytes and beyond every output.
+void discardSurplus(Pages& pages, int64_t kept,
+                    std::span<const std::span<const std::byte>> outputs) {
+  for (const std::span<const std::byte> output : outputs) {
+    if (!overlap(output, pages.bytes())) continue;
+    kept = std::max<int64_t>(kept, output.data() + output.size() - pages.data());
+  }
+  pages.discardFrom(kept);
+}
 
 }  // namespace
 
-Arena::Arena() {
-  // Where address space is limited, settle for less.
-  for (capacity_ = roundUp(usableMemoryBytes(), kGranule); capacity_ >= kGranule;
-       capacity_ = capacity_ / (2 * kGranule) * kGranule) {
-    void* mapping = mmap(nullptr, capacity_ + kGranule, PROT_NONE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapping == MAP_FAILED) continue;
-    mapping_ = mapping;
-    const auto address = reinterpret_cast<intptr_t>(mapping);
-    base_ = static_cast<std::byte*>(mapping) + (roundUp(address, kGranule) - address);
-    return;
-  }
-  fail(RLX_OUT_OF_MEMORY, "no address space is left for the arena");
-}
+Arena::Arena() : isOwn_(true), base_(nowhere.data()), capacity_(usableMemoryBytes()) {}
 
 Arena::Arena(std::span<std::byte> memory)
     : base_(memory.data()), capacity_(std::ssize(memory) / kBufferAlignment * kBufferAlignment) {
   if (reinterpret_cast<uintptr_t>(base_) % kBufferAlignment != 0) {
     fail(RLX_INVALID_ARGUMENT, "the arena must be aligned to 64 bytes");
   }
-  committedFront_ = capacity_;
-  committedBack_ = capacity_;
+  usableFront_ = capacity_;
+  usableBack_ = capacity_;
 }
 
 Arena::Arena(AddressSpace& space) : space_(&space) {
@@ -49,53 +46,83 @@ Arena::Arena(AddressSpace& space) : space_(&space) {
   capacity_ = std::ssize(addresses);
 }
 
-Arena::~Arena() {
-  if (mapping_ != nullptr) munmap(mapping_, capacity_ + kGranule);
+bool Arena::overlaps(std::span<const std::byte> bytes) const {
+  if (!isOwn_) return overlap(bytes, {base_, static_cast<size_t>(capacity_)});
+  const auto holds = [&](const Pages& pages) { return overlap(bytes, pages.bytes()); };
+  return holds(ownFront_) || std::ranges::any_of(earlierFronts_, holds) ||
+         std::ranges::any_of(ownBack_, holds);
 }
 
 void Arena::useFront(int64_t tensorBytes, int64_t scratchBytes) {
   const int64_t end = tensorBytes + scratchBytes;
   if (end > front_) {
     requireRoom(end + back_);
-    if (end > committedFront_) {
-      commit(committedFront_, roundUp(end, kGranule));
-      committedFront_ = roundUp(end, kGranule);
-    }
-    if (mapping_ != nullptr && end >= kHugePageThreshold) {
-      madvise(base_, committedFront_, MADV_HUGEPAGE);
-    }
+    if (end > usableFront_) growFront(end);
     front_ = end;
   }
   frontTensors_ = std::max(frontTensors_, tensorBytes);
 }
 
+void Arena::growFront(int64_t bytes) {
+  if (isOwn_) {
+    // Some room to spare, since later stages and nested schedules come on top.
+    const int64_t wanted = std::max({bytes + bytes / 4, 2 * usableFront_, kLeastBlock});
+    Pages larger(bytes, std::min(wanted, capacity_));
+    if (usableFront_ > 0) earlierFronts_.push_back(std::move(ownFront_));
+    ownFront_ = std::move(larger);
+    base_ = ownFront_.data();
+    usableFront_ = ownFront_.size();
+  } else {
+    space_->commit({base_ + usableFront_, base_ + roundUp(bytes, kGranule)});
+    usableFront_ = roundUp(bytes, kGranule);
+  }
+  ++growths_;
+}
+
 std::byte* Arena::takeFromBack(int64_t bytes) {
   const int64_t end = back_ + bytes;
   requireRoom(front_ + end);
-  if (end > committedBack_) {
-    commit(capacity_ - roundUp(end, kGranule), capacity_ - committedBack_);
-    committedBack_ = roundUp(end, kGranule);
+  if (!isOwn_ && end > usableBack_) {
+    std::byte* last = base_ + capacity_;
+    space_->commit({last - roundUp(end, kGranule), last - usableBack_});
+    usableBack_ = roundUp(end, kGranule);
+    ++growths_;
   }
+  std::byte* address = isOwn_ ? cutFromOwnBack(bytes) : base_ + capacity_ - end;
   back_ = end;
-  return base_ + capacity_ - back_;
+  return address;
+}
+
+std::byte* Arena::cutFromOwnBack(int64_t bytes) {
+  if (bytes > std::ssize(uncutBack_) || ownBack_.empty()) {
+    uncutBack_ = ownBack_.emplace_back(bytes, kLeastBlock).bytes();
+    ++growths_;
+  }
+  return std::exchange(uncutBack_, uncutBack_.subspan(bytes)).data();
 }
 
 void Arena::requireRoom(int64_t bytes) const {
   if (bytes <= capacity_) return;
   fail(RLX_OUT_OF_MEMORY, "the run needs an arena of %" PRId64 " bytes, but %s %" PRId64, bytes,
-       mapping_ != nullptr ? "this machine has memory for"
+       isOwn_              ? "this machine has memory for"
        : space_ != nullptr ? "the device has memory for"
                            : "the one given has",
        capacity_);
 }
 
-void Arena::commit(int64_t begin, int64_t end) {
-  if (space_ != nullptr) {
-    space_->commit({base_ + begin, base_ + end});
-  } else if (mprotect(base_ + begin, end - begin, PROT_READ | PROT_WRITE) != 0) {
-    fail(RLX_OUT_OF_MEMORY, "the system refused %" PRId64 " more bytes for the arena", end - begin);
-  }
-  ++growths_;
+bool Arena::giveBackWhenDue(std::span<const std::span<const std::byte>> outputs) {
+  const int64_t used = frontUsed_ + growableUsed_;
+  const bool isSmall = held_ - used >= kLeastSurplus && used <= held_ / 4;
+  smallRuns_ = isSmall ? smallRuns_ + 1 : 0;
+  if (smallRuns_ < smallRunsToWait_) return false;
+  discardSurplus(ownFront_, frontUsed_, outputs);
+  for (Pages& pages : ownBack_) discardSurplus(pages, 0, outputs);
+  held_ = used;
+  smallRuns_ = 0;
+  // Where large runs keep coming between small ones, each would have to fault its memory in again.
+  constexpr int64_t kLongestWait = 1024;
+  smallRunsToWait_ = std::min(4 * smallRunsToWait_, kLongestWait);
+  return true;
 }
 
 }  // namespace rlx::runtime

@@ -29,8 +29,6 @@ struct Buffer {
   /// The bytes that operands may touch, relative to the address. Only a window's start below 0.
   int64_t low = 0;
   int64_t high = 0;
-  /// Of an arena buffer: the offset in the arena at which it ends.
-  int64_t arenaEnd = 0;
   /// Memory that the caller offered for the output that this buffer is.
   std::span<std::byte> offered;
   StageRange scope;
@@ -62,6 +60,7 @@ class Buffers {
   /// Makes a growable buffer at least this large, keeping its content. Memory that it leaves is
   /// not reused, so a window on it stays readable.
   void grow(Buffer& buffer, int64_t bytes) {
+    arena().noteGrowableUse(bytes);
     if (bytes > buffer.high) moveTo(buffer, std::max(bytes, 2 * buffer.high));
   }
   /// Trades the memory of two growable buffers. Neither shrinks, so bound operands stay inside.

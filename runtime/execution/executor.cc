@@ -52,21 +52,32 @@ void Supervisor::setReason(unsigned reason, bool holds) {
   }
 }
 
+bool Supervisor::isStopped() const {
+  // The coarse clock is several times cheaper, and lags by a few milliseconds at most.
+  return (reasons_ & kCancelled) != 0 ||
+         (timeoutSeconds_ > 0 && secondsOn(CLOCK_MONOTONIC_COARSE) > deadlineSeconds_);
+}
+
 void Supervisor::throwIfStopped() {
+  if (!isStopped()) return;
   if ((reasons_ & kCancelled) != 0) {
     setReason(kCancelled, false);
     fail(RLX_CANCELLED, "the run was cancelled");
   }
-  // The coarse clock is several times cheaper, and lags by a few milliseconds at most.
-  if (timeoutSeconds_ > 0 && secondsOn(CLOCK_MONOTONIC_COARSE) > deadlineSeconds_) {
-    fail(RLX_TIMED_OUT, "the run timed out after %g seconds", timeoutSeconds_);
-  }
+  fail(RLX_TIMED_OUT, "the run timed out after %g seconds", timeoutSeconds_);
 }
 
 Executor::Executor(const Plan& source, Buffers::Home home)
     : plan(source),
       dims(source.expressions(), source.root().symbols()->size()),
-      buffers(source, home) {}
+      buffers(source, home),
+      offsets(source.root().buffers()->size()) {
+  cpu.stopper = &supervisor;
+}
+
+void Executor::requirePlanUnchanged() const {
+  if (plan.requireUnchanged(cpu.workers) != planRevision) plan.failChanged();
+}
 
 void Executor::fetch(void* target, const std::byte* source, int64_t bytes) {
   if (Device* device = buffers.device()) {

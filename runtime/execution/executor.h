@@ -5,17 +5,19 @@
 
 #include "kernels/cpu/context.h"
 #include "rlx/rlx.h"
+#include "runtime/execution/arena_offsets.h"
 #include "runtime/execution/buffers.h"
 #include "runtime/execution/dims.h"
 
 namespace rlx::runtime {
 
 /// Whatever interrupts the plain run of thunks: cancellation, a deadline or a profiler.
-class Supervisor {
+class alignas(64) Supervisor final : public cpu::Stopper {
  public:
   /// The one test on the fast path.
   bool needsAttention() const { return reasons_.load(std::memory_order_relaxed) != 0; }
-  /// Throws if the run was cancelled or is past its deadline. Long thunks call it now and then.
+  /// Throws if the run was cancelled or is past its deadline. A kernel may then have given up, so
+  /// it is called before each thunk, and before a run's results or its errors are believed.
   void poll() {
     if (needsAttention()) throwIfStopped();
   }
@@ -34,10 +36,10 @@ class Supervisor {
   static constexpr unsigned kHasDeadline = 2;
   static constexpr unsigned kProfiling = 4;
 
+  bool isStopped() const override;
   void throwIfStopped();
   void setReason(unsigned reason, bool holds);
 
-  std::atomic<unsigned> reasons_ = 0;
   double timeoutSeconds_ = 0;
   double deadlineSeconds_ = 0;
   rlx_profiler profiler_ = nullptr;
@@ -61,11 +63,17 @@ struct Executor {
     return value;
   }
 
+  /// Throws if the plan's file has been written to since the run began. It is called before the
+  /// application is shown anything that the run computed.
+  void requirePlanUnchanged() const;
+
   const Plan& plan;
+  uint64_t planRevision = 0;
   /// Its scratch is that of the running stage.
   cpu::Context cpu;
   Dims dims;
   Buffers buffers;
+  ArenaOffsets offsets;
   Supervisor supervisor;
   uint64_t seed = 0;
   /// The arena offset at which the running schedule's memory starts.

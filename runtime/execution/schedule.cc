@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cinttypes>
-#include <map>
 #include <string>
 
 #include "runtime/plan/plan.h"
@@ -11,15 +10,13 @@
 namespace rlx::runtime {
 namespace {
 
-std::vector<const Buffer*> buffersOf(const flatbuffers::Vector<uint32_t>& indices, Loader& loader) {
-  std::vector<const Buffer*> buffers;
-  for (const uint32_t index : indices) buffers.push_back(&loader.executor.buffers.at(index));
-  return buffers;
+std::vector<uint32_t> buffersOf(const flatbuffers::Vector<uint32_t>& indices, Loader& loader) {
+  for (const uint32_t index : indices) loader.executor.buffers.at(index);
+  return {indices.begin(), indices.end()};
 }
 
-int64_t topOf(const std::vector<const Buffer*>& buffers, int64_t floor) {
-  for (const Buffer* buffer : buffers) floor = std::max(floor, buffer->arenaEnd);
-  return floor;
+[[noreturn]] void failTooLarge(int64_t bytes) {
+  fail(RLX_OUT_OF_MEMORY, "the run needs a tensor of %" PRId64 " bytes, which is too large", bytes);
 }
 
 std::string messageOf(const fb::Check& check, Dims& dims) {
@@ -59,18 +56,15 @@ Stage::Stage(const fb::Stage& source, Loader& loader)
 }
 
 void Stage::claimBuffers(Loader& loader) {
-  std::map<uint32_t, uint32_t> positions;
   for (const fb::Placement* placement : *source_->placements()) {
-    Placed placed{&claimBuffer(loader, placement->buffer(), {number_, number_ + 1}),
-                  placement->bytes()};
-    placed.buffer->isWritable = true;
-    for (const uint32_t lower : *placement->above()) {
-      const auto found = positions.find(lower);
-      require(found != positions.end(), "placements in order");
-      placed.above.push_back(found->second);
+    std::vector<uint32_t> above = buffersOf(*placement->above(), loader);
+    for (const uint32_t lower : above) {
+      const StageRange scope = loader.executor.buffers.at(lower).scope;
+      require(scope.begin == number_ && scope.end == number_ + 1, "placements in order");
     }
-    positions[placement->buffer()] = static_cast<uint32_t>(placed_.size());
-    placed_.push_back(std::move(placed));
+    Buffer& buffer = claimBuffer(loader, placement->buffer(), {number_, number_ + 1});
+    buffer.isWritable = true;
+    placed_.push_back({&buffer, placement->buffer(), placement->bytes(), std::move(above)});
   }
 }
 
@@ -80,24 +74,26 @@ void Stage::closeScope(uint32_t endStage) {
 
 void Stage::enter(Executor& executor, uint64_t predecessor) {
   if (!isCurrent(executor, predecessor)) bind(executor, predecessor);
-  const int64_t base = topOf(above_, executor.floor);
-  if (base != placedBase_ || executor.offerEpoch != placedOfferEpoch_) place(executor, base);
-  executor.cpu.scratch = executor.buffers.arena().base() + base + tensorBytes_;
+  const int64_t base = executor.offsets.topOf(above_, executor.floor);
+  if (base != laidOutBase_) layOut(executor, base);
+  Arena& arena = executor.buffers.arena();
+  if (arena.base() != placedFront_ || executor.offerEpoch != placedOfferEpoch_) place(executor);
+  arena.noteFrontUse(tensorsEnd_ + scratchBytes_);
+  executor.cpu.scratch = arena.base() + tensorsEnd_;
 }
 
 bool Stage::isCurrent(const Executor& executor, uint64_t predecessor) const {
-  return isBound_ && predecessor == boundPredecessor_ &&
-         std::ranges::all_of(watched_, [&](const Watched& watched) {
+  return isBoundAfter(predecessor) && std::ranges::all_of(watched_, [&](const Watched& watched) {
            return executor.dims.symbol(watched.symbol) == watched.boundValue;
          });
 }
 
 void Stage::bind(Executor& executor, uint64_t predecessor) {
   isBound_ = false;
-  placedBase_ = -1;
+  laidOutBase_ = -1;
   ++generation_;
   check(executor);
-  layOut(executor);
+  measure(executor);
   scratchBytes_ = 0;
   for (Step& step : steps_) {
     Binder binder(executor, number_);
@@ -134,35 +130,38 @@ void Stage::check(Executor& executor) const {
   }
 }
 
-void Stage::layOut(Executor& executor) {
-  tensorBytes_ = 0;
-  for (Placed& placed : placed_) {
+void Stage::measure(Executor& executor) {
+  for (const Placed& placed : placed_) {
     const int64_t bytes = executor.dims.value(placed.bytesExpression);
     if (bytes < 0) fail(RLX_RUN_FAILED, "a tensor has a negative size");
-    placed.offset = 0;
-    for (const uint32_t lower : placed.above) {
-      placed.offset = std::max(placed.offset, placed_[lower].end);
-    }
-    if (bytes > kMaxBufferBytes - placed.offset) {
-      fail(RLX_OUT_OF_MEMORY, "the run needs a tensor of %" PRId64 " bytes, which is too large",
-           bytes);
-    }
+    if (bytes > kMaxBufferBytes) failTooLarge(bytes);
     placed.buffer->high = bytes;
-    placed.end = placed.offset + roundUp(bytes, kBufferAlignment);
-    tensorBytes_ = std::max(tensorBytes_, placed.end);
   }
 }
 
-void Stage::place(Executor& executor, int64_t base) {
-  Arena& arena = executor.buffers.arena();
-  arena.useFront(base + tensorBytes_, scratchBytes_);
+void Stage::layOut(Executor& executor, int64_t base) {
+  laidOutBase_ = -1;
+  placedFront_ = nullptr;
+  tensorsEnd_ = base;
+  for (const Placed& placed : placed_) {
+    const int64_t bytes = placed.buffer->high;
+    const int64_t end = executor.offsets.place(placed.index, bytes, placed.above, base);
+    if (end > kMaxBufferBytes) failTooLarge(bytes);
+    tensorsEnd_ = std::max(tensorsEnd_, end);
+  }
+  executor.buffers.arena().useFront(tensorsEnd_, scratchBytes_);
+  laidOutBase_ = base;
+}
+
+void Stage::place(Executor& executor) {
+  std::byte* front = executor.buffers.arena().base();
   for (const Placed& placed : placed_) {
     Buffer& buffer = *placed.buffer;
     const bool takesOffer = !buffer.offered.empty() && std::ssize(buffer.offered) >= buffer.high;
-    buffer.address = takesOffer ? buffer.offered.data() : arena.base() + base + placed.offset;
-    buffer.arenaEnd = base + placed.end;
+    buffer.address =
+        takesOffer ? buffer.offered.data() : front + executor.offsets.startOf(placed.index);
   }
-  placedBase_ = base;
+  placedFront_ = front;
   placedOfferEpoch_ = executor.offerEpoch;
 }
 
@@ -199,7 +198,7 @@ Schedule::Visit::Visit(Schedule& schedule, Executor& executor)
       executor_(executor),
       outerFloor_(executor.floor),
       outerScratch_(executor.cpu.scratch) {
-  executor.floor = topOf(schedule.above_, executor.floor);
+  executor.floor = executor.offsets.topOf(schedule.above_, executor.floor);
 }
 
 Schedule::Visit::~Visit() {

@@ -48,6 +48,9 @@ class Stage {
   uint32_t number() const { return number_; }
   /// Changes whenever it is bound.
   uint64_t generation() const { return generation_; }
+  bool isBoundAfter(uint64_t predecessor) const {
+    return isBound_ && predecessor == boundPredecessor_;
+  }
   /// Lets the stages from this one up to `endStage` use its buffers.
   void closeScope(uint32_t endStage);
 
@@ -66,10 +69,9 @@ class Stage {
   };
   struct Placed {
     Buffer* buffer;
+    uint32_t index;
     uint32_t bytesExpression;
-    std::vector<uint32_t> above;  ///< Positions in placed_.
-    int64_t offset = 0;
-    int64_t end = 0;
+    std::vector<uint32_t> above;
   };
   struct Watched {
     uint32_t symbol;
@@ -102,8 +104,9 @@ class Stage {
   bool isCurrent(const Executor& executor, uint64_t predecessor) const;
   void bind(Executor& executor, uint64_t predecessor);
   void check(Executor& executor) const;
-  void layOut(Executor& executor);
-  void place(Executor& executor, int64_t base);
+  void measure(Executor& executor);
+  void layOut(Executor& executor, int64_t base);
+  void place(Executor& executor);
   static void runSupervised(const Step& step, Executor& executor);
   static void locate(Error& error, const Step& step, const Executor& executor);
 
@@ -111,7 +114,7 @@ class Stage {
   uint32_t number_;
   std::vector<Step> steps_;
   std::vector<Placed> placed_;
-  std::vector<const Buffer*> above_;
+  std::vector<uint32_t> above_;
   std::vector<Watched> watched_;
 
   bool isOnDevice_;
@@ -121,9 +124,10 @@ class Stage {
   bool isBound_ = false;
   uint64_t generation_ = 0;
   uint64_t boundPredecessor_ = 0;
-  int64_t tensorBytes_ = 0;
+  int64_t tensorsEnd_ = 0;  ///< An offset in the arena.
   int64_t scratchBytes_ = 0;
-  int64_t placedBase_ = -1;
+  int64_t laidOutBase_ = -1;
+  const std::byte* placedFront_ = nullptr;
   uint64_t placedOfferEpoch_ = 0;
 };
 
@@ -135,6 +139,8 @@ class Schedule {
   /// The stages of this schedule and of those nested in it.
   StageRange scope() const { return scope_; }
   const Stage& lastStage() const { return stages_.back(); }
+  /// Whether its first stage has been bound since it was last invalidated.
+  bool isBound() const { return stages_.front().isBoundAfter(generation_); }
   bool hasOneStage() const { return stages_.size() == 1; }
 
   /// Its owner calls this when it is bound, so that the stages are bound again in turn.
@@ -161,7 +167,7 @@ class Schedule {
 
  private:
   std::vector<Stage> stages_;
-  std::vector<const Buffer*> above_;
+  std::vector<uint32_t> above_;
   StageRange scope_;
   uint64_t generation_ = 0;
 };

@@ -14,13 +14,18 @@ uint64_t mix(uint64_t state, uint64_t word) {
 
 }  // namespace
 
-inline void Checksum::absorb(const std::byte* block) {
+void Checksum::absorb(std::span<const std::byte> blocks) {
+  // A copy stays in registers, where the member might alias the bytes.
+  std::array<uint64_t, kLanes> lanes = lanes_;
+  for (size_t start = 0; start < blocks.size(); start += kBlockBytes) {
 #pragma GCC unroll 4
-  for (size_t lane = 0; lane < kLanes; ++lane) {
-    uint64_t word = 0;
-    std::memcpy(&word, block + lane * sizeof word, sizeof word);
-    lanes_[lane] = mix(lanes_[lane], word);
+    for (size_t lane = 0; lane < kLanes; ++lane) {
+      uint64_t word = 0;
+      std::memcpy(&word, &blocks[start + lane * sizeof word], sizeof word);
+      lanes[lane] = mix(lanes[lane], word);
+    }
   }
+  lanes_ = lanes;
 }
 
 void Checksum::update(std::span<const std::byte> bytes) {
@@ -28,11 +33,12 @@ void Checksum::update(std::span<const std::byte> bytes) {
     const size_t held = length_ % kBlockBytes;
     size_t taken = 0;
     if (held == 0 && bytes.size() >= kBlockBytes) {
-      for (; taken + kBlockBytes <= bytes.size(); taken += kBlockBytes) absorb(&bytes[taken]);
+      taken = bytes.size() / kBlockBytes * kBlockBytes;
+      absorb(bytes.first(taken));
     } else {
       taken = std::min(bytes.size(), kBlockBytes - held);
       std::memcpy(&partial_[held], bytes.data(), taken);
-      if (held + taken == kBlockBytes) absorb(partial_.data());
+      if (held + taken == kBlockBytes) absorb(partial_);
     }
     length_ += taken;
     bytes = bytes.subspan(taken);
@@ -42,10 +48,32 @@ void Checksum::update(std::span<const std::byte> bytes) {
 uint64_t Checksum::value() const {
   Checksum padded = *this;
   std::fill(padded.partial_.begin() + length_ % kBlockBytes, padded.partial_.end(), std::byte{0});
-  padded.absorb(padded.partial_.data());
+  padded.absorb(padded.partial_);
   uint64_t sum = length_;
   for (const uint64_t lane : padded.lanes_) sum = mix(sum, lane);
   return sum;
+}
+
+uint64_t PiecewiseChecksum::termOf(uint64_t number, std::span<const std::byte> piece) {
+  Checksum checksum;
+  checksum.update(piece);
+  return mix(number, checksum.value());
+}
+
+void PiecewiseChecksum::update(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const size_t taken = std::min(bytes.size(), kPieceBytes - length_ % kPieceBytes);
+    piece_.update(bytes.first(taken));
+    bytes = bytes.subspan(taken);
+    length_ += taken;
+    if (length_ % kPieceBytes != 0) continue;
+    sum_ += mix(length_ / kPieceBytes - 1, piece_.value());
+    piece_ = {};
+  }
+}
+
+uint64_t PiecewiseChecksum::value() const {
+  return sum_ + (length_ % kPieceBytes != 0 ? mix(length_ / kPieceBytes, piece_.value()) : 0);
 }
 
 }  // namespace rlx::runtime

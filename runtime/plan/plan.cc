@@ -53,10 +53,6 @@ PlanHeader readHeader(std::span<const std::byte> bytes) {
     fail(RLX_INVALID_PLAN, "the plan is %s: it has %zu bytes, but its header says %zu",
          bytes.size() < expected ? "truncated" : "damaged", bytes.size(), expected);
   }
-  const auto afterHeader = bytes.first(header.weightsOffset).subspan(sizeof header);
-  if (scheduleChecksum(header, afterHeader) != header.checksum) {
-    fail(RLX_INVALID_PLAN, "the plan is damaged: its schedule doesn't match its checksum");
-  }
   return header;
 }
 
@@ -81,10 +77,14 @@ void verifySignature(const fb::Plan& plan) {
     require(
         input->shape()->size() <= kMaxRank && input->shape()->size() == input->dimensions()->size(),
         "an input's rank");
-    for (const uint32_t extent : *input->shape()) {
-      require(extent < plan.expressions()->size() &&
-                  plan.expressions()->Get(extent)->operation() <= fb::Operation::Symbol,
-              "a constant or a symbol as an input's extent");
+    for (const auto* shape : {input->shape(), input->initialShape()}) {
+      if (shape == nullptr) continue;
+      require(shape->size() == input->shape()->size(), "the rank that state starts with");
+      for (const uint32_t extent : *shape) {
+        require(extent < plan.expressions()->size() &&
+                    plan.expressions()->Get(extent)->operation() <= fb::Operation::Symbol,
+                "a constant or a symbol as an input's extent");
+      }
     }
   }
   for (const fb::Output* output : *plan.outputs()) {
@@ -97,9 +97,11 @@ void verifySignature(const fb::Plan& plan) {
 
 }  // namespace
 
-Plan::Plan(const char* path) {
+Plan::Plan(const char* path) : path_(path) {
   try {
-    file_ = std::make_unique<MappedFile>(path);
+    file_ = std::make_unique<PlanFile>(path);
+    isMapped_ = file_->isMapped();
+    intactAt_ = file_->firstRevision().touched;
     open(file_->bytes());
   } catch (Error& error) {
     error.locate(path);
@@ -117,7 +119,17 @@ Plan::Plan(std::span<const std::byte> bytes) {
 void Plan::open(std::span<const std::byte> bytes) {
   bytes_ = bytes;
   header_ = readHeader(bytes);
-  const auto* schedule = reinterpret_cast<const uint8_t*>(bytes.data()) + sizeof header_;
+  std::memcpy(&weightsChecksum_, bytes.last(sizeof(uint64_t)).data(), sizeof(uint64_t));
+  std::span<const std::byte> head = bytes.first(header_.weightsOffset);
+  if (isMapped_) {
+    head_ = Pages(std::ssize(head), 0);
+    std::ranges::copy(head, head_.data());
+    head = head_.bytes().first(head.size());
+  }
+  if (scheduleChecksum(header_, head.subspan(sizeof header_)) != header_.checksum) {
+    fail(RLX_INVALID_PLAN, "the plan is damaged: its schedule doesn't match its checksum");
+  }
+  const auto* schedule = reinterpret_cast<const uint8_t*>(head.data()) + sizeof header_;
   flatbuffers::Verifier::Options options;
   options.max_tables = static_cast<flatbuffers::uoffset_t>(header_.scheduleBytes);
   flatbuffers::Verifier verifier(schedule, header_.scheduleBytes, options);
@@ -173,14 +185,9 @@ std::string Plan::originText(uint32_t origin) const {
   return "node \"" + entry.name()->str() + "\" (" + entry.opType()->str() + ")";
 }
 
-void Plan::verifyWeights() const {
-  Checksum checksum;
-  checksum.update(weights());
-  uint64_t stored = 0;
-  std::memcpy(&stored, bytes_.last(sizeof stored).data(), sizeof stored);
-  if (checksum.value() != stored) {
-    fail(RLX_INVALID_PLAN, "the plan is damaged: its weights don't match their checksum");
-  }
+uint64_t Plan::identity() const {
+  // The state that was saved for a plan of format 1 names only its schedule.
+  return header_.formatVersion == 1 ? header_.checksum : header_.checksum ^ weightsChecksum_;
 }
 
 }  // namespace rlx::runtime

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "runtime/plan/mapped_file.h"
+#include "kernels/cpu/context.h"
+#include "runtime/plan/plan_file.h"
 #include "runtime/plan/plan_header.h"
+#include "runtime/system/process.h"
 #include "schemas/plan_generated.h"
 
 namespace rlx::runtime {
@@ -40,17 +43,47 @@ class Plan {
   /// As `node "/head/Gather" (Gather)`; empty for what came from no node.
   std::string originText(uint32_t origin) const;
 
-  void verifyWeights() const;
+  /// The whole file. That of a mapped plan may have changed since it was loaded.
+  std::span<const std::byte> bytes() const { return bytes_; }
+  /// Tells it from every other plan.
+  uint64_t identity() const;
+
+  // The rest is in integrity.cc. `workers` may be null.
+
+  /// Throws unless the weights match their checksum.
+  void verifyWeights(cpu::Workers* workers) const;
+  /// The same, but it does nothing once the weights have been found intact.
+  void verifyWeightsOnce(cpu::Workers* workers) const;
+  /// Throws if the plan is mapped, and its file no longer holds what was loaded. Two calls that
+  /// give the same number had no write between them.
+  uint64_t requireUnchanged(cpu::Workers* workers) const {
+    return isMapped_ ? checkFile(workers) : 0;
+  }
+  [[noreturn]] void failChanged() const;
 
  private:
   void open(std::span<const std::byte> bytes);
   void listThunks(uint32_t schedule, size_t depth, std::vector<bool>& isListed);
+  bool weightsMatch(cpu::Workers* workers) const;
+  uint64_t checkFile(cpu::Workers* workers) const;
 
-  std::unique_ptr<MappedFile> file_;
+  std::string path_;
+  std::unique_ptr<PlanFile> file_;
+  bool isMapped_ = false;
+  /// Of a mapped plan: all before the weights. What has been verified must not change.
+  Pages head_;
+  uint64_t weightsChecksum_ = 0;
   std::span<const std::byte> bytes_;
   PlanHeader header_;
   const fb::Plan* root_ = nullptr;
   std::vector<ListedThunk> thunks_;
+
+  /// Held by the thread that reads all the weights, so that others need not.
+  mutable Claim reading_;
+  mutable std::atomic<bool> isVerified_ = false;
+  /// When the file had last been touched, as it was last found intact, and last found changed.
+  mutable std::atomic<uint64_t> intactAt_ = 0;
+  mutable std::atomic<uint64_t> changedAt_ = 1;
 };
 
 }  // namespace rlx::runtime

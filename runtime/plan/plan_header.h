@@ -12,7 +12,7 @@
 
 namespace rlx::runtime {
 
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr std::array<char, 8> kPlanMagic = {'R', 'L', 'X', 'P', 'L', 'A', 'N', '\0'};
 inline constexpr int64_t kWeightSegmentAlignment = 4096;
 /// Of weights within their segment, and of buffers within the arena.

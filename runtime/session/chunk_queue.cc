@@ -8,6 +8,13 @@
 #include "runtime/system/error.h"
 
 namespace rlx::runtime {
+namespace {
+
+[[noreturn]] void failOutfeed() {
+  fail(RLX_CANCELLED, "the run that wrote the stream has failed");
+}
+
+}  // namespace
 
 template <typename Predicate>
 void ChunkQueue::waitFor(Lock& lock, double timeoutSeconds, const Predicate& isReady) {
@@ -30,6 +37,7 @@ void ChunkQueue::add(const rlx_tensor& chunk, int64_t bytes) {
   slot.bytes.assign(data, data + bytes);
   slot.dtype = chunk.dtype;
   slot.rank = chunk.rank;
+  slot.followsFailure = std::exchange(owesFailure_, false);
   std::copy_n(chunk.shape, chunk.rank, slot.shape.begin());
   ++added_;
   changed_.notify_all();
@@ -75,9 +83,13 @@ rlx_tensor ChunkQueue::pop(double timeoutSeconds) {
   waitFor(lock, timeoutSeconds, [&] { return taken_ < added_ || hasEnd_; });
   if (hasEnd_ && taken_ >= end_) {
     hasEnd_ = false;
-    if (hasFailed_) fail(RLX_CANCELLED, "the run that wrote the stream has failed");
+    // This failure must not be reported again by the chunk that follows it.
+    const bool owedFailure = std::exchange(
+        taken_ < added_ ? slots_[taken_ % slots_.size()].followsFailure : owesFailure_, false);
+    if (hasFailed_ || owedFailure) failOutfeed();
     fail(RLX_END_OF_STREAM, "the run that wrote the stream has ended");
   }
+  if (std::exchange(slots_[taken_ % slots_.size()].followsFailure, false)) failOutfeed();
   std::swap(popped_, take());
   return {popped_.dtype, popped_.rank, popped_.shape.data(), popped_.bytes.data()};
 }
@@ -99,6 +111,7 @@ void ChunkQueue::endInfeed(bool succeeded) {
 void ChunkQueue::endOutfeed(bool succeeded) {
   const Lock lock(mutex_);
   hasFailed_ = !succeeded;
+  if (!succeeded && taken_ < added_) owesFailure_ = true;
   hasEnd_ = true;
   end_ = added_;
   changed_.notify_all();

@@ -40,6 +40,7 @@ class ChunkQueue {
     size_t rank = 0;
     AxisArray shape{};
     std::vector<std::byte> bytes;
+    bool followsFailure = false;  ///< The chunks before it are those of a run that failed.
   };
 
   template <typename Predicate>
@@ -60,6 +61,7 @@ class ChunkQueue {
   bool hasFailed_ = false;  ///< The last run.
   bool hasEnd_ = false;     ///< The stream ends after `end_` chunks in all.
   uint64_t end_ = 0;
+  bool owesFailure_ = false;  ///< A failed run left chunks, and no later one has been added.
 };
 
 }  // namespace rlx::runtime

@@ -2,62 +2,12 @@
 
 #include <algorithm>
 #include <cinttypes>
-#include <limits>
 #include <string>
 #include <utility>
 
+#include "runtime/session/input_shape.h"
+
 namespace rlx::runtime {
-namespace {
-
-std::string declaredShape(const fb::Input& input) {
-  std::string text;
-  for (const fb::Dimension* dimension : *input.dimensions()) {
-    if (!text.empty()) text += ", ";
-    text +=
-        !dimension->name()->empty() ? dimension->name()->str() : std::to_string(dimension->min());
-  }
-  return "[" + text + "]";
-}
-
-bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
-  const std::less<> before;
-  return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) &&
-         before(b.data(), a.data() + a.size());
-}
-
-}  // namespace
-
-int64_t bytesOfInput(const fb::Input& input, const rlx_tensor& tensor) {
-  const char* name = input.name()->c_str();
-  const auto type = static_cast<ElementType>(input.elementType());
-  if (static_cast<int>(tensor.dtype) != input.elementType()) {
-    fail(RLX_INVALID_ARGUMENT, "input \"%s\" has type %s, but the plan takes %s", name,
-         rlx_dtype_name(tensor.dtype), rlx_dtype_name(static_cast<rlx_dtype>(type)));
-  }
-  if (tensor.rank > 0 && tensor.shape == nullptr) {
-    fail(RLX_INVALID_ARGUMENT, "input \"%s\" has a null shape", name);
-  }
-  const std::span<const int64_t> shape(tensor.shape, tensor.rank);
-  const auto failShape = [&](const std::string& detail) {
-    fail(RLX_INVALID_ARGUMENT, "input \"%s\" has shape %s, but the plan takes %s%s", name,
-         shapeText(shape).c_str(), declaredShape(input).c_str(), detail.c_str());
-  };
-  if (shape.size() != input.dimensions()->size()) failShape("");
-  int64_t bytes = elementSize(type);
-  for (uint32_t axis = 0; axis < shape.size(); ++axis) {
-    const fb::Dimension& dimension = *input.dimensions()->Get(axis);
-    if (shape[axis] < 0) failShape("");
-    if (shape[axis] < dimension.min() || shape[axis] > dimension.max()) {
-      if (dimension.name()->empty()) failShape("");
-      failShape(" with " + dimension.name()->str() + " from " + std::to_string(dimension.min()) +
-                " to " + std::to_string(dimension.max()));
-    }
-    if (__builtin_mul_overflow(bytes, shape[axis], &bytes) || bytes > kMaxBufferBytes) {
-      failShape(" of a possible size");
-    }
-  }
-  return bytes;
-}
 
 Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
     : plan_(std::move(plan)),
@@ -82,10 +32,17 @@ Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
   if (device_) executor_.stream = device_->stream();
   executor_.cpu.isa = options.isa;
   if (pool_ && pool_->count() > 1) executor_.cpu.workers = pool_.get();
+  if (options.verifiesWeights) plan_->verifyWeightsOnce(executor_.cpu.workers);
   Loader loader{executor_, randomCounters_};
   schedule_ = std::make_unique<Schedule>(0, loader);
   for (const fb::Input* input : *plan_->root().inputs()) useDefault(inputs_.emplace_back(input));
-  for (const fb::Output* output : *plan_->root().outputs()) outputs_.push_back({output});
+  for (const fb::Output* output : *plan_->root().outputs()) {
+    Buffer& buffer = executor_.buffers.at(output->value()->buffer());
+    outputs_.push_back({output, output->ownsBuffer() ? &buffer : nullptr});
+  }
+  results_.resize(outputs_.size());
+  needsSystemSeed_ = device_ || !randomCounters_.empty();
+  if (options.seed) setSeed(*options.seed);
   deviceScope_.reset();
 }
 
@@ -94,18 +51,34 @@ Session::~Session() {
   if (device_) device_->abandon();
 }
 
+BoundOperand Session::bindDefault(const fb::Input& input) {
+  const BoundOperand value = Binder(executor_, 0).denseInput(input.defaultValue());
+  require(plan_->root().buffers()->Get(input.defaultValue()->buffer())->kind() ==
+                  fb::BufferKind::Weights &&
+              value.rank == static_cast<int>(input.shape()->size()) &&
+              value.type == static_cast<ElementType>(input.elementType()),
+          "weights of an input's type as its default");
+  return value;
+}
+
+Session::Default Session::defaultOf(size_t index) {
+  const fb::Input& input = *inputs_[index].source;
+  const BoundOperand value = bindDefault(input);
+  const int64_t start = plan_->root().buffers()->Get(input.defaultValue()->buffer())->offset();
+  return {value.shape, plan_->weights().subspan(start + value.address.offset, value.bytes())};
+}
+
 void Session::useDefault(Input& input) {
   input.hostData = nullptr;
+  input.given = {};
+  input.isInSession = false;
   Buffer& buffer = executor_.buffers.at(input.source->buffer());
   input.isSet = input.source->defaultValue() != nullptr;
   buffer.address = arena_.base();
   buffer.high = 0;
   shapesChanged_ = true;
   if (!input.isSet) return;
-  const BoundOperand value = Binder(executor_, 0).denseInput(input.source->defaultValue());
-  require(plan_->root().buffers()->Get(input.source->defaultValue()->buffer())->kind() ==
-              fb::BufferKind::Weights,
-          "weights as an input's default");
+  const BoundOperand value = bindDefault(*input.source);
   input.shape = value.shape;
   buffer.address = value.address.get();
   buffer.high = value.bytes();
@@ -125,20 +98,65 @@ void Session::setInput(size_t index, const rlx_tensor* tensor) {
     fail(RLX_INVALID_ARGUMENT, "the data of input \"%s\" is null or not aligned to its elements",
          input.source->name()->c_str());
   }
-  auto* address =
-      bytes > 0 ? static_cast<std::byte*>(const_cast<void*>(tensor->data)) : arena_.base();
-  const bool needsUpload = device_ && bytes > 0 && device_->kindOf(address) != MemoryKind::Device;
-  if (needsUpload) address = input.upload.reserve(*device_, MemoryKind::Device, bytes);
-  input.hostData = needsUpload ? tensor->data : nullptr;
+  const std::span given(static_cast<const std::byte*>(tensor->data), bytes);
   Buffer& buffer = executor_.buffers.at(input.source->buffer());
+  // After a failed run the copy is all that is left of an output, and a retry may set it again.
+  const bool keepsCopy = input.isInSession && !hasResults_ && input.copiedAfter == successes_ &&
+                         given.data() == input.given.data() && given.size() == input.given.size();
+  if (!keepsCopy) locate(input, given);
   if (!input.isSet || bytes != buffer.high ||
       !std::equal(tensor->shape, tensor->shape + tensor->rank, input.shape.begin())) {
     std::copy_n(tensor->shape, tensor->rank, input.shape.begin());
     input.isSet = true;
     shapesChanged_ = true;
   }
-  buffer.address = address;
   buffer.high = bytes;
+}
+
+void Session::locate(Input& input, std::span<const std::byte> given) {
+  const bool isInSession = arena_.overlaps(given) || (device_ && isResult(given));
+  const bool needsUpload = device_ && !given.empty() && !isInSession &&
+                           device_->kindOf(given.data()) != MemoryKind::Device;
+  std::byte* address = given.empty() ? arena_.base() : const_cast<std::byte*>(given.data());
+  if (needsUpload) address = input.upload.reserve(*device_, MemoryKind::Device, std::ssize(given));
+  executor_.buffers.at(input.source->buffer()).address = address;
+  input.hostData = needsUpload ? given.data() : nullptr;
+  input.given = given;
+  input.isInSession = isInSession;
+  input.copiedAfter.reset();
+  hasInputsInSession_ = hasInputsInSession_ || isInSession;
+}
+
+bool Session::isResult(std::span<const std::byte> bytes) const {
+  if (!hasResults_) return false;
+  return std::ranges::any_of(results_, [&](std::span<const std::byte> result) {
+    return overlap(bytes, result) && bytes.data() >= result.data() &&
+           bytes.data() + bytes.size() <= result.data() + result.size();
+  });
+}
+
+/// The run would overwrite them while it reads them.
+void Session::copyInputsOutOfSession() {
+  bool isAny = false;
+  for (Input& input : inputs_) {
+    isAny = isAny || input.isInSession;
+    if (!input.isInSession || input.copiedAfter == successes_) continue;
+    const bool isOutput = isResult(input.given);
+    if (!isOutput && !arena_.isCallers()) {
+      fail(RLX_INVALID_ARGUMENT,
+           "input \"%s\" lies in the session's memory, where no output of the last run is\n"
+           "  set it again after each run, or copy it",
+           input.source->name()->c_str());
+    }
+    const int64_t bytes = std::ssize(input.given);
+    if (!device_ && bytes > input.copy.size()) input.copy = Pages(bytes, 2 * input.copy.size());
+    std::byte* copy =
+        device_ ? input.upload.reserve(*device_, MemoryKind::Device, bytes) : input.copy.data();
+    executor_.buffers.copy(copy, input.given.data(), bytes);
+    executor_.buffers.at(input.source->buffer()).address = copy;
+    if (isOutput) input.copiedAfter = successes_;
+  }
+  hasInputsInSession_ = isAny;
 }
 
 void Session::setOutput(size_t index, std::span<std::byte> memory) {
@@ -152,12 +170,6 @@ void Session::setOutput(size_t index, std::span<std::byte> memory) {
   if (device_ && !memory.empty()) output.offeredKind = device_->kindOf(memory.data());
   output.offered = memory;
   addressesChanged_ = true;
-  if (output.source->ownsBuffer()) {
-    const bool isReachable = !device_ || output.offeredKind == MemoryKind::Device;
-    executor_.buffers.at(output.source->value()->buffer()).offered =
-        isReachable ? memory : std::span<std::byte>();
-    ++executor_.offerEpoch;
-  }
 }
 
 void Session::defineInputSymbols() {
@@ -188,23 +200,32 @@ void Session::defineInputSymbols() {
   }
 }
 
-void Session::requireNoOverlap() {
+void Session::requireOwnMemory(const Output& output) const {
+  const char* name = output.source->name()->c_str();
+  if (arena_.overlaps(output.offered)) {
+    fail(RLX_INVALID_ARGUMENT, "the memory for output \"%s\" overlaps the session's arena", name);
+  }
+  for (const Output& other : outputs_) {
+    if (&other == &output || !overlap(output.offered, other.offered)) continue;
+    fail(RLX_INVALID_ARGUMENT, "the memory for output \"%s\" overlaps that of output \"%s\"", name,
+         other.source->name()->c_str());
+  }
+}
+
+/// Thunks write to the caller's memory unless an input lies there. Such an output is made in the
+/// arena, and copied when the run has succeeded.
+void Session::settleOffers() {
   for (const Output& output : outputs_) {
-    if (output.offered.empty()) continue;
-    const auto refuse = [&](const char* kind, const flatbuffers::String* other) {
-      fail(RLX_INVALID_ARGUMENT, "the memory for output \"%s\" overlaps that of %s \"%s\"",
-           output.source->name()->c_str(), kind, other->c_str());
-    };
-    for (const Input& input : inputs_) {
-      const Buffer& buffer = executor_.buffers.at(input.source->buffer());
-      const std::span<const std::byte> bytes(buffer.address, buffer.high);
-      if (overlap(output.offered, bytes)) refuse("input", input.source->name());
+    std::span<std::byte> direct;
+    if (!output.offered.empty()) {
+      requireOwnMemory(output);
+      const bool isReachable = !device_ || output.offeredKind == MemoryKind::Device;
+      const auto isUnder = [&](const Input& input) { return overlap(output.offered, input.given); };
+      if (isReachable && std::ranges::none_of(inputs_, isUnder)) direct = output.offered;
     }
-    for (const Output& other : outputs_) {
-      if (&other != &output && overlap(output.offered, other.offered)) {
-        refuse("output", other.source->name());
-      }
-    }
+    if (output.ownBuffer == nullptr) continue;
+    const std::span<std::byte> before = std::exchange(output.ownBuffer->offered, direct);
+    if (before.data() != direct.data() || before.size() != direct.size()) ++executor_.offerEpoch;
   }
 }
 
@@ -217,9 +238,10 @@ void Session::settleInputs() {
     shapesChanged_ = false;
   }
   if (addressesChanged_) {
-    requireNoOverlap();
+    settleOffers();
     addressesChanged_ = false;
   }
+  if (hasInputsInSession_) copyInputsOutOfSession();
 }
 
 void Session::bindOutputs() {
@@ -251,9 +273,15 @@ void Session::enqueue() {
   const DeviceScope scope(device_.get());
   endpoints_.startRun();
   try {
+    if (needsSystemSeed_ && seededIn_ != processNumber()) {
+      restartStreams(seedFromSystem());
+      seededIn_ = processNumber();
+    }
     settleInputs();
     executor_.supervisor.startRun();
+    executor_.planRevision = plan_->requireUnchanged(executor_.cpu.workers);
     runSchedule();
+    deliverOutputs();
   } catch (...) {
     endpoints_.endRun(false);
     if (device_) device_->abandon();
@@ -269,6 +297,8 @@ void Session::wait() {
     device_->wait(executor_.supervisor);
   } catch (...) {
     hasOutputShapes_ = false;
+    hasResults_ = false;
+    --successes_;
     device_->abandon();
     throw;
   }
@@ -280,30 +310,67 @@ void Session::runSchedule() {
     const Buffer& buffer = executor_.buffers.at(input.source->buffer());
     device_->copy(buffer.address, input.hostData, buffer.high);
   }
-  Schedule::Visit(*schedule_, executor_).runAll();
-  bindOutputs();
-  for (Output& output : outputs_) deliver(output);
-  hasOutputShapes_ = true;
+  hasResults_ = false;
+  arena_.startRun();
+  try {
+    Schedule::Visit visit(*schedule_, executor_);
+    if (arena_.hasEarlierFronts() || !schedule_->isBound()) {
+      // Once the first stage has its memory, nothing else in the arena is live.
+      visit.enterFirst();
+      arena_.dropEarlierFronts();
+    }
+    visit.runAll();
+    bindOutputs();
+  } catch (const Error& error) {
+    // What failed may only have met the leavings of a kernel that gave up, or of a changed file.
+    if (error.status() != RLX_CANCELLED && error.status() != RLX_TIMED_OUT) requireSoundRun();
+    throw;
+  }
+  requireSoundRun();
 }
 
-void Session::deliver(Output& output) {
-  const std::byte* source = output.value.address.get();
-  output.data = source;
-  if (device_ && output.offered.data() == nullptr && !leavesOutputsOnDevice_) {
-    std::byte* copy = output.download.reserve(*device_, MemoryKind::Pinned, output.value.bytes());
-    device_->copy(copy, source, output.value.bytes());
-    output.data = copy;
-  }
-  if (output.offered.data() == nullptr || output.offered.data() == output.data) return;
-  if (output.value.bytes() > std::ssize(output.offered)) {
+void Session::requireSoundRun() {
+  executor_.supervisor.poll();
+  executor_.requirePlanUnchanged();
+}
+
+void Session::deliverOutputs() {
+  // All are checked first, since delivering one may overwrite an input.
+  for (const Output& output : outputs_) {
+    if (output.offered.data() == nullptr || output.value.bytes() <= std::ssize(output.offered)) {
+      continue;
+    }
     fail(RLX_OUT_OF_MEMORY, "output \"%s\" of shape %s needs %" PRId64 " bytes, but was given %zu",
          output.source->name()->c_str(), shapeText(output.value.extents()).c_str(),
          output.value.bytes(), output.offered.size());
   }
-  // A copy to pageable memory blocks, where no cancellation would reach it.
-  if (device_ && output.offeredKind == MemoryKind::Pageable) device_->wait(executor_.supervisor);
-  executor_.buffers.copy(output.offered.data(), source, output.value.bytes());
-  output.data = output.offered.data();
+  auto result = results_.begin();
+  for (Output& output : outputs_) {
+    const int64_t bytes = output.value.bytes();
+    const std::byte* data = deliver(output, bytes);
+    output.data = data;
+    *result++ = {data, static_cast<size_t>(output.offered.data() == nullptr ? bytes : 0)};
+  }
+  hasOutputShapes_ = true;
+  hasResults_ = true;
+  ++successes_;
+  if (!arena_.giveBackSurplus(results_)) return;
+  for (Input& input : inputs_) input.copy.discardFrom(0);
+}
+
+/// Returns where the caller finds it.
+inline const std::byte* Session::deliver(Output& output, int64_t bytes) {
+  const std::byte* source = output.value.address.get();
+  std::byte* target = output.offered.data();
+  if (target == nullptr) {
+    if (!device_ || leavesOutputsOnDevice_) return source;
+    target = output.download.reserve(*device_, MemoryKind::Pinned, bytes);
+  } else if (device_ && output.offeredKind == MemoryKind::Pageable) {
+    // A copy to pageable memory blocks, where no cancellation would reach it.
+    device_->wait(executor_.supervisor);
+  }
+  if (target != source) executor_.buffers.copy(target, source, bytes);
+  return target;
 }
 
 rlx_tensor Session::output(size_t index) const {
@@ -326,6 +393,11 @@ std::optional<int64_t> Session::givenExtent(uint32_t expression) const {
 }
 
 void Session::setSeed(uint64_t seed) {
+  needsSystemSeed_ = false;
+  restartStreams(seed);
+}
+
+void Session::restartStreams(uint64_t seed) {
   executor_.seed = seed;
   if (device_) device_->setSeed(seed);
   for (auto& [stream, executions] : randomCounters_) executions = 0;

@@ -23,6 +23,8 @@ class Session {
     std::optional<std::span<std::byte>> arena;
     std::span<const rlx_function> functions;
     std::span<const char* const> plugins;
+    std::optional<uint64_t> seed;  ///< Absent: each process takes one from the system.
+    bool verifiesWeights = true;
     DeviceOptions device;
     bool leavesOutputsOnDevice = false;
     /// Makes the device of a device plan.
@@ -45,6 +47,13 @@ class Session {
   /// What an input that callers see, and that is set, gives this expression as an extent.
   std::optional<int64_t> givenExtent(uint32_t expression) const;
 
+  struct Default {
+    AxisArray shape;
+    std::span<const std::byte> bytes;  ///< In the host's memory.
+  };
+  /// The input must have one.
+  Default defaultOf(size_t index);
+
   Endpoints& endpoints() { return endpoints_; }
   void setSeed(uint64_t seed);
   Supervisor& supervisor() { return executor_.supervisor; }
@@ -60,9 +69,15 @@ class Session {
     AxisArray shape{};
     const void* hostData = nullptr;  ///< Set where each run must copy it to `upload`.
     DeviceBytes upload;
+    std::span<const std::byte> given;
+    /// It lies in memory that runs write, so they read `copy`, or on a device `upload`.
+    bool isInSession = false;
+    Pages copy;
+    std::optional<uint64_t> copiedAfter;  ///< How many runs had succeeded by then.
   };
   struct Output {
     const fb::Output* source;
+    Buffer* ownBuffer;  ///< Null unless the caller's memory may take its place.
     BoundOperand value;
     std::span<std::byte> offered;
     const void* data = nullptr;
@@ -70,13 +85,21 @@ class Session {
     DeviceBytes download;
   };
 
+  BoundOperand bindDefault(const fb::Input& input);
   void useDefault(Input& input);
+  void locate(Input& input, std::span<const std::byte> given);
+  bool isResult(std::span<const std::byte> bytes) const;
+  void copyInputsOutOfSession();
   void defineInputSymbols();
-  void requireNoOverlap();
+  void requireOwnMemory(const Output& output) const;
+  void settleOffers();
   void settleInputs();
   void bindOutputs();
-  void deliver(Output& output);
   void runSchedule();
+  void requireSoundRun();
+  void deliverOutputs();
+  const std::byte* deliver(Output& output, int64_t bytes);
+  void restartStreams(uint64_t seed);
 
   std::shared_ptr<const Plan> plan_;
   std::shared_ptr<ThreadPool> pool_;
@@ -95,14 +118,20 @@ class Session {
   /// For each symbol, the input that gave it its value; valid inside defineInputSymbols.
   std::vector<const Input*> definers_;
 
+  /// Where the last run left each output; empty for one in the caller's memory.
+  std::vector<std::span<const std::byte>> results_;
+  bool hasResults_ = false;  ///< No later run has begun to overwrite them.
+  uint64_t successes_ = 0;
+
+  bool needsSystemSeed_ = false;
+  uint32_t seededIn_ = 0;  ///< The number of the process that last took one.
+
+  bool hasInputsInSession_ = false;
   bool shapesChanged_ = true;
   bool addressesChanged_ = true;
   bool hasOutputShapes_ = false;
   bool isInFlight_ = false;
   std::optional<uint64_t> outputsGeneration_;
 };
-
-/// Throws unless the tensor's type and shape suit the input.
-int64_t bytesOfInput(const fb::Input& input, const rlx_tensor& tensor);
 
 }  // namespace rlx::runtime

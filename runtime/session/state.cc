@@ -1,6 +1,6 @@
 // Saved state, in 64-bit little-endian words:
 //
-//   magic | version | the plan's checksum | count | (rank | extents | bytes, padded)... | checksum
+//   magic | version | the plan's identity | count | (rank | extents | bytes, padded)... | checksum
 //
 // The count is 0 for state that has no value yet.
 #include "runtime/session/state.h"
@@ -9,6 +9,8 @@
 #include <bit>
 #include <cinttypes>
 #include <cstring>
+
+#include "runtime/session/input_shape.h"
 
 namespace rlx::runtime {
 namespace {
@@ -53,10 +55,26 @@ void readHeader(Reader& reader, std::span<const std::byte> saved, const Plan& pl
   if (Reader(saved.last(kWord)).word() != checksumOf(saved.first(saved.size() - kWord))) {
     fail(RLX_INVALID_ARGUMENT, "the saved state is truncated or damaged");
   }
-  if (const uint64_t owner = reader.word(); owner != plan.header().checksum) {
+  if (const uint64_t owner = reader.word(); owner != plan.identity()) {
     fail(RLX_INVALID_ARGUMENT,
          "the state was saved for another plan: %016" PRIx64 ", not %016" PRIx64, owner,
-         plan.header().checksum);
+         plan.identity());
+  }
+}
+
+/// Fills `target`, of `shape`, from `source`, whose extents are the same or 1.
+void repeat(std::span<const std::byte> source, const int64_t* sourceShape,
+            std::span<std::byte> target, const int64_t* shape) {
+  if (target.empty()) return;
+  if (source.size() == target.size()) {
+    std::ranges::copy(source, target.begin());
+    return;
+  }
+  const size_t sourceRow = source.size() / *sourceShape;
+  const size_t targetRow = target.size() / *shape;
+  for (int64_t row = 0; row < *shape; ++row) {
+    repeat(source.subspan(row % *sourceShape * sourceRow, sourceRow), sourceShape + 1,
+           target.subspan(row * targetRow, targetRow), shape + 1);
   }
 }
 
@@ -76,8 +94,29 @@ rlx_tensor State::tensorOf(size_t index, const Kept& kept) const {
 
 int64_t State::initialExtent(size_t index, uint32_t axis) const {
   const fb::Input& input = inputOf(index);
-  return session_.givenExtent(input.shape()->Get(axis))
-      .value_or(input.dimensions()->Get(axis)->min());
+  const auto* shape = input.initialShape() != nullptr ? input.initialShape() : input.shape();
+  const fb::Expression& extent = plan_.expressions()[shape->Get(axis)];
+  if (extent.operation() == fb::Operation::Constant) return extent.value();
+  return session_.givenExtent(shape->Get(axis)).value_or(input.dimensions()->Get(axis)->min());
+}
+
+void State::start(size_t index) {
+  const fb::Input& input = inputOf(index);
+  std::optional<Session::Default> value;
+  if (input.defaultValue() != nullptr) value = session_.defaultOf(plan_.inputCount() + index);
+  Kept& kept = kept_[index];
+  kept.shape.resize(input.shape()->size());
+  for (uint32_t axis = 0; axis < kept.shape.size(); ++axis) {
+    if (!value) {
+      kept.shape[axis] = initialExtent(index, axis);
+    } else if (value->shape[axis] == 1) {
+      kept.shape[axis] = session_.givenExtent(input.shape()->Get(axis)).value_or(1);
+    } else {
+      kept.shape[axis] = value->shape[axis];
+    }
+  }
+  kept.bytes.assign(bytesOfInput(input, tensorOf(index, kept)), std::byte{0});
+  if (value) repeat(value->bytes, value->shape.data(), kept.bytes, kept.shape.data());
 }
 
 void State::setInputs() {
@@ -87,15 +126,8 @@ void State::setInputs() {
   }
 }
 
-void State::provide() {
-  if (hasValue_) return;
-  for (size_t index = 0; index < kept_.size(); ++index) {
-    Kept& kept = kept_[index];
-    kept.shape.resize(inputOf(index).shape()->size());
-    for (uint32_t axis = 0; axis < kept.shape.size(); ++axis)
-      kept.shape[axis] = initialExtent(index, axis);
-    kept.bytes.assign(bytesOfInput(inputOf(index), tensorOf(index, kept)), std::byte{0});
-  }
+void State::startAll() {
+  for (size_t index = 0; index < kept_.size(); ++index) start(index);
   setInputs();
 }
 
@@ -128,8 +160,7 @@ std::vector<std::byte> State::save() const {
     std::ranges::copy(std::as_bytes(std::span(&word, 1)), std::back_inserter(saved));
   };
   const size_t count = hasValue_ ? kept_.size() : 0;
-  for (const uint64_t word : {kMagic, kVersion, plan_.header().checksum, uint64_t{count}})
-    addWord(word);
+  for (const uint64_t word : {kMagic, kVersion, plan_.identity(), uint64_t{count}}) addWord(word);
   for (const Kept& kept : std::span(kept_).first(count)) {
     addWord(kept.shape.size());
     std::ranges::for_each(kept.shape, addWord);

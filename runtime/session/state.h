@@ -14,11 +14,15 @@ class State {
  public:
   State(const Plan& plan, Session& session);
 
-  /// Call before a run or a bind. State that has no value yet is zeros, shaped by the other inputs.
-  void provide();
+  /// Call before a run or a bind. State that has no value yet is its input's default or zeros, and
+  /// takes the extents that it shares with the other inputs from those.
+  void provide() {
+    if (!hasValue_ && exists()) startAll();
+  }
   /// Call after a run that succeeded.
   void keepOutputs();
 
+  bool exists() const { return !kept_.empty(); }
   void reset();
   std::vector<std::byte> save() const;
   /// Changes nothing unless the bytes are whole, and were saved for this plan.
@@ -33,6 +37,8 @@ class State {
   const fb::Input& inputOf(size_t index) const;
   rlx_tensor tensorOf(size_t index, const Kept& kept) const;
   int64_t initialExtent(size_t index, uint32_t axis) const;
+  void start(size_t index);
+  void startAll();
   void setInputs();
 
   const Plan& plan_;

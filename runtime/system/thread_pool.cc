@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include <climits>
-#include <system_error>
+#include <thread>
 
 #include "runtime/system/error.h"
 
@@ -36,24 +36,36 @@ ThreadPool::ThreadPool(int threads, std::chrono::microseconds spin) : spin_(spin
   shares_ = std::vector<Share>(threads);
   spread_ = CpuSpread(threads);
   threads_.reserve(threads - 1);
-  try {
-    for (int worker = 1; worker < threads; ++worker) {
-      threads_.emplace_back([this, worker] { serve(worker); });
-    }
-  } catch (const std::system_error& error) {
-    stop();
-    fail(RLX_OUT_OF_MEMORY, "%d threads can't be started: %s", threads, error.what());
-  }
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) affinity_ = allowed;
 }
 
 ThreadPool::~ThreadPool() {
-  stop();
-}
-
-void ThreadPool::stop() {
+  if (startedIn_ != processNumber()) return;
   stopping_ = true;
   publish(job_ + 1);
-  for (std::thread& thread : threads_) thread.join();
+  for (const Helper& helper : threads_) pthread_join(helper.thread, nullptr);
+}
+
+void ThreadPool::start() {
+  startedIn_ = processNumber();
+  threads_.clear();
+  job_ = 0;
+  helpers_ = 0;
+  sleepers_ = 0;
+  const auto begin = [](void* argument) -> void* {
+    const Helper& helper = *static_cast<const Helper*>(argument);
+    const std::optional<cpu_set_t>& affinity = helper.pool->affinity_;
+    if (affinity) sched_setaffinity(0, sizeof *affinity, &*affinity);
+    helper.pool->serve(helper.worker);
+    return nullptr;
+  };
+  for (int worker = 1; worker < count(); ++worker) {
+    Helper& helper = threads_.emplace_back(Helper{this, worker});
+    if (pthread_create(&helper.thread, nullptr, begin, &helper) == 0) continue;
+    threads_.pop_back();
+    return;
+  }
 }
 
 void ThreadPool::publish(uint32_t job) {
@@ -62,10 +74,11 @@ void ThreadPool::publish(uint32_t job) {
 }
 
 void ThreadPool::run(int64_t tasks, Task task, const void* closure) {
-  if (busy_.exchange(true, std::memory_order_acquire)) {
+  if (!busy_.tryTake()) {
     for (int64_t index = 0; index < tasks; ++index) task(closure, index, 0);
     return;
   }
+  if (startedIn_ != processNumber()) start();
   const int64_t threads = count();
   for (int64_t worker = 0; worker < threads; ++worker) {
     shares_[worker].next.store((tasks * worker + threads - 1) / threads, std::memory_order_relaxed);
@@ -83,7 +96,7 @@ void ThreadPool::run(int64_t tasks, Task task, const void* closure) {
     relax();
     if (spins % kSpinsPerRound == 0) std::this_thread::yield();
   }
-  busy_.store(false, std::memory_order_release);
+  busy_.release();
 }
 
 void ThreadPool::drain(int worker) {

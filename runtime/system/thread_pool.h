@@ -1,13 +1,17 @@
 #pragma once
 
+#include <pthread.h>
+#include <sched.h>
+
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <thread>
+#include <optional>
 #include <vector>
 
 #include "kernels/cpu/context.h"
 #include "runtime/system/cpu_spread.h"
+#include "runtime/system/process.h"
 
 namespace rlx::runtime {
 
@@ -16,6 +20,9 @@ namespace rlx::runtime {
 /// thread that has not started: one that wakes late finds the job closed.
 ///
 /// Any number of threads may call `run`. While one job is on, other callers do theirs alone.
+///
+/// Threads start with the first job, so a model too small to share its work has none, and a forked
+/// child starts its own. The work of one that the system refuses is done by the others.
 class ThreadPool final : public cpu::Workers {
  public:
   static constexpr int kMaxThreads = 1024;
@@ -36,16 +43,25 @@ class ThreadPool final : public cpu::Workers {
     int64_t end = 0;
   };
 
+  struct Helper {
+    ThreadPool* pool;
+    int worker;
+    pthread_t thread{};
+  };
+
+  void start();
   void serve(int worker);
   uint32_t awaitJob(uint32_t lastJob);
   void drain(int worker);
   void publish(uint32_t job);
-  void stop();
 
   std::chrono::microseconds spin_;
   std::vector<Share> shares_;
   CpuSpread spread_{0};
-  std::vector<std::thread> threads_;
+  /// That of the thread that made the pool, since the one that starts it may be pinned.
+  std::optional<cpu_set_t> affinity_;
+  std::vector<Helper> threads_;
+  uint32_t startedIn_ = 0;  ///< The number of the process that has the threads.
 
   /// Odd while a job is open. Sleepers wait on it as a futex.
   alignas(kCacheLine) std::atomic<uint32_t> job_ = 0;
@@ -55,7 +71,7 @@ class ThreadPool final : public cpu::Workers {
 
   alignas(kCacheLine) std::atomic<int> helpers_ = 0;
   alignas(kCacheLine) std::atomic<int> sleepers_ = 0;
-  std::atomic<bool> busy_ = false;
+  Claim busy_;
 };
 
 }  // namespace rlx::runtime

@@ -58,6 +58,7 @@ class CustomCallThunk final : public Thunk {
   }
 
   void run(Executor& executor) override {
+    executor.requirePlanUnchanged();
     auto next = operands_.begin();
     for (rlx_tensor& input : inputs_) input = arrayOf(*next++);
     for (rlx_result& result : results_) result = arrayOf<rlx_result>(*next++);
@@ -94,7 +95,8 @@ class HookThunk final : public Thunk {
     goesOn_ = bindFlag(binder, fields_.goesOn());
   }
 
-  void run(Executor& /*executor*/) override {
+  void run(Executor& executor) override {
+    if (endpoint_.hook != nullptr) executor.requirePlanUnchanged();
     const rlx_tensor tensor = arrayOf(value_);
     *goesOn_.get<bool>() = endpoint_.hook == nullptr ||
                            endpoint_.hook(endpoint_.hookUser, endpoint_.name(), &tensor) == 0;
@@ -170,6 +172,7 @@ class OutfeedThunk final : public Thunk {
   void bind(Binder& binder) override { chunk_ = binder.denseInput(fields_.chunk()); }
 
   void run(Executor& executor) override {
+    executor.requirePlanUnchanged();
     endpoint_.queue->send(arrayOf(chunk_), chunk_.bytes(), executor.supervisor);
   }
 

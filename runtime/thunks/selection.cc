@@ -74,8 +74,7 @@ class SuppressionThunk final : public Thunk {
            inputs.overlapThreshold);
     }
     executor.dims.setSymbol(
-        length_,
-        cpu::suppressNonMaxima(shape_, inputs, selected_.get<int64_t>(), executor.cpu.scratch));
+        length_, cpu::suppressNonMaxima(executor.cpu, shape_, inputs, selected_.get<int64_t>()));
   }
 
  private:
@@ -115,8 +114,8 @@ class UniqueRowsThunk final : public Thunk {
   void run(Executor& executor) override {
     const cpu::UniqueResults results{firstRows_.get<int64_t>(), groupOfRow_.get<int64_t>(),
                                      sizes_.get<int64_t>()};
-    executor.dims.setSymbol(
-        length_, cpu::findUniqueRows(shape_, matrix_.get(), results, executor.cpu.scratch));
+    executor.dims.setSymbol(length_,
+                            cpu::findUniqueRows(executor.cpu, shape_, matrix_.get(), results));
   }
 
  private:

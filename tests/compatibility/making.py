@@ -41,9 +41,9 @@ def all_recipes():
     return RECIPES
 
 
-def add_plans(plans=PLANS):
+def add_plans(plans=PLANS, known=()):
     for name, recipe in all_recipes().items():
-        if (plans / name).exists():
+        if name in known or (plans / name).exists():
             continue
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch) / name

@@ -17,6 +17,10 @@ def schema_record(version):
     return RECORDS / f"plan-format-{version}.json"
 
 
+def is_released(version):
+    return schema_record(version).exists()
+
+
 def read(path):
     return json.loads(path.read_text())
 
@@ -52,10 +56,13 @@ def _write(path, declarations):
     print(f"wrote records/{path.name}")
 
 
-def add_records():
+def record_schema():
     record = schema_record(plan_schema.format_version())
     if not record.exists():
         _write(record, plan_schema.promised())
+
+
+def record_c_interface():
     with tempfile.TemporaryDirectory() as scratch:
         current = c_interface.declarations(Programs(Path(scratch)))
     recorded = read(C_RECORD) if C_RECORD.exists() else {}

@@ -142,6 +142,24 @@ def saved_state():
 
 
 @recipe
+def starting_state():
+    model = model_of(
+        "float[?, 2] x, float[?, 2] sum, float[2] gain",
+        "next = Add(sum, x)  y = Mul(next, gain)  halved = Mul(gain, half)",
+        "y next halved",
+        gain=np.float32([3, 4]),
+        half=np.float32(0.5),
+    )
+    flags = ["--state", "next=sum", "--state", "halved=gain"]
+
+    def reference(given):
+        return {"y": (normal(3, 2, seed=1) + given["x"]) * np.float32([1.5, 2])}
+
+    earlier = {"x": normal(3, 2, seed=1)}
+    return Recipe(model, {"x": normal(3, 2)}, reference, flags, earlier_inputs=earlier)
+
+
+@recipe
 def host_calls():
     """application.c serves it."""
     model = model_of(

@@ -8,21 +8,24 @@ import c_interface
 import native
 import plan_schema
 import pytest
-from promises import C_RECORD, broken, read, schema_record
+from promises import C_RECORD, broken, is_released, read, schema_record
 from stored_plans import HERE, PLANS
 
 from harness import BIN
 
+VERSION = plan_schema.format_version()
 
-@pytest.mark.parametrize("version", range(1, plan_schema.format_version() + 1))
+
+@pytest.mark.parametrize("version", range(1, VERSION + is_released(VERSION)))
 def test_the_schema_is_append_only(version):
     assert broken(read(schema_record(version)), plan_schema.promised()) == []
 
 
 def test_an_addition_to_the_schema_has_a_new_format_version():
     """An earlier runtime would ignore a field that it doesn't know, and give a wrong answer."""
-    recorded = read(schema_record(plan_schema.format_version()))
-    assert plan_schema.promised() == recorded, "raise kFormatVersion, and run add.py"
+    released = VERSION if is_released(VERSION) else VERSION - 1
+    is_as_released = plan_schema.promised() == read(schema_record(released))
+    assert is_as_released or released < VERSION, "raise kFormatVersion"
 
 
 @pytest.mark.skipif(not shutil.which("clang-22"), reason="clang is in the build environment only")

@@ -8,6 +8,7 @@ import pytest
 from cuda_harness import require_gpu
 from instruction_sets import INSTRUCTION_SETS
 from making import add_plans, all_recipes
+from promises import is_released
 from stored_plans import FOLDERS, PLANS, run, settings
 from test_device_loops import pretend
 
@@ -50,21 +51,36 @@ def test_a_cuda_schedule_gives_its_outputs_on_the_pretended_device(rlx, name):
 
 @pytest.mark.skipif(not shutil.which("flatc"), reason="flatc is in the build environment only")
 def test_they_use_every_thunk_kind_field_and_enumerator(tmp_path):
-    used = plan_schema.features_used([folder / "model.plan" for folder in FOLDERS], tmp_path)
+    # Making the plans that aren't stored yet also checks their outputs.
+    add_plans(tmp_path, known=[folder.name for folder in FOLDERS])
+    plans = [*PLANS.glob("*/model.plan"), *tmp_path.glob("*/model.plan")]
+    used = plan_schema.features_used(plans, tmp_path)
     assert {"ThunkKind.Copy", "WeightLayout.Winograd4", "Function.Gelu"} <= plan_schema.features()
-    assert plan_schema.features() - used == set(), "add a recipe, and run add.py"
+    assert plan_schema.features() - used == set(), "add a recipe"
 
 
 def test_each_has_its_recipe():
-    assert [folder.name for folder in FOLDERS] == sorted(all_recipes())
+    stored = {folder.name for folder in FOLDERS}
+    assert stored <= set(all_recipes())
+    if is_released(plan_schema.format_version()):
+        assert stored == set(all_recipes()), "run add.py --release"
 
 
 def test_adding_plans_leaves_those_that_exist(tmp_path):
-    for folder in FOLDERS:
-        (tmp_path / folder.name).mkdir()
+    for name in all_recipes():
+        (tmp_path / name).mkdir()
     (tmp_path / "trees").rmdir()
     add_plans(tmp_path)
     assert {file.parent.name for file in tmp_path.glob("*/*")} == {"trees"}
+
+
+@pytest.mark.parametrize("name", ["weights_f32", "winograd_4x4"])
+def test_the_weights_of_format_1_are_verified(rlx, name):
+    content = bytearray((PLANS / name / "model.plan").read_bytes())
+    content[-100] ^= 1
+    path = rlx.new_path(".plan")
+    path.write_bytes(content)
+    assert "damaged" in Plan(rlx, path).run_error(PLANS / name / "inputs.npz")
 
 
 def later_forms(content, version):

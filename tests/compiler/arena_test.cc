@@ -9,6 +9,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/memory/planner.h"
+#include "runtime/execution/arena_offsets.h"
 #include "runtime/execution/dims.h"
 #include "runtime/plan/plan.h"
 #include "tests/support/compiled_text.h"
@@ -45,12 +46,15 @@ TEST_CASE("An order found for some sizes keeps live buffers apart at any others"
       lifetimes.push_back({int64_t(random() % 1000), first, first + uint32_t(random() % 40)});
       bytes.push_back(int64_t(random() % 5000));
     }
-    const std::vector<int64_t> offsets = offsetsOf(stackBuffers(lifetimes), bytes);
+    runtime::ArenaOffsets offsets(count);
+    for (const Stacked& stacked : stackBuffers(lifetimes)) {
+      offsets.place(stacked.buffer, bytes[stacked.buffer], stacked.above, 0);
+    }
     std::vector<Block> blocks;
     blocks.reserve(count);
     for (uint32_t index = 0; index < count; ++index) {
-      blocks.push_back({lifetimes[index].first, lifetimes[index].last, offsets[index],
-                        offsets[index] + bytes[index]});
+      blocks.push_back({lifetimes[index].first, lifetimes[index].last, offsets.startOf(index),
+                        offsets.startOf(index) + bytes[index]});
     }
     CHECK_FALSE(anyOverlap(blocks));
   }

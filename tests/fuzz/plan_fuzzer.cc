@@ -53,8 +53,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   mendChecksum(bytes);
   static std::vector<Line> arena(kArenaBytes / sizeof(Line));
   try {
-    rlx::Session session(rlx::Plan::fromMemory(bytes.data(), size),
-                         {.threads = 1, .arena = arena.data(), .arenaSize = kArenaBytes});
+    rlx::Session session(rlx::Plan::fromMemory(bytes.data(), size), {.threads = 1,
+                                                                     .seed = 0,
+                                                                     .arena = arena.data(),
+                                                                     .arenaSize = kArenaBytes,
+                                                                     .verifyWeights = false});
     session.setTimeout(0.02);
     for (const int64_t extent : {3, 1, 0}) run(session, extent);
   } catch (const rlx::Error&) {

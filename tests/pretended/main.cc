@@ -25,7 +25,7 @@ class Runner {
  public:
   explicit Runner(const char* path)
       : plan_(std::make_shared<const runtime::Plan>(path)),
-        session_(plan_, {.openDevice = PretendedDevice::open}) {}
+        session_(plan_, {.seed = 0, .openDevice = PretendedDevice::open}) {}
 
   void stopAt(const std::string& call) {
     lastCall_ = call.empty() ? 0 : std::stoi(call);

@@ -99,7 +99,7 @@ def test_errors(tmp_path):
         (TypeError, "not int", lambda: rlxc.compile(3)),
         (rlxc.InputError, "threads is -1", lambda: rlxc.compile(path, threads=-1)),
         (IsADirectoryError, "", lambda: rlxc.load(tmp_path)),
-        (rlxc.Error, "empty: it is empty", lambda: rlxc.load(tmp_path / "empty")),
+        (rlxc.Error, "empty: the file is empty", lambda: rlxc.load(tmp_path / "empty")),
         (rlxc.Error, "model.onnxtxt: .*not a", lambda: rlxc.load(path)),
         (rlxc.Error, "truncated", lambda: rlxc.load(bytes(compiled(NEGATE))[:200])),
     ]
@@ -187,8 +187,8 @@ def test_a_folder_that_cannot_be_written_is_done_without(tmp_path):
 def test_the_least_recently_used_plans_make_room(tmp_path, monkeypatch):
     (tmp_path / "mine.plan").touch()
     old, used = (compiled(NEGATE, cache=tmp_path, dims={"N": size}) for size in (1, 2))
-    os.utime(used.path, (0, 0))
-    os.utime(old.path, (1, 1))
+    os.utime(used.path.with_suffix(".json"), (0, 0))
+    os.utime(old.path.with_suffix(".json"), (1, 1))
     compiled(NEGATE, cache=tmp_path, dims={"N": 2})
     monkeypatch.setattr(_cache, "_MOST_BYTES", 2 * len(bytes(old)))
     new = compiled(NEGATE, cache=tmp_path, dims={"N": 3})

@@ -1,6 +1,7 @@
 """State, hooks, custom calls, streams and tokens."""
 
 import gc
+import pickle
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -8,14 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from native import example_file
-from python_harness import ENDLESS, SPIN, accumulator, compiled
+from python_harness import ENDLESS, SPIN, accumulator, compiled, run_script
 from tiny_decoders import decoder, greedy
 
 import rlxc
+from harness import Programs
 
 TOTALS = example_file("host_calls/totals.onnxtxt")
 PAIR = """g (float[N] x) => (y, k) {
   y, k = ai.rlx.CustomCall <name = "pair", types = [1, 7]> (x) }"""
+UNIFORM = "g () => (y) { y = RandomUniform <shape = [4]> () }"
 PROMPT = [5, 17, 3, 60, 21, 8, 44]
 
 
@@ -37,11 +40,46 @@ def test_state():
 
 
 def test_seed():
-    model = compiled("g () => (y) { y = RandomUniform <shape = [4]> () }", seed=7)
+    model = compiled(UNIFORM, seed=7)
     first, second = (model.run()["y"].tolist() for _ in range(2))
     model.set_seed(7)
     assert model.run()["y"].tolist() == first != second
     assert rlxc.load(model, seed=-1).run()["y"].tolist() != first
+
+
+def test_with_no_seed_every_model_and_copy_draws_its_own():
+    model = compiled(UNIFORM)
+    copies = [model, rlxc.load(model), *(pickle.loads(pickle.dumps(model)) for _ in range(2))]
+    assert len({copy.run()["y"].tobytes() for copy in copies}) == 4
+    seeded = rlxc.load(model, seed=0)
+    assert (pickle.loads(pickle.dumps(seeded)).run()["y"] == seeded.run()["y"]).all()
+
+
+def test_with_no_seed_every_process_draws_its_own(tmp_path):
+    rlx = Programs(tmp_path)
+    plan = rlx.compile(UNIFORM).path
+    assert rlx.call("rlx-run", plan).stdout != rlx.call("rlx-run", plan).stdout
+    code = """
+        import os, rlxc, sys
+        model = rlxc.load(sys.argv[1])
+        for _ in range(3):
+            if os.fork() == 0:
+                print(model.run()["y"], flush=True)
+                os._exit(0)
+            os.wait()
+    """
+    assert len(set(run_script(code, plan).splitlines())) == 3
+
+
+def test_a_hook_that_raises_leaves_the_state():
+    text = """g (float x, float sum) => (float y, float next) {
+      next = Add(sum, x)  y, goes_on = ai.rlx.Hook <name = "last"> (next) }"""
+    model = compiled(text, state={"next": "sum"})
+    model.set_hook("last", fail)
+    with pytest.raises(ZeroDivisionError):
+        model.run({"x": 1})
+    model.set_hook("last", None)
+    assert model.run({"x": 1})["y"] == 1
 
 
 def test_custom_calls():

@@ -136,8 +136,8 @@ TEST_CASE("a session checks a kernel's parameters, and the caller's alignment") 
   VectorSession session(plan);
   const int64_t length = 2;
   session.run(length);
-  // The arena is the device's memory, and the next run fails before it uses what is there.
-  const rlx_tensor odd{RLX_FLOAT32, 1, &length, session->arena().base() + 1024 + sizeof(float)};
+  const auto memory = session->device()->allocate(runtime::MemoryKind::Device, 64);
+  const rlx_tensor odd{RLX_FLOAT32, 1, &length, memory.get() + sizeof(float)};
   session->setInput(0, &odd);
   CHECK_THROWS_WITH(session->run(), ContainsSubstring("aligned to 16 bytes"));
 

@@ -64,15 +64,13 @@ TEST_CASE("One session serves changing shapes and pointers") {
   }
 }
 
-TEST_CASE("An output is written where the caller wants it, if it fits and overlaps nothing") {
+TEST_CASE("An output is written where the caller wants it, if it fits") {
   Fixture f(kSquarePlusSum);
   Floats x = {1, 2};
   give(f.session, x);
   const Guarded<float> y(2);
   f.session.setOutput("y", y.data(), sizeof(float));
   CHECK_THROWS_WITH(f.session.run(), ContainsSubstring("needs 8 bytes"));
-  f.session.setOutput("y", x.data(), 2 * sizeof(float));
-  CHECK_THROWS_WITH(f.session.run(), ContainsSubstring("overlaps"));
   f.session.setOutput("y", y.data(), 2 * sizeof(float));
   f.session.run();
   CHECK(f.session.output("y").data == y.data());

@@ -39,7 +39,7 @@ class VectorSession {
   /// The plan's bytes must outlive it.
   explicit VectorSession(const PlanBytes& plan, std::span<const rlx_function> functions = {})
       : session_(std::make_shared<const runtime::Plan>(plan.bytes()),
-                 {.functions = functions, .openDevice = PretendedDevice::open}) {}
+                 {.functions = functions, .seed = 0, .openDevice = PretendedDevice::open}) {}
 
   runtime::Session* operator->() { return &session_; }
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_map>
+#include <ranges>
 
 #include "kernels/shape.h"
-#include "runtime/plan/plan_header.h"
+#include "runtime/execution/arena_offsets.h"
 
 namespace rlx::compiler {
 namespace {
@@ -30,23 +30,25 @@ int64_t alignedMax(const ArenaBuffer& buffer) {
 
 /// Places everything at its largest size, as a session would.
 int64_t largestArena(std::span<const ScheduleMemory> schedules) {
-  std::unordered_map<uint32_t, int64_t> ends;
-  const auto topOf = [&](const std::vector<uint32_t>& ids, int64_t floor) {
-    for (const uint32_t id : ids) floor = std::max(floor, ends.at(id));
-    return floor;
-  };
+  size_t count = 0;
+  for (const ScheduleMemory& schedule : schedules) {
+    for (const StageMemory& stage : schedule.stages) {
+      for (const ArenaBuffer& buffer : stage.buffers)
+        count = std::max<size_t>(count, buffer.id + 1);
+    }
+  }
+  runtime::ArenaOffsets offsets(count);
   std::vector<int64_t> floors(schedules.size());
   int64_t top = 0;
   for (size_t index = 0; index < schedules.size(); ++index) {
-    floors[index] = topOf(schedules[index].above, floors[schedules[index].parent]);
+    floors[index] = offsets.topOf(schedules[index].above, floors[schedules[index].parent]);
     for (const StageMemory& stage : schedules[index].stages) {
-      const int64_t base = topOf(stage.above, floors[index]);
-      std::vector<int64_t> bytes(stage.buffers.size());
-      std::ranges::transform(stage.buffers, bytes.begin(), alignedMax);
-      const std::vector<int64_t> offsets = offsetsOf(stage.order, bytes);
-      for (size_t position = 0; position < bytes.size(); ++position) {
-        top = std::max(
-            top, ends[stage.buffers[position].id] = base + offsets[position] + bytes[position]);
+      const int64_t base = offsets.topOf(stage.above, floors[index]);
+      const auto idOf = [&](uint32_t position) { return stage.buffers[position].id; };
+      for (const Stacked& stacked : stage.order) {
+        const ArenaBuffer& buffer = stage.buffers[stacked.buffer];
+        const auto above = std::views::transform(stacked.above, idOf);
+        top = std::max(top, offsets.place(buffer.id, alignedMax(buffer), above, base));
       }
     }
   }

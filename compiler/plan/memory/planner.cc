@@ -116,14 +116,4 @@ std::vector<Stacked> stackBuffers(std::span<const Lifetime> lifetimes) {
   return order;
 }
 
-std::vector<int64_t> offsetsOf(std::span<const Stacked> order, std::span<const int64_t> bytes) {
-  std::vector<int64_t> offsets(bytes.size());
-  for (const Stacked& stacked : order) {
-    for (const uint32_t lower : stacked.above) {
-      offsets[stacked.buffer] = std::max(offsets[stacked.buffer], offsets[lower] + bytes[lower]);
-    }
-  }
-  return offsets;
-}
-
 }  // namespace rlx::compiler

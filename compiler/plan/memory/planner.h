@@ -24,7 +24,4 @@ struct Stacked {
 /// at the typical sizes.
 std::vector<Stacked> stackBuffers(std::span<const Lifetime> lifetimes);
 
-/// Where each buffer starts when they have these sizes.
-std::vector<int64_t> offsetsOf(std::span<const Stacked> order, std::span<const int64_t> bytes);
-
 }  // namespace rlx::compiler

@@ -17,6 +17,7 @@ template <typename T>
 bool cholesky(Rows<T> rows, int64_t size, const T* a, T* lower) {
   // The transposed factor is built in the upper triangle, where its rows are contiguous.
   for (int64_t step = 0; step < size; ++step) {
+    if (rows.mustStop(size)) return false;
     T* row = lower + step * size;
     for (int64_t column = step; column < size; ++column) row[column] = a[column * size + step];
     rows.subtract(row + step, size - step, {lower + step, size, lower + step, size, step});
@@ -41,6 +42,7 @@ std::optional<int> lu(Rows<T> rows, int64_t height, int64_t width, T* a, int64_t
   std::iota(sources, sources + height, 0);
   int sign = 1;
   for (int64_t step = 0; step < std::min(height, width); ++step) {
+    if (rows.mustStop(std::min(height, width))) return {};
     T* column = a + step;
     for (int64_t row = 0; row < step; ++row) work[row] = column[row * width];
     int64_t best = step;

@@ -28,7 +28,7 @@ int64_t workBytes(const FactorizeProblem& problem) {
 template <typename T>
 std::optional<int64_t> factorizeAll(const Context& context, const FactorizeProblem& problem,
                                     const T* all, T* first, std::byte* second) {
-  const Rows<T> rows(context.isa);
+  const Rows<T> rows(context);
   const int64_t height = problem.rows;
   const int64_t width = problem.columns;
   const int64_t area = height * width;

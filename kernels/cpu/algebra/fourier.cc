@@ -148,10 +148,13 @@ class Transform {
 
   void run(const T* x, T* y) const {
     const RootsOfUnity roots(arrangement_.length, shortTable());
+    StopPoll poll(context_);
     for (int64_t power = 0; power < arrangement_.length; ++power) {
+      if (poll.mustStopAfter(1)) return;
       write(table(kRoots), power, roots[power]);
     }
     if (arrangement_.usesChirp) prepareChirp();
+    if (poll.mustStopAfter(arrangement_.length)) return;
     parallelFor(context_, arrangement_.tasks, [&](int64_t task, int worker) {
       const int64_t first = task * arrangement_.lanes;
       transformSignals(x + first * problem_.length * parts(), y + first * problem_.bins * 2,
@@ -187,7 +190,9 @@ class Transform {
 
   void runPasses(Buffers& buffers) const {
     int64_t done = 1;
+    StopPoll poll(context_);
     for (int64_t rest = arrangement_.length; rest > 1;) {
+      if (poll.mustStopAfter(arrangement_.length)) return;
       const int64_t radix = radixFor(rest);
       rest /= radix;
       runPass<T>(context_.isa, {radix, rest, done * buffers.lanes, buffers.data, buffers.spare,
@@ -211,7 +216,9 @@ class Transform {
     Buffers filter = buffersOf(0, 1);
     clearFrom(filter, 0);
     int64_t square = 0;
+    StopPoll poll(context_);
     for (int64_t index = 0; index < problem_.length; ++index) {
+      if (poll.mustStopAfter(1)) return;
       const Complex chirp = roots[square];
       write(table(kChirp), index, chirp);
       const Complex tap{chirp.real * scale, -chirp.imaginary * scale};

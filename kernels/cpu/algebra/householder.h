@@ -50,7 +50,7 @@ void formBasis(Rows<T> rows, const T* vectors, const T* taus, int64_t count, int
                T* basis, int64_t height, int64_t width) {
   std::fill_n(basis, height * width, 0);
   for (int64_t row = 0; row < height; ++row) basis[row * width + row] = 1;
-  for (int64_t step = count - 1; step >= 0; --step) {
+  for (int64_t step = count - 1; step >= 0 && !rows.mustStop(count); --step) {
     const int64_t start = step + shift;
     reflectRows(rows, vectors + step * width + start, taus[step], basis, width, start, start,
                 height);
@@ -82,6 +82,7 @@ void qr(Rows<T> rows, int64_t height, int64_t width, int64_t basisSize, const T*
   std::fill_n(r, basisSize * width, 0);
   const int64_t steps = std::min(height, width);
   for (int64_t step = 0; step < steps; ++step) {
+    if (rows.mustStop(steps)) return;
     T* v = columns + step * height + step;
     const Reflection<T> reflection = makeReflection(rows, v, height - step);
     taus[step] = reflection.tau;

@@ -41,7 +41,11 @@ const RowKernels<T>& rowKernels(Isa isa);
 template <typename T>
 class Rows {
  public:
-  explicit Rows(Isa isa) : kernels_(&rowKernels<T>(isa)) {}
+  explicit Rows(const Context& context)
+      : kernels_(&rowKernels<T>(context.isa)), context_(&context) {}
+
+  /// Asked at each step on a matrix with a side of `size`. A small one is soon done.
+  bool mustStop(int64_t size) const { return size >= kLong && context_->mustStop(); }
 
   T dot(const T* x, const T* y, int64_t length) const {
     if (length >= kShort) return kernels_->dot(x, y, length);
@@ -70,8 +74,10 @@ class Rows {
 
  private:
   static constexpr int64_t kShort = 4;
+  static constexpr int64_t kLong = 128;
 
   const RowKernels<T>* kernels_;
+  const Context* context_;
 };
 
 }  // namespace rlx::cpu

@@ -32,6 +32,7 @@ class EigenSolver {
   bool solve(const T* a) {
     if (!loadScaled(a)) return false;
     tridiagonalize();
+    if (rows_.mustStop(size_)) return false;
     formBasis(rows_, matrix_, taus_, size_ - 1, 1, basis_, size_, size_);
     if (!diagonalize()) return false;
     for (int64_t index = 0; index < size_; ++index) {
@@ -70,7 +71,7 @@ class EigenSolver {
 
   /// Leaves each reflection to the right of the diagonal, in the row that it cleared.
   void tridiagonalize() {
-    for (int64_t step = 0; step < size_; ++step) {
+    for (int64_t step = 0; step < size_ && !rows_.mustStop(size_); ++step) {
       T* v = matrix_ + step * size_ + step + 1;
       const int64_t length = size_ - step - 1;
       diagonal_[step] = v[-1];
@@ -107,7 +108,7 @@ class EigenSolver {
         --last;
         continue;
       }
-      if (--stepsLeft < 0) return false;
+      if (--stepsLeft < 0 || rows_.mustStop(size_)) return false;
       chaseBulge(first, last);
     }
     return true;

@@ -17,7 +17,7 @@ bool substitute(Rows<T> rows, const TriangularProblem& problem, const T* a, T* x
   // A single column is itself a contiguous row, to be matched with a's rows or with its columns.
   const bool dotsRows = columns == 1 && problem.a.column == 1;
   const bool subtractsColumns = columns == 1 && !dotsRows && problem.a.row == 1;
-  for (int64_t step = 0; step < size; ++step) {
+  for (int64_t step = 0; step < size && !rows.mustStop(size); ++step) {
     const int64_t index = problem.isLower ? step : size - 1 - step;
     const int64_t firstSolved = problem.isLower ? 0 : index + 1;
     const T* row = a + index * problem.a.row;
@@ -46,7 +46,7 @@ bool substitute(Rows<T> rows, const TriangularProblem& problem, const T* a, T* x
 template <typename T>
 std::optional<int64_t> solveAll(const Context& context, const TriangularProblem& problem,
                                 const std::byte* a, const std::byte* b, std::byte* x) {
-  const Rows<T> rows(context.isa);
+  const Rows<T> rows(context);
   const int64_t size = problem.size;
   const int64_t columns = problem.columns;
   const int64_t panels = divideRoundingUp(columns, kPanelColumns);

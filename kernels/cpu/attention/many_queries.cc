@@ -232,7 +232,7 @@ void ManyQueries::run(const Context& context) const {
     // Under a causal mask the last band has the most to do, so it starts first.
     const int64_t band = bands - 1 - task / parts;
     const IndexRange heads = evenPart(shape.heads, parts, task % parts);
-    for (int64_t head = heads.begin; head < heads.end; ++head) {
+    for (int64_t head = heads.begin; head < heads.end && !context.mustStop(); ++head) {
       const Band place{band / bands_, head, evenPart(panels_, bands_, band % bands_)};
       std::byte* const scratch = context.scratch + worker * workerBytes_;
       if (attendBand(place, 1, scratch)) continue;

@@ -109,12 +109,13 @@ void BlockedMatMulKernel::multiplyExpanded(const PanelProduct& product, float* s
 void BlockedMatMulKernel::run(const Context& context, const float* a, const std::byte* b, float* y,
                               const Epilogue& epilogue) const {
   if (shape_.rows == 0) return;
-  for (int64_t band = 0; band < bands_.parts; ++band) {
+  for (int64_t band = 0; band < bands_.parts && !context.mustStop(); ++band) {
     const IndexRange rows = bands_[band];
     PanelProduct whole{.layout = &shape_.b, .rows = rows.size(), .yStride = shape_.yRowStride};
     prepare(context, a + rows.begin * shape_.aRowStride, whole);
     parallelFor(context, tasks_.parts, [&](int64_t task, int worker) {
       for (int64_t part = tasks_[task].begin; part < tasks_[task].end; ++part) {
+        if (context.mustStop()) return;
         const IndexRange columns = columns_[part];
         PanelProduct product = whole;
         product.columns = columns.size();

@@ -36,6 +36,13 @@ int64_t tasksFor(double work, int workers) {
   return tasks > workers ? tasks / workers * workers : tasks;
 }
 
+int64_t shortTasksFor(double work, int workers) {
+  constexpr double kMostWorkPerTask = 500 * kWorkPerTask;
+  constexpr double kMostTasks = 1 << 20;
+  return std::max(tasksFor(work, workers),
+                  static_cast<int64_t>(std::min(work / kMostWorkPerTask, kMostTasks)));
+}
+
 Blocking::Blocking(const ProductSize& size, Isa isa, int workers) {
   if (size.batches == 0 || size.rows == 0 || size.columns == 0) return;
   const int64_t depth = std::clamp<int64_t>(size.depth, 1, kMaxBlockDepth);

@@ -34,6 +34,8 @@ Split splitAtMost(int64_t extent, int64_t unit, int64_t limit);
 
 /// How many tasks `work` multiply-adds, or work that takes as long, should be shared out in.
 int64_t tasksFor(double work, int workers);
+/// As many or more, so that tasks which don't ask whether to stop are soon over.
+int64_t shortTasksFor(double work, int workers);
 
 struct ProductSize {
   int64_t batches = 1;

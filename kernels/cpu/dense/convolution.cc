@@ -154,7 +154,7 @@ void ConvolutionKernel::run(const Context& context, const float* x, const float*
   }
   parallelFor(context, blocking_.tasks.parts, [&](int64_t task, int worker) {
     const IndexRange parts = blocking_.tasks[task];
-    for (int64_t number = parts.begin; number < parts.end; ++number) {
+    for (int64_t number = parts.begin; number < parts.end && !context.mustStop(); ++number) {
       runPart(blocking_.part(number), x, weights, y, epilogue, worker);
     }
   });
@@ -230,7 +230,9 @@ void plainConvolution(const Context& context, const ConvolutionShape& shape, con
   const FilterShape& filter = shape.filter;
   const int64_t width = shape.window.axes[2].output;
   parallelFor(context, shape.window.outputLines(), [&](int64_t line, int) {
+    StopPoll poll(context);
     for (int64_t number = line * width; number < (line + 1) * width; ++number) {
+      if (poll.mustStopAfter(filter.taps * filter.groupInputs * filter.outputs())) return;
       double* sums = y + number * shape.yStride;
       std::fill_n(sums, filter.outputs(), 0.0);
       shape.window.forEachTap(shape.window.pixelAt(number), [&](int64_t tap, int64_t pixel) {

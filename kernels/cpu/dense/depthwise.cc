@@ -289,8 +289,12 @@ void convolveDepthwise(const Context& context, const ConvolutionShape& shape, co
   // Parts are whole lines where those are short, and small enough for `finish` to find in cache.
   constexpr int64_t kPartElements = 16 * 1024;
   constexpr int64_t kLongLineUnit = 28;
-  const int64_t unit = shape.window.outputLines() >= 7 ? width : kLongLineUnit;
-  Split parts = splitAtMost(pixels, unit, kPartElements / channels);
+  // Under a very large window they are smaller still, since nothing stops a part.
+  constexpr int64_t kMostPartWork = int64_t{1} << 27;
+  const int64_t mostPixels = kMostPartWork / std::max<int64_t>(1, channels * shape.filter.taps);
+  const bool takesLines = shape.window.outputLines() >= 7 && width <= mostPixels;
+  Split parts = splitAtMost(pixels, takesLines ? width : kLongLineUnit,
+                            std::min(kPartElements / channels, mostPixels));
   const double work = static_cast<double>(pixels * channels * shape.filter.taps) *
                       static_cast<double>(shape.filter.groupInputs + 2);
   const int64_t tasks = std::min(parts.units(), tasksFor(work, context.workerCount()));
@@ -299,6 +303,7 @@ void convolveDepthwise(const Context& context, const ConvolutionShape& shape, co
   parallelFor(context, tasks, [&](int64_t task, int worker) {
     for (int64_t part = task * partsPerTask; part < (task + 1) * partsPerTask; ++part) {
       const IndexRange range = parts[part];
+      if (context.mustStop()) return;
       if (range.size() == 0) continue;
       convolvePixels(shape, x, weights, y, epilogue, range);
       epilogue.finishBlock(range, {0, channels}, worker);

@@ -43,7 +43,9 @@ void multiplyPlainly(const Context& context, const MatMulShape& shape, const T* 
   const Split tasks{.extent = rows, .parts = tasksFor(work, context.workerCount())};
   parallelFor(context, tasks.parts, [&](int64_t task, int) {
     const IndexRange range = tasks[task];
+    StopPoll poll(context);
     for (int64_t number = range.begin; number < range.end; ++number) {
+      if (poll.mustStopAfter(shape.depth * shape.columns)) return;
       const MatMulShape::Offsets offsets = shape.offsetsOf(number / shape.rows);
       const int64_t row = number % shape.rows;
       T* sums = y + offsets.y + row * shape.yRowStride;
@@ -166,9 +168,11 @@ void MatMulKernel::runBlocks(const Context& context, const float* a, const float
   const Blocking& blocking = isTurning_ ? turningBlocking_ : blocking_;
   parallelFor(context, blocking.tasks.parts, [&](int64_t task, int worker) {
     const IndexRange parts = blocking.tasks[task];
+    StopPoll poll(context);
     for (int64_t number = parts.begin; number < parts.end; ++number) {
       const Blocking::Part part =
           blocking.part(isBackwards_ ? parts.begin + parts.end - 1 - number : number);
+      if (poll.mustStopAfter((part.rows.size() + part.columns.size()) * shape_.depth)) return;
       direct_ != nullptr ? runDirectPart(operands, part, worker) : runPart(operands, part, worker);
     }
   });

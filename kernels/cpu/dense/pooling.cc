@@ -107,7 +107,7 @@ void forPixelRanges(const Context& context, const PoolingShape& shape, const Bod
   const double work = 4 * static_cast<double>(pixels * (shape.channels + 8)) *
                       static_cast<double>(shape.window.taps());
   const Split tasks{.extent = pixels,
-                    .parts = std::min(pixels, tasksFor(work, context.workerCount()))};
+                    .parts = std::min(pixels, shortTasksFor(work, context.workerCount()))};
   parallelFor(context, tasks.parts, [&](int64_t task, int) { body(tasks[task]); });
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 
+#include "kernels/cpu/context.h"
 #include "kernels/shape.h"
 
 namespace rlx::cpu {
@@ -30,8 +31,8 @@ int64_t suppressionScratchBytes(const SuppressionShape& shape);
 
 /// ONNX's NonMaxSuppression: writes rows of (batch, class, box). Equal scores go to the lower
 /// index, and a NaN score is never selected. `selected` has room for `limit` rows for each class.
-int64_t suppressNonMaxima(const SuppressionShape& shape, const SuppressionInputs& inputs,
-                          int64_t* selected, std::byte* scratch);
+int64_t suppressNonMaxima(const Context& context, const SuppressionShape& shape,
+                          const SuppressionInputs& inputs, int64_t* selected);
 
 struct UniqueShape {
   int64_t rows = 0;
@@ -50,7 +51,7 @@ struct UniqueResults {
 int64_t uniqueScratchBytes(const UniqueShape& shape);
 
 /// Groups the equal rows of a dense matrix. NaNs equal each other, and sort last.
-int64_t findUniqueRows(const UniqueShape& shape, const void* matrix, const UniqueResults& results,
-                       std::byte* scratch);
+int64_t findUniqueRows(const Context& context, const UniqueShape& shape, const void* matrix,
+                       const UniqueResults& results);
 
 }  // namespace rlx::cpu

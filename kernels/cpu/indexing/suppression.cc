@@ -51,12 +51,14 @@ int64_t suppressionScratchBytes(const SuppressionShape& shape) {
   return shape.boxes * static_cast<int64_t>(sizeof(Candidate) + sizeof(Box));
 }
 
-int64_t suppressNonMaxima(const SuppressionShape& shape, const SuppressionInputs& inputs,
-                          int64_t* selected, std::byte* scratch) {
-  auto* candidates = reinterpret_cast<Candidate*>(scratch);
+int64_t suppressNonMaxima(const Context& context, const SuppressionShape& shape,
+                          const SuppressionInputs& inputs, int64_t* selected) {
+  StopPoll poll(context);
+  auto* candidates = reinterpret_cast<Candidate*>(context.scratch);
   auto* kept = reinterpret_cast<Box*>(candidates + shape.boxes);
   int64_t length = 0;
   for (int64_t list = 0; list < shape.batches * shape.classes; ++list) {
+    if (poll.mustStopAfter(shape.boxes + 1)) return 0;
     const int64_t batch = list / shape.classes;
     Candidate* end = candidates;
     for (int64_t box = 0; box < shape.boxes; ++box) {
@@ -69,6 +71,7 @@ int64_t suppressNonMaxima(const SuppressionShape& shape, const SuppressionInputs
     std::make_heap(candidates, end);
     int64_t keptCount = 0;
     while (end != candidates && keptCount < shape.limit) {
+      if (poll.mustStopAfter(keptCount + 1)) return 0;
       std::pop_heap(candidates, end--);
       const Box box =
           readBox(inputs.boxes + (batch * shape.boxes + end->box) * 4, shape.isCentered);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <exception>
 #include <numeric>
 
 #include "kernels/cpu/indexing/selection.h"
@@ -30,21 +31,37 @@ RowOrder orderOf(ElementType element) {
   }
 }
 
+/// False if the context must stop.
+bool sortRows(const Context& context, const UniqueShape& shape, const void* matrix,
+              int64_t* sorted) {
+  // The only way out of std::sort.
+  struct Stopped : std::exception {};
+  const RowOrder order = orderOf(shape.element);
+  StopPoll poll(context);
+  std::iota(sorted, sorted + shape.rows, 0);
+  try {
+    std::sort(sorted, sorted + shape.rows, [&](int64_t a, int64_t b) {
+      if (poll.mustStopAfter(shape.columns + 1)) throw Stopped();
+      const int sign = order(matrix, shape.columns, a, b);
+      return sign != 0 ? sign < 0 : a < b;
+    });
+  } catch (const Stopped&) {
+    return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 int64_t uniqueScratchBytes(const UniqueShape& shape) {
   return shape.rows * static_cast<int64_t>(sizeof(int64_t));
 }
 
-int64_t findUniqueRows(const UniqueShape& shape, const void* matrix, const UniqueResults& results,
-                       std::byte* scratch) {
+int64_t findUniqueRows(const Context& context, const UniqueShape& shape, const void* matrix,
+                       const UniqueResults& results) {
   const RowOrder order = orderOf(shape.element);
-  auto* sorted = reinterpret_cast<int64_t*>(scratch);
-  std::iota(sorted, sorted + shape.rows, 0);
-  std::sort(sorted, sorted + shape.rows, [&](int64_t a, int64_t b) {
-    const int sign = order(matrix, shape.columns, a, b);
-    return sign != 0 ? sign < 0 : a < b;
-  });
+  auto* sorted = reinterpret_cast<int64_t*>(context.scratch);
+  if (!sortRows(context, shape, matrix, sorted)) return 0;
 
   // For now, each row is labelled with the first row that equals it.
   int64_t leader = 0;

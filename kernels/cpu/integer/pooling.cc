@@ -37,7 +37,7 @@ void poolMaxima(const Context& context, const PoolingShape& shape, bool isSigned
   const uint8_t flip = isSigned ? 0x80 : 0;
   const double work =
       static_cast<double>(pixels * channels) * static_cast<double>(shape.window.taps());
-  const Split tasks{pixels, 1, std::min(pixels, tasksFor(work, context.workerCount()))};
+  const Split tasks{pixels, 1, std::min(pixels, shortTasksFor(work, context.workerCount()))};
   parallelFor(context, tasks.parts, [&](int64_t task, int /*worker*/) {
     const IndexRange numbers = tasks[task];
     Pixel pixel = shape.window.pixelAt(numbers.begin);

@@ -113,7 +113,7 @@ void ProductKernel::run(const Context& context, const Factors& factors,
   }
   parallelFor(context, tasks_.parts, [&](int64_t task, int worker) {
     const IndexRange parts = tasks_[task];
-    for (int64_t part = parts.begin; part < parts.end; ++part) {
+    for (int64_t part = parts.begin; part < parts.end && !context.mustStop(); ++part) {
       layout_.isDepthwise ? runDepthwise(job, rows_[part], worker) : runPanels(job, part, worker);
     }
   });

@@ -1,5 +1,6 @@
 #include "kernels/cpu/ordering/key_sort.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -60,7 +61,8 @@ namespace {
 
 /// One pass for each byte, from the lowest, unless all keys share it.
 template <typename Key>
-const uint32_t* sortByRadix(KeyArrays<Key> arrays, int64_t length) {
+const uint32_t* sortByRadix(const Context& context, KeyArrays<Key> arrays, int64_t length) {
+  constexpr int64_t kKeysPerPoll = int64_t{1} << 18;
   const auto digitOf = [](Key key, size_t place) { return key >> (8 * place) & 0xFF; };
   std::array<std::array<uint32_t, 256>, sizeof(Key)> counts{};
   for (int64_t index = 0; index < length; ++index) {
@@ -73,11 +75,15 @@ const uint32_t* sortByRadix(KeyArrays<Key> arrays, int64_t length) {
     if (next[digitOf(arrays.keys[0], place)] == length) continue;
     uint32_t total = 0;
     for (uint32_t& count : next) total += std::exchange(count, total);
-    for (int64_t index = 0; index < length; ++index) {
-      const Key key = arrays.keys[index];
-      const uint32_t target = next[digitOf(key, place)]++;
-      arrays.spareKeys[target] = key;
-      arrays.sparePositions[target] = arrays.positions[index];
+    for (int64_t start = 0; start < length; start += kKeysPerPoll) {
+      if (start > 0 && context.mustStop()) return arrays.positions;
+      for (int64_t index = start, end = std::min(length, start + kKeysPerPoll); index < end;
+           ++index) {
+        const Key key = arrays.keys[index];
+        const uint32_t target = next[digitOf(key, place)]++;
+        arrays.spareKeys[target] = key;
+        arrays.sparePositions[target] = arrays.positions[index];
+      }
     }
     std::swap(arrays.keys, arrays.spareKeys);
     std::swap(arrays.positions, arrays.sparePositions);
@@ -87,15 +93,15 @@ const uint32_t* sortByRadix(KeyArrays<Key> arrays, int64_t length) {
 
 }  // namespace
 
-const uint32_t* sortByKey(Isa isa, KeyArrays<uint32_t> arrays, int64_t count) {
-  if (count > (isa == Isa::Baseline ? 96 : 192)) return sortByRadix(arrays, count);
-  RLX_FOR_ISA(isa, sortByCounting<uint32_t>)(arrays, count);
+const uint32_t* sortByKey(const Context& context, KeyArrays<uint32_t> arrays, int64_t count) {
+  if (count > (context.isa == Isa::Baseline ? 96 : 192)) return sortByRadix(context, arrays, count);
+  RLX_FOR_ISA(context.isa, sortByCounting<uint32_t>)(arrays, count);
   return arrays.sparePositions;
 }
 
-const uint32_t* sortByKey(Isa isa, KeyArrays<uint64_t> arrays, int64_t count) {
-  if (count > (isa == Isa::Baseline ? 48 : 160)) return sortByRadix(arrays, count);
-  RLX_FOR_ISA(isa, sortByCounting<uint64_t>)(arrays, count);
+const uint32_t* sortByKey(const Context& context, KeyArrays<uint64_t> arrays, int64_t count) {
+  if (count > (context.isa == Isa::Baseline ? 48 : 160)) return sortByRadix(context, arrays, count);
+  RLX_FOR_ISA(context.isa, sortByCounting<uint64_t>)(arrays, count);
   return arrays.sparePositions;
 }
 

@@ -17,7 +17,8 @@ struct KeyArrays {
 
 /// Sorts stably by ascending key. Returns the positions in that order, in one of the two arrays.
 /// Up to about 200 keys are ranked by counting, and more go through a radix sort.
-const uint32_t* sortByKey(Isa isa, KeyArrays<uint32_t> arrays, int64_t count);
-const uint32_t* sortByKey(Isa isa, KeyArrays<uint64_t> arrays, int64_t count);
+/// Where the context must stop, they are all there, in any order.
+const uint32_t* sortByKey(const Context& context, KeyArrays<uint32_t> arrays, int64_t count);
+const uint32_t* sortByKey(const Context& context, KeyArrays<uint64_t> arrays, int64_t count);
 
 }  // namespace rlx::cpu

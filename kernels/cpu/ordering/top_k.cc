@@ -46,7 +46,7 @@ int64_t TopK::scratchBytes(int workers) const {
 }
 
 template <typename Bits>
-void TopK::selectLine(Isa isa, const Bits* x, Bits* values, int64_t* indices,
+void TopK::selectLine(const Context& context, const Bits* x, Bits* values, int64_t* indices,
                       std::byte* scratch) const {
   using Key = std::conditional_t<sizeof(Bits) == 8, uint64_t, uint32_t>;
   const KeyArrays<Key> arrays{reinterpret_cast<Key*>(scratch + layout_.keys),
@@ -65,11 +65,11 @@ void TopK::selectLine(Isa isa, const Bits* x, Bits* values, int64_t* indices,
     // Rounding to float32 keeps the order, but may make ties of values that differ.
     const void* floats = x;
     if (type_ != ElementType::Float32) {
-      convert(isa, type_, x, ElementType::Float32, scratch + layout_.floats, length);
+      convert(context.isa, type_, x, ElementType::Float32, scratch + layout_.floats, length);
       floats = scratch + layout_.floats;
     }
     const bool isExact = sizeof(Bits) < 4 || type_ == ElementType::Float32;
-    count = findCandidates(isa, static_cast<const float*>(floats), length,
+    count = findCandidates(context.isa, static_cast<const float*>(floats), length,
                            {.k = k_, .least = !descending_, .allTies = !isExact},
                            reinterpret_cast<float*>(scratch + layout_.filter), arrays.positions);
   } else {
@@ -79,7 +79,8 @@ void TopK::selectLine(Isa isa, const Bits* x, Bits* values, int64_t* indices,
   for (int64_t index = 0; index < count; ++index) {
     arrays.keys[index] = encode(x[arrays.positions[index]]);
   }
-  const uint32_t* order = sortByKey(isa, arrays, count);
+  const uint32_t* order = sortByKey(context, arrays, count);
+  if (StopPoll(context).mustStopAfter(count)) return;
   for (int64_t rank = 0, k = k_; rank < k; ++rank) {
     values[rank * stride] = x[order[rank]];
     indices[rank * stride] = order[rank];
@@ -103,7 +104,7 @@ void TopK::run(const Context& context, const void* x, void* values, int64_t* ind
       const int64_t source = slab * shape_.axis * shape_.inner + column;
       const int64_t target = slab * k_ * shape_.inner + column;
       withBitsOfSize(elementSize(type_), [&]<typename Bits>(Bits /*type*/) {
-        selectLine(context.isa, static_cast<const Bits*>(x) + source,
+        selectLine(context, static_cast<const Bits*>(x) + source,
                    static_cast<Bits*>(values) + target, indices + target,
                    context.scratch + worker * layout_.end);
       });

@@ -30,7 +30,8 @@ class TopK {
   };
 
   template <typename Bits>
-  void selectLine(Isa isa, const Bits* x, Bits* values, int64_t* indices, std::byte* scratch) const;
+  void selectLine(const Context& context, const Bits* x, Bits* values, int64_t* indices,
+                  std::byte* scratch) const;
 
   ElementType type_;
   AxisShape shape_;

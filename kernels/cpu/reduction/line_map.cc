@@ -80,7 +80,7 @@ void LineMap::run(const Context& context, const void* x, void* y, const void* op
   if (widenedSlabs_ == 0) return runSlabs(context, x, y, shape_.outer, options);
   const int64_t slabElements = shape_.axis * shape_.inner;
   std::byte* widened = context.scratch + context.workerCount() * tileBytes_;
-  for (int64_t slab = 0; slab < shape_.outer; slab += widenedSlabs_) {
+  for (int64_t slab = 0; slab < shape_.outer && !context.mustStop(); slab += widenedSlabs_) {
     const int64_t slabs = std::min(widenedSlabs_, shape_.outer - slab);
     const int64_t start = slab * slabElements;
     convert(context.isa, type_, advance(x, start, type_), compute_, widened, slabs * slabElements);
@@ -101,7 +101,9 @@ void LineMap::runSlabs(const Context& context, const void* x, void* y, int64_t o
 
 void LineMap::runRows(const Context& context, const void* x, void* y, int64_t outer,
                       const void* options) const {
-  if (outer <= slabsPerTask_ || context.workers == nullptr) {
+  // One thread needs tasks only as places to stop at.
+  constexpr int64_t kTasksWithoutStop = 256;
+  if (outer <= slabsPerTask_ * (context.workers == nullptr ? kTasksWithoutStop : 1)) {
     return kernels_.rows({x, y, outer, shape_.axis}, options);
   }
   parallelFor(context, divideRoundingUp(outer, slabsPerTask_), [&](int64_t task, int /*worker*/) {

@@ -1,8 +1,12 @@
 /* The rlx runtime: loads a plan made by rlxc, and runs it.
  *
- * A plan is immutable and may be shared between threads. A session holds the memory of one run at a
- * time and belongs to one thread at a time. No function aborts, prints or throws: one that can fail
- * returns a status, and rlx_last_error() then says why.
+ * A plan is immutable and may be shared between threads. No function aborts, prints or throws: one
+ * that can fail returns a status, and rlx_last_error() then says why.
+ *
+ * A session serves one call at a time. Meanwhile any thread may cancel it and use its streams, and
+ * a callback of its run may also describe it, set its hooks and save its state. It must not be
+ * destroyed. Any other call is refused with RLX_INVALID_ARGUMENT or, if it returns nothing, takes
+ * effect afterwards.
  *
  * A program built against this header works with every later library of the same soname. Functions,
  * enumerators and fields are only added, never changed or removed. A struct that starts with
@@ -86,15 +90,19 @@ RLX_API size_t rlx_dtype_size(rlx_dtype dtype);
 
 /* ---- Plans. Every string and array that they hand out lives as long as the plan. ---- */
 
-/* Maps the file, and verifies its header and schedule. */
+/* Verifies the header and the schedule. A file of up to 8 MiB is read. A larger one is mapped and
+ * kept open, and runs fail with RLX_IO_ERROR once its content has changed. To outlast its
+ * truncation the library then handles SIGBUS, and passes every other one to the handler before. */
 RLX_API rlx_status rlx_plan_load(const char* path, rlx_plan** plan);
 /* Uses the bytes where they lie: they must be aligned to 64, and outlive the plan and its sessions.
  */
 RLX_API rlx_status rlx_plan_from_memory(const void* bytes, size_t size, rlx_plan** plan);
 /* Sessions keep what they need of a plan alive, so it may be destroyed before them. */
 RLX_API void rlx_plan_destroy(rlx_plan* plan);
-/* Reads all the weights and compares them with their checksum, which loading does not do. */
+/* Compares the weights with their checksum, on every core. Otherwise the first session does. */
 RLX_API rlx_status rlx_plan_verify_weights(const rlx_plan* plan);
+/* The whole plan, as a file holds it. */
+RLX_API rlx_status rlx_plan_bytes(const rlx_plan* plan, const void** bytes, size_t* size);
 
 typedef struct rlx_plan_info {
   size_t struct_size;
@@ -165,6 +173,8 @@ typedef struct rlx_session_options {
   size_t struct_size;
   int threads;    /* As for rlx_pool_create. Ignored where `pool` is set. */
   rlx_pool* pool; /* While one session uses it, the others work on their own thread. */
+  /* Of random draws. With 0, unless `has_seed` is set, the session takes one from the system, and
+   * another in a forked child. */
   uint64_t seed;
   /* The caller's memory for tensors and scratch, aligned to 64. It never grows: a run that needs
    * more fails, naming the bytes needed. Null: the session reserves its own. */
@@ -183,6 +193,10 @@ typedef struct rlx_session_options {
   size_t function_count;
   const char* const* plugins;
   size_t plugin_count;
+
+  int has_seed; /* `seed` is meant, even if it is 0. */
+  /* Otherwise a plan's first session compares the weights with their checksum, on its threads. */
+  int skip_weight_verification;
 } rlx_session_options;
 
 /* `options` may be null. */
@@ -200,11 +214,13 @@ typedef struct rlx_tensor {
 } rlx_tensor;
 
 /* The shape is copied; the data is read where it lies by every later run, and never written.
+ * It may be an output of this session's last run: the next run then copies it first.
  * A null `tensor` unsets the input, so that an optional one has its default again. */
 RLX_API rlx_status rlx_session_set_input(rlx_session* session, size_t index,
                                          const rlx_tensor* tensor);
-/* Has later runs write the output here. It must not overlap an input or another output. With null
- * `data`, as at first, the output lies in the arena. */
+/* Has later runs write the output here. It may overlap inputs, which only a run that succeeds then
+ * overwrites, but no other output and not the arena. With null `data`, as at first, the output lies
+ * in the arena. */
 RLX_API rlx_status rlx_session_set_output(rlx_session* session, size_t index, void* data,
                                           size_t capacity_bytes);
 /* Does ahead of time what a run with new input shapes would do first. Never required. */
@@ -220,7 +236,8 @@ RLX_API rlx_status rlx_session_wait(rlx_session* session);
  * rlx_session_prepare it gives the shape with null data, unless that depends on the run. */
 RLX_API rlx_status rlx_session_output(const rlx_session* session, size_t index, rlx_tensor* tensor);
 
-/* State, which `rlxc --state` declares, starts as zeros and changes only when a run succeeds. */
+/* State, which `rlxc --state` declares, starts as its input's initializer or as zeros, and changes
+ * only when a run succeeds. */
 RLX_API void rlx_session_reset_state(rlx_session* session);
 /* Sets `size`, and writes that many bytes unless `bytes` is null. */
 RLX_API rlx_status rlx_session_save_state(const rlx_session* session, void* bytes, size_t capacity,

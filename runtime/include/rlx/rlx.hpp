@@ -2,6 +2,7 @@
 // that fails throws rlx::Error.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -13,6 +14,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -131,14 +133,14 @@ struct CustomCall {
 
 /// A hook's answer to the model.
 enum class HookResult : uint8_t { GoOn, Stop };
-/// The tensor is valid during the call. Throwing counts as Stop, from this and every later hook of
-/// the run, and the exception comes out of Session::run when the run has ended.
+/// The tensor is valid during the call. What it throws fails the run, and comes out of
+/// Session::run.
 using Hook = std::function<HookResult(std::string_view name, const TensorView& tensor)>;
 
 namespace detail {
 
 /// A session's C++ functions, behind the C ones that the library calls. No exception may cross the
-/// library, so the first of a run waits here.
+/// library, so the one that ends a run waits here.
 class Callbacks {
  public:
   /// The result refers to this object.
@@ -152,12 +154,19 @@ class Callbacks {
 
   void setHook(rlx_session* session, const std::string& name, Hook hook) {
     check(rlx_session_set_hook(session, name.c_str(), hook ? &invokeHook : nullptr, this));
+    session_ = session;
     hooks_[name] = std::move(hook);
   }
 
   /// Throws what a function threw during the call that gave `status`, or else the call's own error.
   void finish(rlx_status status) {
-    if (thrown_) std::rethrow_exception(std::exchange(thrown_, nullptr));
+    if (status == RLX_OK) return;
+    // A call that was refused, since the session was busy, leaves the exception to its own thread.
+    if (thrower_ == std::this_thread::get_id()) {
+      const std::exception_ptr thrown = std::exchange(thrown_, nullptr);
+      thrower_ = std::thread::id();
+      std::rethrow_exception(thrown);
+    }
     check(status);
   }
 
@@ -167,32 +176,39 @@ class Callbacks {
     Callbacks* owner;
   };
 
+  void keepException() noexcept {
+    thrown_ = std::current_exception();
+    thrower_ = std::this_thread::get_id();
+  }
+
   static const char* invokeCall(void* user, const rlx_call* call) noexcept {
     const Entry& entry = *static_cast<const Entry*>(user);
     try {
       entry.call.function(Call(*call));
       return nullptr;
     } catch (...) {
-      if (!entry.owner->thrown_) entry.owner->thrown_ = std::current_exception();
+      entry.owner->keepException();
       return "it threw an exception";
     }
   }
 
   static int invokeHook(void* user, const char* name, const rlx_tensor* tensor) noexcept {
     Callbacks& self = *static_cast<Callbacks*>(user);
-    if (self.thrown_) return 1;
     try {
       const Hook& hook = self.hooks_.find(name)->second;
       return hook(name, TensorView{*tensor}) == HookResult::Stop ? 1 : 0;
     } catch (...) {
-      self.thrown_ = std::current_exception();
+      self.keepException();
+      rlx_session_cancel(self.session_);
       return 1;
     }
   }
 
   std::vector<std::unique_ptr<Entry>> calls_;
   std::map<std::string, Hook, std::less<>> hooks_;
+  rlx_session* session_ = nullptr;
   std::exception_ptr thrown_;
+  std::atomic<std::thread::id> thrower_{std::thread::id()};
 };
 
 }  // namespace detail
@@ -291,7 +307,7 @@ class Pool {
 struct SessionOptions {
   int threads = 0;
   const Pool* pool = nullptr;
-  uint64_t seed = 0;
+  std::optional<uint64_t> seed = {};  ///< Absent: one from the system.
   void* arena = nullptr;
   size_t arenaSize = 0;
   int device = 0;
@@ -300,9 +316,10 @@ struct SessionOptions {
   std::vector<rlx_function> functions = {};
   std::vector<const char*> plugins = {};
   std::vector<CustomCall> customCalls = {};
+  bool verifyWeights = true;
 };
 
-/// Belongs to one thread at a time, but for cancel() and the streams. It can be moved, not copied.
+/// Serves one call at a time, but for cancel() and the streams. It can be moved, not copied.
 class Session {
  public:
   explicit Session(Plan plan, const SessionOptions& options = {}) : plan_(std::move(plan)) {
@@ -311,7 +328,9 @@ class Session {
     rlx_session_options fields = RLX_INIT(rlx_session_options);
     fields.threads = options.threads;
     fields.pool = options.pool != nullptr ? options.pool->get() : nullptr;
-    fields.seed = options.seed;
+    fields.seed = options.seed.value_or(0);
+    fields.has_seed = options.seed ? 1 : 0;
+    fields.skip_weight_verification = options.verifyWeights ? 0 : 1;
     fields.arena = options.arena;
     fields.arena_size = options.arenaSize;
     fields.device = options.device;

@@ -119,6 +119,8 @@ class Plan:
     def run(self, inputs=None, *flags):
         """The outputs by name. `inputs` is a dictionary of arrays or an .npz file."""
         outputs = self.programs.new_path(".npz")
+        if "--seed" not in flags:
+            flags += ("--seed", 0)  # A test must not depend on chance.
         self.programs.call("rlx-run", self.path, *self._input_flags(inputs), "-o", outputs, *flags)
         return load_arrays(outputs)
 

@@ -15,8 +15,8 @@ from harness import ROOT, TIMEOUT_SECONDS, Plan, ProgramError, load_arrays
 
 BUILD = ROOT / "build-aarch64"
 RUNNER = BUILD / "plan_runner"
-# The oldest kind of CPU. Its address space is small, since qemu is slow to reserve a large arena.
-EMULATOR = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a53", "-R", "2G"]
+# The oldest kind of CPU.
+EMULATOR = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a53"]
 RLX_UNAVAILABLE = 8
 TYPE_NAMES = {number: name for name, number in NUMPY_TYPES.items()}
 

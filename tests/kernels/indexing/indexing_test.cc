@@ -101,8 +101,9 @@ TEST_CASE("suppression keeps the best of overlapping boxes") {
   const SuppressionShape shape{.batches = 1, .classes = 1, .boxes = 4, .limit = 4};
   const Guarded<std::byte> scratch(suppressionScratchBytes(shape));
   Longs selected(12);
-  selected.resize(3 * suppressNonMaxima(shape, {boxes.data(), scores.data(), 0.5F, &least},
-                                        selected.data(), scratch.data()));
+  selected.resize(3 * suppressNonMaxima({.scratch = scratch.data()}, shape,
+                                        {boxes.data(), scores.data(), 0.5F, &least},
+                                        selected.data()));
   CHECK(selected == Longs{0, 0, 1, 0, 0, 2});
 }
 
@@ -114,8 +115,8 @@ TEST_CASE("unique rows come sorted or in order of appearance") {
     Longs first(3);
     Longs groups(5);
     Longs sizes(3);
-    CHECK(findUniqueRows(shape, values.data(), {first.data(), groups.data(), sizes.data()},
-                         scratch.data()) == 3);
+    CHECK(findUniqueRows({.scratch = scratch.data()}, shape, values.data(),
+                         {first.data(), groups.data(), sizes.data()}) == 3);
     CHECK(first == (isSorted ? Longs{2, 0, 1} : Longs{0, 1, 2}));
     CHECK(groups == (isSorted ? Longs{1, 2, 0, 1, 2} : Longs{0, 1, 2, 0, 1}));
     CHECK(sizes == (isSorted ? Longs{1, 2, 2} : Longs{2, 2, 1}));

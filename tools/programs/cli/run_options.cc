@@ -17,8 +17,9 @@ void RunOptions::addTo(CommandLine& commandLine) {
       [this](const std::string& value) {
         threads = static_cast<int>(parseInteger(value, 0, kMostThreads));
       });
-  commandLine.add({.names = "--seed", .value = "S", .help = "Seed of random draws (default 0)"},
-                  [this](const std::string& value) { seed = parseSeed(value); });
+  commandLine.add(
+      {.names = "--seed", .value = "S", .help = "Seed of random draws (default: a new one)"},
+      [this](const std::string& value) { seed = parseSeed(value); });
   commandLine.add(
       {.names = "--timeout", .value = "SECONDS", .help = "Fail a run that takes longer than this"},
       [this](const std::string& value) { timeout = parseSeconds(value); });
@@ -26,6 +27,8 @@ void RunOptions::addTo(CommandLine& commandLine) {
                    .value = "LIBRARY",
                    .help = "A library with functions for custom calls"},
                   plugins);
+  commandLine.addFlag("--no-verify-weights", "Don't compare the weights with their checksum",
+                      skipsVerification);
 }
 
 Session RunOptions::createSession(const Plan& loaded) const {
@@ -34,7 +37,7 @@ Session RunOptions::createSession(const Plan& loaded) const {
     fail("{}: the plan has the stream \"{}\", which only an application can serve", plan,
          endpoint.name);
   }
-  SessionOptions settings{.threads = threads, .seed = seed};
+  SessionOptions settings{.threads = threads, .seed = seed, .verifyWeights = !skipsVerification};
   for (const std::string& path : plugins) settings.plugins.push_back(path.c_str());
   Session session = at(plan, [&] { return Session(loaded, settings); });
   session.setTimeout(timeout);

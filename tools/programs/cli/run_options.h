@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,8 @@ struct RunOptions {
   std::vector<std::string> inputs;
   std::vector<std::string> plugins;
   int threads = 0;
-  uint64_t seed = 0;
+  std::optional<uint64_t> seed;
+  bool skipsVerification = false;
   double timeout = 0;
 
   void addTo(CommandLine& commandLine);

@@ -58,7 +58,7 @@ void bench(const BenchOptions& options) {
   Report report = {.loadSeconds = opening.seconds()};
 
   Inputs inputs = readInputs(plan, options.run.inputs);
-  at(path, [&] { generateInputs(plan, options.dims, options.run.seed, inputs); });
+  at(path, [&] { generateInputs(plan, options.dims, options.run.seed.value_or(0), inputs); });
   report.inputs = shapesOf(plan, inputs);
   std::optional<OutputFile> trace;
   if (!options.trace.empty()) {

@@ -1,4 +1,3 @@
-// This follows the rules of runtime/execution/schedule.cc; a test compares the two arenas' sizes.
 #include "tools/programs/rlx-inspect/layout.h"
 
 #include <algorithm>
@@ -6,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/execution/arena_offsets.h"
 #include "runtime/execution/dims.h"
 #include "runtime/execution/thunk.h"
 #include "runtime/system/error.h"
@@ -24,7 +24,8 @@ class Walk {
         sizes_(sizes),
         dims_(plan.expressions(), sizes.size()),
         isDerived_(sizes.size()),
-        slots_(root_.buffers()->size()) {
+        slots_(root_.buffers()->size()),
+        offsets_(slots_.size()) {
     for (uint32_t symbol = 0; symbol < sizes.size(); ++symbol) {
       dims_.setSymbol(symbol, sizes[symbol].value);
     }
@@ -50,7 +51,6 @@ class Walk {
  private:
   struct Slot {
     Layout::Buffer buffer;
-    int64_t top = 0;
     bool isUsed = false;
   };
 
@@ -59,17 +59,17 @@ class Walk {
     return slots_[buffer];
   }
 
-  int64_t topOf(const Indices& buffers, int64_t floor) {
-    for (const uint32_t buffer : buffers) floor = std::max(floor, slotOf(buffer).top);
-    return floor;
+  const Indices& known(const Indices& buffers) {
+    for (const uint32_t buffer : buffers) slotOf(buffer);
+    return buffers;
   }
 
   void walkSchedule(uint32_t index, int64_t outerFloor, std::string opens) {
     const fb::Schedule& schedule = *root_.schedules()->Get(index);
-    const int64_t floor = topOf(*schedule.above(), outerFloor);
+    const int64_t floor = offsets_.topOf(known(*schedule.above()), outerFloor);
     for (uint32_t position = 0; position < schedule.stages()->size(); ++position) {
       const fb::Stage& stage = *schedule.stages()->Get(position);
-      const int64_t base = topOf(*stage.above(), floor);
+      const int64_t base = offsets_.topOf(known(*stage.above()), floor);
       for (const fb::Placement* placement : *stage.placements()) place(*placement, base);
       bool opensStage = position > 0;
       if (opensStage) opens += fmt::format("{}stage {}", opens.empty() ? "" : ", ", position + 1);
@@ -83,16 +83,15 @@ class Walk {
   }
 
   void place(const fb::Placement& placement, int64_t base) {
-    const int64_t offset = topOf(*placement.above(), base);
+    const int64_t offset = offsets_.topOf(known(*placement.above()), base);
     int64_t bytes = dims_.tryValue(placement.bytes()).value_or(-1);
     if (bytes < 0 || bytes > runtime::kMaxBufferBytes - offset) {
       ++layout_.unsizedCount;
       bytes = 0;
     }
-    Slot& slot = slotOf(placement.buffer());
-    slot.buffer = {.offset = offset, .bytes = bytes};
-    slot.top = offset + roundUp(bytes, runtime::kBufferAlignment);
-    layout_.arenaBytes = std::max(layout_.arenaBytes, slot.top);
+    slotOf(placement.buffer()).buffer = {.offset = offset, .bytes = bytes};
+    const int64_t end = offsets_.place(placement.buffer(), bytes, *placement.above(), base);
+    layout_.arenaBytes = std::max(layout_.arenaBytes, end);
   }
 
   void walkThunk(const fb::Thunk& thunk, int64_t floor) {
@@ -148,8 +147,9 @@ class Walk {
     for (const Slot& slot : slots_) {
       if (!slot.isUsed || slot.buffer.bytes == 0) continue;
       layout_.buffers.push_back(slot.buffer);
-      changes[slot.buffer.begin] += slot.top - slot.buffer.offset;
-      changes[slot.buffer.end] -= slot.top - slot.buffer.offset;
+      const int64_t bytes = roundUp(slot.buffer.bytes, runtime::kBufferAlignment);
+      changes[slot.buffer.begin] += bytes;
+      changes[slot.buffer.end] -= bytes;
     }
     uint64_t live = 0;
     for (size_t thunk = 0; thunk < layout_.steps.size(); ++thunk) {
@@ -167,6 +167,7 @@ class Walk {
   runtime::Dims dims_;
   std::vector<bool> isDerived_;
   std::vector<Slot> slots_;
+  runtime::ArenaOffsets offsets_;
   Layout layout_;
 };
 

@@ -94,9 +94,8 @@ void parseAndRun(int argumentCount, const char* const* arguments) {
                            "Without it, print each one's type, shape and first values"},
                   outputPath);
   StateFiles state;
-  commandLine.add(
-      {.names = "--load-state", .value = "FILE", .help = "Start from saved state, not from zeros"},
-      state.load);
+  commandLine.add({.names = "--load-state", .value = "FILE", .help = "Start from saved state"},
+                  state.load);
   commandLine.add(
       {.names = "--save-state", .value = "FILE", .help = "Save the state that the run leaves"},
       state.save);

@@ -71,7 +71,7 @@ void verifyWeights(const MappedPlan& self) {
 void bindPlan(nb::module_& module) {
   using Self = const MappedPlan&;
   nb::class_<MappedPlan>(module, "Plan")
-      .def(nb::init<int, size_t>())
+      .def_static("load", &MappedPlan::load)
       .def(nb::init<const nb::bytes&>())
       .def("content", contentOf, nb::rv_policy::reference_internal)
       .def("verify_weights", verifyWeights)
@@ -89,7 +89,7 @@ void bindSession(nb::module_& module) {
   nb::class_<Threads>(module, "Threads").def(nb::init<int>());
   const auto any = nb::arg().none();
   nb::class_<PythonSession>(module, "Session")
-      .def(nb::init<const MappedPlan&, const Threads&, double, int, const nb::dict&,
+      .def(nb::init<const MappedPlan&, const Threads&, double, int, bool, const nb::dict&,
                     const std::vector<std::string>&>(),
            nb::keep_alive<1, 2>())
       .def("try_run", &PythonSession::tryRun, any, any, any, any)

@@ -13,19 +13,15 @@
 namespace rlx::python {
 namespace {
 
-std::shared_ptr<void> map(size_t size, int protection, int flags, int descriptor) {
+std::shared_ptr<void> alignedCopy(const nb::bytes& content) {
+  const size_t size = content.size();
   if (size == 0) throw Error(RLX_INVALID_PLAN, "it is empty");
-  void* address = mmap(nullptr, size, protection, MAP_PRIVATE | flags, descriptor, 0);
+  void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == MAP_FAILED) {
     throw Error(RLX_IO_ERROR, std::string("it can't be mapped: ") + std::strerror(errno));
   }
+  std::memcpy(address, content.data(), size);
   return {address, [size](void* start) { munmap(start, size); }};
-}
-
-std::shared_ptr<void> alignedCopy(const nb::bytes& content) {
-  std::shared_ptr<void> copy = map(content.size(), PROT_READ | PROT_WRITE, MAP_ANONYMOUS, -1);
-  std::memcpy(copy.get(), content.data(), content.size());
-  return copy;
 }
 
 MappedPlan::Side sideOf(std::vector<rlx_tensor_info> tensors) {
@@ -44,19 +40,29 @@ std::optional<size_t> indexIn(const MappedPlan::Side& side, nb::handle name) {
 
 }  // namespace
 
-MappedPlan::MappedPlan(int descriptor, size_t size)
-    : MappedPlan(map(size, PROT_READ, 0, descriptor), size) {}
+MappedPlan MappedPlan::load(const nb::bytes& path) {
+  return {nullptr, Plan::load(path.c_str())};
+}
 
 MappedPlan::MappedPlan(const nb::bytes& content)
     : MappedPlan(alignedCopy(content), content.size()) {}
 
-MappedPlan::MappedPlan(std::shared_ptr<void> mapping, size_t size)
-    : mapping_(std::move(mapping)),
-      size_(size),
-      plan_(Plan::fromMemory(mapping_.get(), size)),
+MappedPlan::MappedPlan(const std::shared_ptr<void>& copy, size_t size)
+    : MappedPlan(copy, Plan::fromMemory(copy.get(), size)) {}
+
+MappedPlan::MappedPlan(std::shared_ptr<void> copy, Plan plan)
+    : copy_(std::move(copy)),
+      plan_(std::move(plan)),
       inputs_(sideOf(plan_.inputs())),
       outputs_(sideOf(plan_.outputs())),
       isForDevice_(std::string_view(plan_.info().target) != "cpu") {}
+
+std::span<const uint8_t> MappedPlan::content() const {
+  const void* bytes = nullptr;
+  size_t size = 0;
+  detail::check(rlx_plan_bytes(plan_.get(), &bytes, &size));
+  return {static_cast<const uint8_t*>(bytes), size};
+}
 
 size_t MappedPlan::inputIndex(nb::handle name) const {
   const std::optional<size_t> index = indexIn(inputs_, name);

@@ -13,7 +13,6 @@ namespace rlx::python {
 namespace nb = nanobind;
 
 /// A plan whose bytes stay readable, so that it can be saved or pickled after its file is gone.
-/// Unlike Python's mmap, it holds no descriptor open.
 class MappedPlan {
  public:
   /// The inputs or the outputs.
@@ -23,13 +22,12 @@ class MappedPlan {
     nb::dict indices;
   };
 
-  MappedPlan(int descriptor, size_t size);
+  static MappedPlan load(const nb::bytes& path);
   explicit MappedPlan(const nb::bytes& content);
 
   const Plan& plan() const { return plan_; }
-  std::span<const uint8_t> content() const {
-    return {static_cast<const uint8_t*>(mapping_.get()), size_};
-  }
+  /// Throws where its file has been changed.
+  std::span<const uint8_t> content() const;
   const Side& inputs() const { return inputs_; }
   const Side& outputs() const { return outputs_; }
   bool isForDevice() const { return isForDevice_; }
@@ -39,10 +37,10 @@ class MappedPlan {
   size_t outputIndex(nb::handle name) const;
 
  private:
-  MappedPlan(std::shared_ptr<void> mapping, size_t size);
+  MappedPlan(const std::shared_ptr<void>& copy, size_t size);
+  MappedPlan(std::shared_ptr<void> copy, Plan plan);
 
-  std::shared_ptr<void> mapping_;
-  size_t size_;
+  std::shared_ptr<void> copy_;  ///< Of a plan that was given as bytes.
   Plan plan_;
   Side inputs_;
   Side outputs_;

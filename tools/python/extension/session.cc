@@ -42,13 +42,14 @@ rlx_status waitInterruptibly(double timeoutSeconds, const Wait& wait) {
 }  // namespace
 
 PythonSession::PythonSession(const MappedPlan& plan, const Threads& threads, double timeoutSeconds,
-                             int device, const nb::dict& functions,
+                             int device, bool verifiesWeights, const nb::dict& functions,
                              const std::vector<std::string>& plugins)
     : plan_(plan),
       callbacks_(plan.plan(), cancellation_),
       inputs_(plan.inputs().tensors.size()),
       mayKnowShapesEarly_(!plan.isForDevice()) {
-  SessionOptions options{.pool = threads.pool.get(), .device = device};
+  SessionOptions options{
+      .pool = threads.pool.get(), .device = device, .verifyWeights = verifiesWeights};
   options.functions = callbacks_.entriesFor(functions);
   for (const std::string& path : plugins) options.plugins.push_back(path.c_str());
   {

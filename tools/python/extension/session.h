@@ -36,7 +36,8 @@ struct Threads {
 class PythonSession {
  public:
   PythonSession(const MappedPlan& plan, const Threads& threads, double timeoutSeconds, int device,
-                const nb::dict& functions, const std::vector<std::string>& plugins);
+                bool verifiesWeights, const nb::dict& functions,
+                const std::vector<std::string>& plugins);
 
   nb::object tryRun(nb::handle inputs, nb::handle outputs, nb::handle hooks, nb::handle functions);
   bool cancel(nb::handle hooks);

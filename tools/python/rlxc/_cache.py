@@ -83,7 +83,10 @@ def _make_room(folder: Path) -> None:
 
 
 def _last_use(entry: tuple[os.stat_result, Path]) -> float:
-    return entry[0].st_mtime
+    try:
+        return entry[1].with_suffix(".json").stat().st_mtime
+    except OSError:
+        return entry[0].st_mtime
 
 
 class Entry:
@@ -103,7 +106,8 @@ class Entry:
         except (OSError, ValueError, TypeError, Error):
             return None
         with contextlib.suppress(OSError):
-            os.utime(self._path)
+            # Not on the plan, which those who map it would then have to verify again.
+            os.utime(self._path.with_suffix(".json"))
         return plan, notices
 
     def _write(self, compile_to: Callable[[Path], list[str]]) -> tuple[Plan, list[str]]:

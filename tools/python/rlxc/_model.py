@@ -62,9 +62,11 @@ def settings_of(options: Mapping[str, Any]) -> Settings:
     for name, function in functions.items():
         if not callable(function):
             raise TypeError(f'the function "{name}" is not callable')
+    seed = options.get("seed")
     return Settings(
         threads=threads,
-        seed=operator.index(options.get("seed", 0)),
+        seed=None if seed is None else operator.index(seed),
+        verify_weights=bool(options.get("verify_weights", True)),
         timeout=_seconds(options.get("timeout", 0)),
         device=operator.index(options.get("device", 0)),
         functions=functions,
@@ -205,6 +207,8 @@ def load(
 
     `threads` counts the caller's, and 0 means every core. `timeout` limits each run, in seconds.
     `functions` and `plugins` serve custom calls. `device` is the index of a CUDA plan's GPU.
+    With no `seed`, every process and every copy draws its own numbers. `verify_weights=False`
+    leaves out the comparison of the weights with their checksum.
     """
     settings = settings_of(checked(options, LoadOptions.__annotations__))
     if isinstance(plan, Model):

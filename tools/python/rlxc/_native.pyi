@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, overload
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,9 @@ class DeviceArray:
     def dtype(self) -> np.dtype[Any]: ...
 
 class Plan:
-    @overload
-    def __init__(self, descriptor: int, size: int, /) -> None: ...
-    @overload
     def __init__(self, content: bytes, /) -> None: ...
+    @staticmethod
+    def load(path: bytes, /) -> Plan: ...
     def content(self) -> NDArray[np.uint8]: ...
     def verify_weights(self) -> None: ...
     def inputs(self) -> list[_Tensor]: ...
@@ -41,6 +40,7 @@ class Session:
         threads: Threads,
         timeout: float,
         device: int,
+        verify_weights: bool,
         functions: _Callables,
         plugins: Sequence[str],
         /,

@@ -12,7 +12,8 @@ from rlxc._plan import StrPath
 
 class LoadOptions(TypedDict, total=False):
     threads: int
-    seed: int
+    seed: int | None
+    verify_weights: bool
     timeout: float | None
     device: int
     functions: Mapping[str, Callable[..., Any]]

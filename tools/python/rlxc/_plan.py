@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import os
 import shutil
-import stat
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,18 +51,9 @@ class Plan:
 
     @staticmethod
     def map(path: StrPath, is_cached: bool = False) -> Plan:
-        # Without O_NONBLOCK, opening a pipe would wait for a writer.
-        with open(
-            path, "rb", opener=lambda name, mode: os.open(name, mode | os.O_NONBLOCK)
-        ) as file:
-            status = os.fstat(file.fileno())
-            if not stat.S_ISREG(status.st_mode):
-                raise Error(f"{os.fspath(path)}: it is not a regular file, so can't be mapped")
-            try:
-                native = _native.Plan(file.fileno(), status.st_size)
-            except Error as error:
-                raise Error(f"{os.fspath(path)}: {error}") from None
-        return Plan(native, Path(path).absolute(), is_cached)
+        # Opened here for Python's own OSError. Without O_NONBLOCK a pipe would wait for a writer.
+        with open(path, "rb", opener=lambda name, mode: os.open(name, mode | os.O_NONBLOCK)):
+            return Plan(_native.Plan.load(os.fsencode(path)), Path(path).absolute(), is_cached)
 
     @property
     def content(self) -> memoryview:

@@ -23,7 +23,8 @@ _STREAM_IS_OPEN = "this model makes one run at a time: finish or close its strea
 @dataclass
 class Settings:
     threads: int
-    seed: int
+    seed: int | None
+    verify_weights: bool
     timeout: float
     device: int
     functions: Callables
@@ -61,8 +62,9 @@ class Sessions:
         self._all, self._threads, self._reading_thread = [], None, None
         self._make_locks()
 
-    def _seed_of(self, index: int) -> int:
-        return (self.settings.seed + index * _SEED_STEP) % 2**64
+    def _seed(self, session: _native.Session, index: int) -> None:
+        if self.settings.seed is not None:
+            session.set_seed((self.settings.seed + index * _SEED_STEP) % 2**64)
 
     def _add(self, seen: int) -> None:
         """Adds a session, unless another thread did since the caller saw that many."""
@@ -76,10 +78,11 @@ class Sessions:
                 self._threads,
                 settings.timeout,
                 settings.device,
+                settings.verify_weights,
                 settings.functions,
                 settings.plugins,
             )
-            session.set_seed(self._seed_of(seen))
+            self._seed(session, seen)
             if (state := self._first_state()) is not None:
                 session.restore_state(state)
             self._first_state = lambda: None
@@ -138,7 +141,7 @@ class Sessions:
     def set_seed(self, seed: int) -> None:
         self.settings.seed = operator.index(seed)
         for index, session in enumerate(self._all):
-            session.set_seed(self._seed_of(index))
+            self._seed(session, index)
 
     def state(self) -> bytes | None:
         """None where there is nothing to keep."""

@@ -59,10 +59,17 @@ class Subject:
     path: Path
     flags: Sequence[str]
     threads: int
+    # Every plan of a search must draw the same numbers.
+    seed: int = 0
 
     def compile(self, outputs: Sequence[str] = ()) -> rlxc.Model:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", rlxc.CompileWarning)
             return rlxc.compile(
-                self.path, outputs=outputs, flags=self.flags, threads=self.threads, cache=False
+                self.path,
+                outputs=outputs,
+                flags=self.flags,
+                threads=self.threads,
+                seed=self.seed,
+                cache=False,
             )

@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME=N",
         help="the size of generated inputs",
     )
-    add("--seed", type=_count, default=0, metavar="S", help="of generated inputs")
+    add("--seed", type=_count, default=0, metavar="S", help="of generated inputs and of draws")
     add(
         "--tolerance",
         type=_tolerance,
@@ -103,7 +103,7 @@ def _report(finding: Finding) -> None:
 
 
 def _verify(options: argparse.Namespace) -> bool:
-    subject = Subject(options.model, options.flags or [], options.threads)
+    subject = Subject(options.model, options.flags or [], options.threads, options.seed)
     compiled = subject.compile()
     model = read_model(options.model)
     folder = options.model.absolute().parent

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <utility>
+
+namespace rlx::runtime {
+
+/// Memory straight from the system. It costs only addresses until it is touched.
+class Pages {
+ public:
+  Pages() = default;
+  /// At least `needed` bytes, and `wanted` where the address space allows. Throws if it has
+  /// neither.
+  Pages(int64_t needed, int64_t wanted);
+  Pages(Pages&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  Pages& operator=(Pages&& other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Pages();
+
+  std::span<std::byte> bytes() const { return bytes_; }
+  std::byte* data() const { return bytes_.data(); }
+  int64_t size() const { return std::ssize(bytes_); }
+
+  /// Gives the memory beyond `offset` back. It stays usable, but loses its content.
+  void discardFrom(int64_t offset);
+  void makeReadOnly();
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+inline bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
+  const std::less<> before;
+  return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) &&
+         before(b.data(), a.data() + a.size());
+}
+
+}  // namespace rlx::runtime
