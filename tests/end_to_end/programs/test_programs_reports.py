@@ -97,10 +97,7 @@ def test_names_cannot_command_a_terminal(rlx):
 
 
 def test_timings_show_each_pass(rlx):
-    pipeline = ROOT / "compiler" / "passes" / "pipeline.cc"
-    if not pipeline.exists():
-        pytest.skip("a bundle has no sources")
-    passes = re.findall(r'Pass{"(.*?)"', pipeline.read_text())
+    passes = rlx.pass_names()
     report = rlx.call("rlxc", rlx.save(dense()), "-o", "dense.plan", "--timings").stdout
     steps = re.findall(r"^  (\S.*?) +[\d.]+ [num]?s +[\d.]+%$", report, re.MULTILINE)
     assert len(passes) > 10

@@ -194,6 +194,12 @@ class Programs:
         plan = self.new_path(".plan")
         return self.call("rlxc", self.save(model), "-o", plan, "--print-ir", *flags).stdout
 
+    def pass_names(self, *flags):
+        """Those of the target that the flags choose, in order."""
+        arguments = ["model.onnx", "-o", "model.plan", "--skip-pass", "none", *flags]
+        message = self.call("rlxc", *arguments, status=2).stderr
+        return message.partition("the passes: ")[2].splitlines()[0].split(", ")
+
     def check(self, model, *input_sets, expected=None, flags=(), rtol=1e-4, atol=1e-5):
         """Checks the model with and without -O0 on each set of inputs; returns the optimized plan.
 

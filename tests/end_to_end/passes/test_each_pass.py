@@ -1,0 +1,278 @@
+"""Each pass alone, through --skip-pass and --print-ir-after: where it fires and where it must not.
+
+A case gives the primitives that the graph has after the pass, or None where nothing may change.
+"""
+
+import re
+from dataclasses import dataclass
+
+import pytest
+
+from harness import normal, parse
+
+WEIGHTS = {f"w{index}": normal(8, 8, seed=index) for index in range(2)}
+CUDA = ("--target", "cuda", "--cuda-arch", "sm_80")
+
+
+@dataclass
+class Case:
+    name: str
+    model: object
+    after: str | None
+    needs: tuple = ()
+    flags: tuple = ()
+
+
+def graph(inputs, nodes, constants="", **weights):
+    stored = f"<{constants}>" if constants else ""
+    return parse(f"g ({inputs}) => (y) {stored} {{ {nodes} }}", **weights)
+
+
+def loop(nodes, trips="n", inputs="", constants="", condition='""', **weights):
+    body = f"b (int64 i, bool c, h) => (go, next) {{ {nodes} }}"
+    return graph(
+        f"float[1,8] x, int64 n, bool start{inputs}",
+        f"y = Loop({trips}, {condition}, x) <body = {body}>",
+        constants,
+        **weights,
+    )
+
+
+def counted(nodes, **others):
+    return loop(f"go = Identity(c) {nodes}", **others)
+
+
+def attention(axis):
+    nodes = f"s = MatMul(q, k) p = Softmax<axis = {axis}>(s) y = MatMul(p, v)"
+    return graph("float[1,2,4,8] q, float[1,2,8,4] k, float[1,2,4,8] v", nodes)
+
+
+def picked(step):
+    nodes = f"n = Size(x) all = Range(zero, n, one) at = Mul(all, {step}) y = Gather(x, at)"
+    return graph("float[N] x", nodes, "int64 zero = {0}, int64 one = {1}, int64 back = {-1}")
+
+
+def around_reshape(order):
+    nodes = (
+        f"t = Transpose<perm = [0, 3, 1, 2]>(x) r = Reshape(t, s) y = Transpose<perm = {order}>(r)"
+    )
+    return graph("float[2,3,4,5] x", nodes, "int64[3] s = {2, 5, 12}")
+
+
+def between_transposes(operator):
+    return graph("float[3,3] x", f"t = Transpose(x) m = {operator}(t) y = Transpose(m)")
+
+
+def quantized(nodes, **weights):
+    codes = (WEIGHTS["w0"] * 30).astype("int8")
+    constants = "float scale = {0.1}, uint8 zero = {3}, int64[2] s = {4, 8}"
+    start = "d = DequantizeLinear(x, scale, zero) w = DequantizeLinear(codes, scale)"
+    return graph("uint8[1,8] x", f"{start} {nodes}", constants, codes=codes, **weights)
+
+
+def projections(last):
+    nodes = "p = MatMul(x, w0) q = MatMul(x, w1)"
+    nodes += f" a = {last.format('p')} b = {last.format('q')} y = Add(a, b)"
+    return graph("float[3,8] x", nodes, "int64[3] s = {3, 2, 4}", **WEIGHTS)
+
+
+def product(nodes):
+    return graph("float[3,8] x", f"p = MatMul(x, w0) {nodes}", "float two = {2}", **WEIGHTS)
+
+
+APPEND = "next = Concat<axis = 0>(h, x)"
+DOUBLE = "next = Concat<axis = 0>(h, h)"
+UNTIL_LARGE = "m = ReduceMax<keepdims = 0>(x) f = Cast<to = 1>(i) go = Less(f, m) "
+HUNDRED = {"trips": "hundred", "constants": "int64 hundred = {100}"}
+QUANTIZED = ("delay dequantization", "recognize quantized")
+REQUANTIZED = "p = MatMul(d, w) y = QuantizeLinear(p, scale, zero)"
+
+CASES = [
+    Case("recognize functions", graph("float[4] x", "s = Sigmoid(x) y = Mul(s, x)"), "silu"),
+    Case(
+        "recognize functions", graph("float[4] x, float[4] z", "s = Sigmoid(x) y = Mul(s, z)"), None
+    ),
+    Case(
+        "recognize functions",
+        graph("float[4] x", "s = Sigmoid(x) p = Mul(x, s) y = Add(p, s)"),
+        None,
+    ),
+    Case("drop whole gathers", picked("one"), ""),
+    Case("drop whole gathers", picked("back"), None),
+    Case("recognize attention", attention(-1), "transpose attention transpose"),
+    Case("recognize attention", attention(-2), None),
+    Case("cancel transposes", around_reshape([0, 2, 1]), "reshape"),
+    Case("cancel transposes", around_reshape([1, 0, 2]), None),
+    Case("prune loops", counted("next = Identity(h)"), ""),
+    Case("prune loops", counted("next = Neg(h)"), None),
+    Case("hoist invariants", counted("e = Exp(x) next = Add(h, e)"), "read_dims exp loop { add }"),
+    Case(
+        "hoist invariants",
+        counted("e = Gather(x, at) next = Add(h, e)", inputs=", int64[1] at"),
+        None,
+    ),
+    Case(
+        "unroll loops",
+        counted("next = Softmax(h)", trips="two", constants="int64 two = {2}"),
+        "softmax softmax",
+    ),
+    Case("unroll loops", counted("next = Softmax(h)", **HUNDRED), None),
+    Case(
+        "batch loop steps",
+        counted(
+            "r = Gather(rows, i) p = MatMul(r, w0) next = Add(h, p)",
+            inputs=", float[100,1,8] rows",
+            **HUNDRED,
+            **WEIGHTS,
+        ),
+        "reshape matmul loop { add }",
+        ("hoist invariants",),
+    ),
+    Case(
+        "batch loop steps",
+        counted("next = MatMul(h, w0)", **HUNDRED, **WEIGHTS),
+        None,
+        ("hoist invariants",),
+    ),
+    Case("sink transposes", between_transposes("Softmax"), "softmax"),
+    Case(
+        "sink transposes",
+        graph("float[3,3] x", "t = Transpose(x) m = MatMul(t, t) y = Transpose(m)"),
+        None,
+    ),
+    Case("delay dequantization", quantized("y = Transpose(d)"), "transpose dequantize"),
+    Case("delay dequantization", quantized("y = Expand(d, s)"), None),
+    Case("recognize quantized", quantized("y = MatMul(d, w)"), "integer_product", QUANTIZED),
+    Case("recognize quantized", quantized("y = MatMul(d, w0)", **WEIGHTS), None, QUANTIZED),
+    Case(
+        "merge projections", projections("Reshape({}, s)"), "matmul slice slice reshape reshape add"
+    ),
+    Case("merge projections", projections("Relu({})"), None),
+    Case(
+        "expand outer products",
+        graph("float[3,1] a, float[1,4] b", "y = MatMul(a, b)"),
+        "multiply",
+        flags=CUDA,
+    ),
+    Case(
+        "expand outer products",
+        graph("float[3,2] a, float[2,4] b", "y = MatMul(a, b)"),
+        None,
+        flags=CUDA,
+    ),
+    Case(
+        "double capacity",
+        loop(UNTIL_LARGE + APPEND, trips='""', condition="start"),
+        "loop { dims loop { add reduce reshape cast less concat } broadcast } "
+        "dims read_dims check reshape",
+    ),
+    Case("double capacity", loop(UNTIL_LARGE + DOUBLE, trips='""', condition="start"), None),
+    Case(
+        "append in place",
+        counted(APPEND, **HUNDRED),
+        "unfilled update_slice loop { check update_slice broadcast } slice",
+    ),
+    Case("append in place", counted(DOUBLE), None),
+    Case(
+        "fix loop shapes",
+        counted(APPEND, **HUNDRED),
+        "unfilled update_slice loop { add reshape broadcast scatter_elements } "
+        "add reshape read_dims slice",
+        ("append in place",),
+        CUDA,
+    ),
+    Case("fix loop shapes", counted("next = Exp(h)", **HUNDRED), None, ("append in place",), CUDA),
+    Case(
+        "split reductions",
+        graph("float[2,3,4] x", "y = ReduceSum(x, a)", "int64[2] a = {0, 2}"),
+        "reduce reduce",
+    ),
+    Case(
+        "split reductions",
+        graph("float[2,3,4] x", "y = ReduceSum(x, a)", "int64[2] a = {1, 2}"),
+        None,
+    ),
+    Case("fuse epilogues", product("s = Mul(p, two) y = Relu(s)"), "matmul"),
+    Case("fuse epilogues", product("r = Relu(p) y = Sub(r, p)"), None),
+    Case("fuse quantization", quantized(REQUANTIZED), "integer_product", QUANTIZED),
+    Case("fuse quantization", quantized("p = MatMul(d, w) y = Exp(p)"), None, QUANTIZED),
+    Case("expand quantization", quantized("y = Identity(d)"), "cast subtract multiply"),
+    Case("expand quantization", graph("uint8[4] x", "y = Cast<to = 1>(x)"), None),
+    Case("fuse elementwise", graph("float[4] x", "e = Exp(x) y = Neg(e)"), "fused"),
+    Case("fuse elementwise", graph("float[4] x", "e = Exp(x) p = Softmax(e) y = Add(e, p)"), None),
+    Case("fuse epilogue programs", product("y = Tanh(p)"), "matmul"),
+    Case("fuse epilogue programs", product("y = Cast<to = 7>(p)"), None),
+    Case(
+        "adapt to the device",
+        product("y = Identity(p)"),
+        "cast matmul cast",
+        flags=(*CUDA, "--precision", "fp16"),
+    ),
+    Case(
+        "adapt to the device",
+        graph("float[4] x", "y = Softmax(x)"),
+        None,
+        flags=(*CUDA, "--precision", "fp16"),
+    ),
+    Case(
+        "store weights",
+        graph("float[1,128] x", "y = MatMul(x, w)", w=normal(128, 128)),
+        "blocked_constant matmul",
+        flags=("--weights", "int8"),
+    ),
+    Case(
+        "store weights",
+        graph("float[1,128] x, float[128,128] w", "y = MatMul(x, w)"),
+        None,
+        flags=("--weights", "int8"),
+    ),
+]
+REQUIRED = {
+    "expand outer products",
+    "split reductions",
+    "expand quantization",
+    "adapt to the device",
+    "store weights",
+}
+
+
+def outline(ir):
+    """The primitives without constants, elementwise ones by their function, regions in braces."""
+    words = []
+    for line in ir.splitlines()[1:-1]:
+        word = re.match(r"\s*(?:%[^=]* = )?(?:elementwise<function=)?(\w+|\S)", line)[1]
+        words += [word] if word not in ("constant", "return") else []
+        words += ["{"] if line.endswith("{") else []
+    return " ".join(words)
+
+
+@pytest.mark.parametrize(
+    "case", CASES, ids=lambda case: f"{case.name} {'rests' if case.after is None else 'fires'}"
+)
+def test_pass_alone(rlx, case):
+    names = rlx.pass_names(*case.flags)
+    previous = ["import", *names][names.index(case.name)]
+    flags = [
+        *case.flags,
+        "--verify-ir",
+        "--print-ir-after",
+        previous,
+        "--print-ir-after",
+        case.name,
+    ]
+    for name in set(names) - {case.name, *case.needs, *REQUIRED}:
+        flags += ["--skip-pass", name]
+    # Without NVRTC a CUDA plan fails, but only after its passes.
+    status = None if "cuda" in case.flags else 0
+    result = rlx.call("rlxc", rlx.save(case.model), "-o", "model.plan", *flags, status=status)
+    _, before, after = re.split(r"^# after .*\n", result.stdout, flags=re.MULTILINE)
+    if case.after is None:
+        assert outline(after) == outline(before)
+    else:
+        assert outline(after) == case.after != outline(before)
+
+
+def test_every_pass_has_both_kinds_of_case(rlx):
+    names = {*rlx.pass_names(), *rlx.pass_names(*CUDA)}
+    assert {case.name for case in CASES if case.after is None} == names
+    assert {case.name for case in CASES if case.after is not None} == names
