@@ -4,6 +4,63 @@
 #include "runtime/device/staged.h"
 
 namespace rlx::runtime {
+namespace {
+
+// A kind of thunk that no family makes must stop the build, whatever the warnings are set to.
+#pragma GCC diagnostic error "-Wswitch"
+
+/// Null for a kind that the CPU lacks.
+std::unique_ptr<Thunk> makeCpuThunk(const fb::Thunk& thunk, Loader& loader) {
+  using enum fb::ThunkKind;
+  switch (thunk.kind_type()) {
+    case Copy:
+    case Iota:
+    case WriteDims:
+    case ReadDims:
+    case DefineSymbols: return makeBasicThunk(thunk, loader);
+    case Elementwise:
+    case Recurrence: return makeElementwiseThunk(thunk, loader);
+    case Case:
+    case Loop:
+    case Append: return makeControlThunk(thunk, loader);
+    case MatMul:
+    case Convolution:
+    case Pool: return makeDenseThunk(thunk, loader);
+    case Reduce:
+    case Cumulative:
+    case Softmax:
+    case Norm: return makeReductionThunk(thunk, loader);
+    case ArgReduce:
+    case TopK:
+    case Histogram: return makeOrderingThunk(thunk, loader);
+    case Random:
+    case Sample: return makeRandomThunk(thunk, loader);
+    case Gather:
+    case GatherElements:
+    case Scatter:
+    case NonZero:
+    case NonMaxSuppression:
+    case UniqueRows: return makeIndexingThunk(thunk, loader);
+    case Attention: return makeAttentionThunk(thunk, loader);
+    case IntegerMatMul:
+    case IntegerConvolution: return makeQuantizedThunk(thunk, loader);
+    case TreeEnsemble: return makeTreesThunk(thunk, loader);
+    case CustomCall:
+    case Hook:
+    case Infeed:
+    case Outfeed: return makeHostThunk(thunk, loader);
+    case Factorize:
+    case TriangularSolve:
+    case Fourier: return makeAlgebraThunk(thunk, loader);
+    case BlockedMatMul:
+    case GatherColumns: return makeBlockedThunk(thunk, loader);
+    case Launch:
+    case NONE: break;
+  }
+  return nullptr;
+}
+
+}  // namespace
 
 std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader) {
   if (Device* device = loader.executor.buffers.device()) {
@@ -19,12 +76,7 @@ std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader) {
     require(control != nullptr, "a thunk that has a device form, or a reason to run on the host");
     return control;
   }
-  for (const auto make :
-       {makeElementwiseThunk, makeDenseThunk, makeBasicThunk, makeReductionThunk, makeIndexingThunk,
-        makeAttentionThunk, makeControlThunk, makeOrderingThunk, makeRandomThunk,
-        makeQuantizedThunk, makeTreesThunk, makeBlockedThunk, makeAlgebraThunk, makeHostThunk}) {
-    if (std::unique_ptr<Thunk> made = make(thunk, loader)) return made;
-  }
+  if (std::unique_ptr<Thunk> made = makeCpuThunk(thunk, loader)) return made;
   fail(RLX_UNAVAILABLE, "a %s thunk can't run on the CPU",
        fb::EnumNameThunkKind(thunk.kind_type()));
 }

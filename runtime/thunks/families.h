@@ -28,7 +28,7 @@ std::unique_ptr<Thunk> makeTreesThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeDeviceCallThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeKernelLaunchThunk(const fb::Thunk& thunk, Loader& loader);
 
-/// Asks each family in turn.
+/// For the session's device, or for the CPU.
 std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader);
 
 }  // namespace rlx::runtime

@@ -125,7 +125,7 @@ CASES = [
             **HUNDRED,
             **WEIGHTS,
         ),
-        "reshape matmul loop { add }",
+        "matmul loop { add }",
         ("hoist invariants",),
     ),
     Case(

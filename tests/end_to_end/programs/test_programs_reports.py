@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from harness import ROOT, normal, parse
+from harness import normal, parse
 
 DENSE = "g (float[N, 32] x) => (float[N, 16] y) { [dense] y = MatMul(x, w) }"
 LOOP = """g (int64 trips, bool go, float[4, 4] x) => (float[4, 4] y) {
