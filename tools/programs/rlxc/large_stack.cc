@@ -25,16 +25,6 @@ void* makeCall(void* argument) {
   return nullptr;
 }
 
-/// A stack costs only address space until it is used, but a limit on that must leave the heap room.
-size_t preferredStackBytes() {
-  rlim_t bytes = rlim_t{1} << 30U;
-  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-    rlimit limit = {};
-    if (getrlimit(resource, &limit) == 0) bytes = std::min(bytes, limit.rlim_cur / 8);
-  }
-  return bytes;
-}
-
 bool startThread(pthread_t& thread, size_t stackBytes, Call& call) {
   pthread_attr_t attributes;
   if (pthread_attr_init(&attributes) != 0) throw std::bad_alloc();
@@ -46,10 +36,19 @@ bool startThread(pthread_t& thread, size_t stackBytes, Call& call) {
 
 }  // namespace
 
+size_t spareAddressBytes() {
+  rlim_t bytes = rlim_t{1} << 30U;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    rlimit limit = {};
+    if (getrlimit(resource, &limit) == 0) bytes = std::min(bytes, limit.rlim_cur / 8);
+  }
+  return bytes;
+}
+
 void callOnLargeStack(const std::function<void()>& body) {
   constexpr size_t kOrdinaryStackBytes = size_t{8} << 20U;
   Call call = {.body = &body};
-  for (size_t bytes = preferredStackBytes(); bytes > kOrdinaryStackBytes; bytes /= 2) {
+  for (size_t bytes = spareAddressBytes(); bytes > kOrdinaryStackBytes; bytes /= 2) {
     pthread_t thread = {};
     if (!startThread(thread, bytes, call)) continue;
     pthread_join(thread, nullptr);

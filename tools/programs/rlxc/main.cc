@@ -12,6 +12,7 @@
 #include "tools/programs/rlxc/large_stack.h"
 #include "tools/programs/rlxc/options.h"
 #include "tools/programs/rlxc/progress.h"
+#include "tools/programs/rlxc/small_objects.h"
 
 namespace rlx::tools {
 namespace {
@@ -100,7 +101,10 @@ int main(int argc, char** argv) {
   using namespace rlx::tools;
   return runProgram("rlxc", [&] {
     if (const std::optional<CompilerRequest> request = parseCompilerRequest(argc, argv)) {
-      callOnLargeStack([&] { compileModel(*request); });
+      callOnLargeStack([&] {
+        keepSmallObjectsTogether(spareAddressBytes() / 2);
+        compileModel(*request);
+      });
     }
   });
 }
