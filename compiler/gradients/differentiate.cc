@@ -8,8 +8,9 @@
 #include "compiler/gradients/checkpoints.h"
 #include "compiler/gradients/loop_shapes.h"
 #include "compiler/gradients/sweep.h"
+#include "compiler/ir/has_node.h"
+#include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/elementwise.h"
-#include "compiler/passes/loops/loop_analysis.h"
 #include "compiler/passes/loops/passes.h"
 
 namespace rlx::compiler {
@@ -99,7 +100,7 @@ Graph differentiate(Graph graph, const GradientOptions& gradient, bool optimizes
                     const Reporter& reporter) {
   const gradients::Targets targets = gradients::findTargets(graph, gradient);
   removeDeadCode(graph);
-  if (hasLoop(graph)) {
+  if (has<Loop>(graph)) {
     // What a loop doesn't change needs no saving, and is differentiated once and not on each trip.
     if (optimizes) graph = hoistInvariants(pruneLoops(std::move(graph)));
     graph = gradients::pinCarries(graph, targets);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/ir/float16.h"
 #include "compiler/ir/fold.h"
 #include "compiler/ir/ops/constants.h"
 
@@ -50,6 +51,10 @@ Values Builder::addNode(const Op& op, const Values& operands, Regions regions) {
   for (const Requirement& requirement : rule.requirements()) append(Check{requirement}, {}, {}, {});
 
   if (op.effect() == Effect::None && regions.empty() && !types.empty()) {
+    if (symbols_ == Symbols::Foldable) {  // As in an importer.
+      if (isInexactCast(op, operands)) return append(op, operands, {}, std::move(types));
+      if (std::optional<Values> folded = foldInFloat32(*this, op, operands, types)) return *folded;
+    }
     const bool definesSymbols = !op.definedSymbols().empty();
     if (types.size() == 1 && !definesSymbols) {
       if (const Value simpler = op.simplify(*this, operands, types.front())) return {simpler};

@@ -37,9 +37,11 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
   const Target& target = options.target;
   const Notice& notice = options.reporter.notice;
 
+  if (target.isCpu()) require("keep float32", keepFloat32);
+  if (target.isCuda()) require("round each node", roundEachNode);
   add("recognize functions", recognizeFunctions);
   add("drop whole gathers", dropWholeGathers);
-  add("recognize attention", recognizeAttention);
+  add("recognize attention", recognizeAttention, target);
   add("cancel transposes", cancelTransposes);
   add("prune loops", pruneLoops);
   add("hoist invariants", hoistInvariants);

@@ -15,6 +15,7 @@
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/ir/tensor_values.h"
 #include "compiler/weights/balancing.h"
 #include "compiler/weights/block_packing.h"
 #include "compiler/weights/tensor_pool.h"
@@ -29,8 +30,6 @@ constexpr int64_t kMinDepth = 16;
 constexpr int64_t kMinColumns = 16;
 /// Tables much smaller than the largest hold positions or rotations, which don't bear rounding.
 constexpr int64_t kMinorTableRatio = 4;
-/// A matrix that outgrows the second-level cache is read faster as halves.
-constexpr int64_t kMinHalvedElements = int64_t{1} << 17;
 constexpr float kLargestHalf = 65504;
 
 /// Whether the type is float32, float16 or bfloat16.
@@ -90,11 +89,6 @@ bool fitsHalfRange(const Tensor& line) {
 
 bool isFinite(const Tensor& line) {
   return std::ranges::all_of(floatsOf(line), [](float x) { return std::isfinite(x); });
-}
-
-bool isExactInHalves(const Tensor& line) {
-  const Tensor back = line.converted(ElementType::Float16).converted(ElementType::Float32);
-  return std::ranges::equal(floatsOf(line), floatsOf(back));
 }
 
 BlockFormat askedFormat(WeightFormat format) {
@@ -266,7 +260,7 @@ class WeightStore {
     if (asked_ == BlockFormat::Float32 || (asked_ == BlockFormat::Float16 && isHalf)) {
       // The weights of a float16 model were widened at import, and lose nothing by going back.
       if (isForCpu && optimizes_ && target_.kernels == KernelProvider::Native &&
-          matrix.count() >= kMinHalvedElements && allLines(matrix, isExactInHalves)) {
+          isStoredAsFloat16(matrix)) {
         choice.format = BlockFormat::Float16;
       }
     } else if (allLines(matrix, fitsHalfRange)) {

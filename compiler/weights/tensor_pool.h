@@ -1,7 +1,7 @@
 #pragma once
 
-#include <map>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "compiler/ir/tensor.h"
@@ -16,8 +16,8 @@ class TensorPool {
   Tensor intern(const Tensor& tensor);
 
  private:
-  std::map<std::string, Tensor> byIdentity_;
-  std::map<std::string, std::vector<Tensor>> bySample_;
+  std::unordered_map<std::string, Tensor> byIdentity_;
+  std::unordered_map<std::string, std::vector<Tensor>> bySample_;
   /// Identities are addresses, which must not be reused.
   std::vector<Tensor> seen_;
 };

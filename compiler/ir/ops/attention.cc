@@ -39,7 +39,7 @@ Types Attention::infer(TypeRule& rule) const {
   const Value k = rule.operand(1);
   const Value v = rule.operand(2);
   for (const Value operand : {q, k, v}) {
-    TypeRule::requireElement(operand, q.element());
+    if (q.element() != ElementType::Float32) TypeRule::requireElement(operand, q.element());
     if (operand.rank() != 4 || !suitsAttention(operand.element())) {
       fail("attention is not defined for {}", operand.type().text());
     }

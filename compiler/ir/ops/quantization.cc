@@ -1,5 +1,6 @@
 #include "compiler/ir/ops/quantization.h"
 
+#include "compiler/ir/float16.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/reduction.h"
@@ -23,7 +24,9 @@ std::optional<Quantization> uniformQuantization(ElementType type, Value scale, V
 Value quantizeByArithmetic(Builder& b, Value x, Value scale, Value zero, ElementType element,
                            bool saturates) {
   const ElementType wide = computeTypeOf(x.element());
-  Value y = cast(b, divide(b, x, scale), wide);
+  // ONNX states the quotient's precision, on which the integer depends.
+  const Value quotient = divide(b, cast(b, x, wide), cast(b, scale, wide));
+  Value y = cast(b, roundedCast(b, quotient, x.element()), wide);
   if (isInteger(element)) y = applyFunction(b, Function::Round, {y});
   if (zero && splatOf(zero) != 0) y = add(b, y, cast(b, zero, wide));
   if (const int bits = traitsOf(element).bits; isInteger(element) && bits < 8) {

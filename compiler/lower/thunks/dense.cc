@@ -6,6 +6,7 @@
 #include "compiler/error.h"
 #include "compiler/ir/ops/blocked.h"
 #include "compiler/ir/ops/constants.h"
+#include "compiler/ir/tensor_values.h"
 #include "compiler/lower/cuda/weights.h"
 #include "compiler/lower/thunks/elementwise.h"
 #include "compiler/lower/thunks/families.h"
@@ -107,7 +108,8 @@ Weights filterWeights(const Node& node, const Conv& conv, Lowering& lowering) {
   const cpu::ConvolutionShape shape = typicalShape(node, conv, *tensor);
   const cpu::FilterShape filter = shape.filter;
   const bool mayTransform = lowering.options().winograd && conv.sliding.rank() == 2;
-  if (const int tile = mayTransform ? cpu::bestWinogradTile(shape) : 0) {
+  const int tile = mayTransform ? cpu::bestWinogradTile(shape) : 0;
+  if (tile != 0 && magnitudesOf(*tensor).greatest < cpu::kWinogradWeightLimit) {
     const auto transform = [=](const Tensor& source, float* points) {
       cpu::transformWinogradWeights(tile, filter.inputs(), filter.outputs(),
                                     source.dense().data<float>(), points);

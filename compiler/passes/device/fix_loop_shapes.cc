@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
@@ -156,7 +157,7 @@ class ShapeFixer {
 }  // namespace
 
 Graph fixLoopShapes(Graph graph, bool isGenerating, const Notice& notice) {
-  if (!hasLoop(graph)) return graph;
+  if (!has<Loop>(graph)) return graph;
   bool hasFixed = false;
   graph = Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
     if (node.as<Loop>() == nullptr) return false;

@@ -2,17 +2,24 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/dense.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/ir/tensor_values.h"
 
 namespace rlx::compiler {
 namespace {
 
 constexpr size_t kWeights = 1;
+/// A folded scale above 1 enlarges every term of a sum, also those that cancel. Only a convolution
+/// takes one, for BatchNormalization, whose scales reach a few hundred.
+constexpr float kLargestFilterScale = 1024;
+/// An addend up to this size can't make a sum overflow, so it may be added out of order.
+constexpr float kLargestMovedAddend = 0x1p20F;
 
 /// A copy of a product's node, to be changed and added again.
 struct Product {
@@ -47,22 +54,44 @@ bool isOneRow(Value value) {
   return product(std::span(value.shape()).first(value.rank() - 1)) == 1;
 }
 
-bool isFiniteConstant(Value value) {
-  const Tensor* tensor = constantOf(value);
-  return tensor != nullptr && std::ranges::all_of(tensor->doubles(), [](double number) {
-           return std::isfinite(number);
-         });
+/// Whether `value` is a constant with no number beyond `limit`.
+bool isWithin(Value value, float limit) {
+  return constantOf(value) != nullptr && magnitudesOf(*constantOf(value)).greatest <= limit;
+}
+
+/// Whether `value` is a constant whose numbers neither overflow nor underflow when scaled.
+bool bearsScale(Value value, Value scale) {
+  if (constantOf(value) == nullptr) return false;
+  const Magnitudes numbers = magnitudesOf(*constantOf(value));
+  const Magnitudes factors = magnitudesOf(*constantOf(scale));
+  return std::isfinite(numbers.greatest * factors.greatest) &&
+         numbers.least * factors.least >= std::numeric_limits<float>::min();
+}
+
+bool hasSubnormal(const Tensor& tensor) {
+  return std::ranges::any_of(tensor.withoutRepeats().doubles(), [](double number) {
+    return std::fpclassify(static_cast<float>(number)) == FP_SUBNORMAL;
+  });
 }
 
 bool absorbScale(Builder& b, Product& host, Value scale) {
   Value& weights = host.operands[kWeights];
   Value& bias = host.operands[Epilogue::kBias];
-  if (!host.isSum() || host.operands[Epilogue::kResidual] || constantOf(weights) == nullptr ||
-      !isOneRow(scale) || !isFiniteConstant(scale)) {
+  const bool isMatMul = host.node.as<MatMul>() != nullptr;
+  if (!host.isSum() || host.operands[Epilogue::kResidual] || !isOneRow(scale) ||
+      !isWithin(scale, isMatMul ? 1 : kLargestFilterScale) || hasSubnormal(*constantOf(scale)) ||
+      !bearsScale(weights, scale) ||
+      (bias && !(constantOf(bias) != nullptr ? bearsScale(bias, scale) : isWithin(scale, 1)))) {
     return false;
   }
   const Value vector = reshape(b, scale, {scale.dim(-1)});
-  weights = multiply(b, weights, vector);
+  const Value scaled = multiply(b, weights, vector);
+  // Weights that came as float16 would take twice the room.
+  if (isMatMul && isStoredAsFloat16(*constantOf(weights)) &&
+      !(constantOf(scaled) != nullptr && isExactInFloat16(*constantOf(scaled)))) {
+    return false;
+  }
+  weights = scaled;
   if (bias) bias = multiply(b, bias, vector);
   return true;
 }
@@ -72,12 +101,20 @@ bool absorbAddend(Builder& b, Product& host, Value addend) {
   Value& bias = host.operands[Epilogue::kBias];
   Value& residual = host.operands[Epilogue::kResidual];
   const bool isWhole = addend.shape() == host.shape;
-  if (isOneRow(addend) && (constantOf(addend) != nullptr || !isWhole || (residual && !bias))) {
-    const Value vector = broadcastTo(b, reshape(b, addend, {addend.dim(-1)}), {host.shape.back()});
-    bias = bias ? add(b, bias, vector) : vector;
+  const auto asBias = [&](Value row) {
+    return broadcastTo(b, reshape(b, row, {row.dim(-1)}), {host.shape.back()});
+  };
+  const bool mayComeFirst = isWithin(addend, kLargestMovedAddend) ||
+                            (!residual && (!bias || isWithin(bias, kLargestMovedAddend)));
+  if (isOneRow(addend) && (constantOf(addend) != nullptr || !isWhole) && mayComeFirst) {
+    bias = bias ? add(b, bias, asBias(addend)) : asBias(addend);
     return true;
   }
-  if (!isWhole || residual) return false;
+  if (!isWhole) return false;
+  if (residual) {
+    if (bias || !isOneRow(residual)) return false;
+    bias = asBias(residual);
+  }
   residual = reshape(b, addend, host.node.result().shape());
   return true;
 }

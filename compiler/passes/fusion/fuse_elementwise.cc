@@ -2,6 +2,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/program_builder.h"
@@ -103,6 +104,7 @@ class Grouping {
 }  // namespace
 
 Graph fuseElementwise(Graph graph) {
+  if (!has<Elementwise>(graph)) return graph;
   const Grouping grouping(graph);
   return Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
     const Group* group = grouping.groupOf(node);

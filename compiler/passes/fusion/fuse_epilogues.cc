@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/program_builder.h"
@@ -60,14 +61,18 @@ bool fuseProgram(Rewriter& rewriter, const Node& node) {
                      absorbProgram(rewriter.builder(), program, rewriter.mapped(operands), *host));
 }
 
+bool followsProduct(const Node& node) {
+  return isElementwise(node) && std::ranges::any_of(node.operands, productBehind);
+}
+
 }  // namespace
 
 Graph fuseEpilogues(Graph graph) {
-  return Rewriter::rewrite(graph, fuseFunction);
+  return hasNode(graph, followsProduct) ? Rewriter::rewrite(graph, fuseFunction) : std::move(graph);
 }
 
 Graph fuseEpiloguePrograms(Graph graph) {
-  return Rewriter::rewrite(graph, fuseProgram);
+  return hasNode(graph, followsProduct) ? Rewriter::rewrite(graph, fuseProgram) : std::move(graph);
 }
 
 }  // namespace rlx::compiler

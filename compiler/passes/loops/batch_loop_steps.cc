@@ -2,6 +2,7 @@
 #include <bit>
 #include <unordered_map>
 
+#include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/dense.h"
 #include "compiler/ir/ops/elementwise.h"
@@ -254,7 +255,7 @@ class StepBatcher {
 }  // namespace
 
 Graph batchLoopSteps(Graph graph) {
-  if (!hasLoop(graph)) return graph;
+  if (!has<Loop>(graph)) return graph;
   NodeSet moved;
   return Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
     const auto* op = node.as<Loop>();

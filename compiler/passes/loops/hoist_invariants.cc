@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/ir/has_node.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/loops/loop_analysis.h"
 #include "compiler/passes/loops/passes.h"
@@ -46,7 +47,7 @@ class Hoister {
 }  // namespace
 
 Graph hoistInvariants(Graph graph) {
-  bool mayGain = hasLoop(graph);
+  bool mayGain = has<Loop>(graph);
   for (int round = 0; round < kMaxRounds && mayGain; ++round) {
     Hoister hoister;
     graph = Rewriter::rewrite(graph, std::bind_front(&Hoister::rewrite, &hoister));

@@ -4,12 +4,6 @@
 
 namespace rlx::compiler {
 
-bool hasLoop(const Graph& graph) {
-  bool found = false;
-  forEachNode(graph.body(), [&](const Node& node) { found = found || node.as<Loop>() != nullptr; });
-  return found;
-}
-
 bool definesSymbols(const Region& region) {
   bool found = false;
   forEachNode(region,

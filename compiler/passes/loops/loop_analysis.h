@@ -7,8 +7,6 @@
 
 namespace rlx::compiler {
 
-bool hasLoop(const Graph& graph);
-
 /// Whether the region or one nested in it defines a symbol. If so, it can't be duplicated.
 bool definesSymbols(const Region& region);
 

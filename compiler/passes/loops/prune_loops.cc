@@ -1,3 +1,4 @@
+#include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/loops/loop_analysis.h"
@@ -101,7 +102,7 @@ bool prune(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 Graph pruneLoops(Graph graph) {
-  return hasLoop(graph) ? Rewriter::rewrite(graph, prune) : std::move(graph);
+  return has<Loop>(graph) ? Rewriter::rewrite(graph, prune) : std::move(graph);
 }
 
 }  // namespace rlx::compiler

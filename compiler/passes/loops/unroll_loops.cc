@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/views.h"
@@ -87,7 +88,7 @@ bool inlineKnownBranch(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 Graph unrollLoops(Graph graph, int maxTrips) {
-  if (!hasLoop(graph)) return graph;
+  if (!has<Loop>(graph)) return graph;
   return Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
     if (node.as<Case>() != nullptr) return inlineKnownBranch(rewriter, node);
     const auto* op = node.as<Loop>();

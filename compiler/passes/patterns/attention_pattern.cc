@@ -32,7 +32,8 @@ class Finder {
       : uses_(uses), narrow_(narrow), queries_(queries) {}
 
   bool findWeights(Value weights, Shape leading) {
-    if (!skipDisguises(weights, leading)) return false;
+    // Rounding the weights, as float16 exports do, can't overflow.
+    if (!skipDisguises(weights, leading, narrow_.value_or(ElementType::Float16))) return false;
     if (const Value guarded = guardedBy(weights)) {
       pattern.zeroesNan = true;
       weights = guarded;
@@ -47,12 +48,12 @@ class Finder {
  private:
   /// Passes casts and regroupings. False where a value has other users, or a regrouped one is
   /// broadcast afterwards.
-  bool skipDisguises(Value& value, Shape& leading) const {
+  bool skipDisguises(Value& value, Shape& leading, std::optional<ElementType> narrow) const {
     for (; uses_.soleUser(value) != nullptr; value = sourceOf(value)) {
       if (regroupsMatrices(value)) {
         if (leadingOf(value) != leading || value.dim(-2) != queries_) return false;
         leading = leadingOf(sourceOf(value));
-      } else if (!changesPrecision(value, narrow_)) {
+      } else if (!changesPrecision(value, narrow)) {
         return true;
       }
     }
@@ -72,7 +73,7 @@ class Finder {
   }
 
   bool findScores(Value scores, Shape leading, int depth) {
-    if (depth > kMaxSteps || !skipDisguises(scores, leading)) return false;
+    if (depth > kMaxSteps || !skipDisguises(scores, leading, narrow_)) return false;
     if (isPlainProduct(scores.producer())) {
       pattern.scoring = scores.producer();
       pattern.scoringLeading = leading;
@@ -117,9 +118,15 @@ class Finder {
 /// Whether the steps come down to a scale, a cap and one mask.
 bool canCombineSteps(const AttentionPattern& pattern) {
   bool isLinear = true;
+  std::optional<double> bound;  // The greatest number so far that must overwhelm a score.
   for (const ScoreStep& step : pattern.steps) {
     if (step.kind == Kind::Tanh && !isLinear) return false;
-    if (step.fills() && !pattern.maskReplaces && step.number > kOverwhelmingMask) return false;
+    if ((step.fills() && !pattern.maskReplaces) || step.kind == Kind::AtLeast) {
+      bound = std::max(bound.value_or(step.number), step.number);
+    } else if (step.kind == Kind::Scale && bound) {
+      *bound *= step.number;
+    }
+    if (bound > kOverwhelmingMask) return false;
     isLinear = isLinear && step.kind == Kind::Scale;
   }
   return true;

@@ -16,7 +16,7 @@
 
 namespace rlx::compiler {
 
-/// A float mask at or under this leaves nothing of a score that is added to it.
+/// A float mask at or under this leaves nothing of a score that is added to it, not even a NaN.
 inline constexpr double kOverwhelmingMask = -1e30;
 
 /// One thing that is done to the scores.

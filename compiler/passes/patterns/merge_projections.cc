@@ -4,6 +4,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/dense.h"
@@ -132,6 +133,7 @@ void mergeGroup(Rewriter& rewriter, const Group& group, JoinedWeights& known) {
 }  // namespace
 
 Graph mergeProjections(Graph graph) {
+  if (!has<Reshape>(graph)) return graph;
   const Grouping grouping(graph);
   JoinedWeights known;
   return Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {

@@ -32,11 +32,11 @@ Value matchNorm(Rewriter& rewriter, const Node& node) {
   const Number epsilon;
   const auto spread =
       named(sum, named(variance, trailingMean(applied(Function::Multiply, x, x))) + epsilon);
+  const auto root = sqrt(spread) | power(spread, 0.5);
   const auto whole = typed(node.result().type(), x);
-  if (!matches(
-          node.result(),
-          (whole / sqrt(spread)) | (whole * ((exactly(1) / sqrt(spread)) | power(spread, -0.5))),
-          [&] { return *epsilon >= 0 && variance->type() == sum->type(); })) {
+  if (!matches(node.result(),
+               (whole / root) | (whole * ((exactly(1) / root) | power(spread, -0.5))),
+               [&] { return *epsilon >= 0 && variance->type() == sum->type(); })) {
     return {};
   }
   const int axis = firstAxisOf(*variance);

@@ -2,9 +2,12 @@
 #include <cmath>
 #include <utility>
 
+#include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/attention.h"
 #include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/dense.h"
 #include "compiler/ir/ops/elementwise.h"
+#include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/passes/patterns/attention_mask.h"
 #include "compiler/passes/patterns/attention_pattern.h"
@@ -128,23 +131,24 @@ Value combineSteps(Rewriter& rewriter, const AttentionPattern& pattern, Frame fr
 }
 
 /// The result of `mixing`, in `narrow` if that is given. Null where the operands are of other
-/// types.
+/// types. Keys and values may also be of the type `cached`.
 Value buildAttention(Rewriter& rewriter, const Node& mixing, const AttentionPattern& pattern,
-                     std::optional<ElementType> narrow) {
+                     std::optional<ElementType> narrow, std::optional<ElementType> cached) {
   Builder& b = rewriter.builder();
   double scale = 1;
   Value q = peeled(b, rewriter.mapped(pattern.scoring->operands[0]), narrow, &scale);
-  Value k = peeled(b, rewriter.mapped(pattern.scoring->operands[1]), narrow, &scale);
-  Value v = peeled(b, rewriter.mapped(mixing.operands[1]), narrow, nullptr);
+  Value k = peeled(b, rewriter.mapped(pattern.scoring->operands[1]), cached, &scale);
+  Value v = peeled(b, rewriter.mapped(mixing.operands[1]), cached, nullptr);
   const auto fits = [&](Value x) { return x.element() == narrow.value_or(ElementType::Float32); };
-  if (!fits(q) || !fits(k) || !fits(v)) return {};
+  if (!fits(q) || (narrow && (!fits(k) || !fits(v)))) return {};
 
   const Frame frame = chooseFrame(pattern, q);
   Attention op{.scale = static_cast<float>(scale),
                .maskReplaces = pattern.maskReplaces,
                .zeroesNan = pattern.zeroesNan};
   const Value mask = combineSteps(rewriter, pattern, frame, op);
-  if (!std::isnormal(op.scale) || !std::isfinite(op.cap)) return {};
+  const bool caps = std::ranges::count(pattern.steps, Kind::Tanh, &ScoreStep::kind) > 0;
+  if (!std::isnormal(op.scale) || (caps && !std::isnormal(op.cap))) return {};
 
   const Dim keys = v.dim(-2);
   q = inFrame(b, q, pattern.scoringLeading, frame);
@@ -171,7 +175,7 @@ Value buildAttention(Rewriter& rewriter, const Node& mixing, const AttentionPatt
   return transpose(b, b.add(op, operands), {0, 2, 1, 3});
 }
 
-bool recognize(Rewriter& rewriter, const Node& node) {
+bool recognize(bool mixesTypes, Rewriter& rewriter, const Node& node) {
   // Products of narrow floats are carried out in float32, so their pattern ends with a cast.
   const Node* mixing = &node;
   std::optional<ElementType> narrow;
@@ -185,15 +189,18 @@ bool recognize(Rewriter& rewriter, const Node& node) {
   }
   if (mixing == nullptr) return false;
   const std::optional<AttentionPattern> pattern = findAttention(rewriter.uses(), *mixing, narrow);
-  const Value result = pattern ? buildAttention(rewriter, *mixing, *pattern, narrow) : Value();
+  if (!pattern) return false;
+  const auto cached = !narrow && mixesTypes ? ElementType::Float16 : narrow;
+  const Value result = buildAttention(rewriter, *mixing, *pattern, narrow, cached);
   if (result) rewriter.replace(node.result(), result);
   return static_cast<bool>(result);
 }
 
 }  // namespace
 
-Graph recognizeAttention(Graph graph) {
-  return Rewriter::rewrite(graph, recognize);
+Graph recognizeAttention(Graph graph, const Target& target) {
+  if (!has<Softmax>(graph) || !has<MatMul>(graph)) return graph;
+  return Rewriter::rewrite(graph, std::bind_front(recognize, target.isCpu()));
 }
 
 }  // namespace rlx::compiler

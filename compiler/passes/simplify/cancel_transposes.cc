@@ -1,3 +1,4 @@
+#include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/simplify/passes.h"
@@ -34,6 +35,7 @@ bool cancelAroundReshape(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 Graph cancelTransposes(Graph graph) {
+  if (!has<Transpose>(graph)) return graph;
   return Rewriter::rewrite(graph, cancelAroundReshape);
 }
 

@@ -1,9 +1,16 @@
-// Passes that remove or regroup data movement, and change no arithmetic.
+// Passes that settle types, and remove or regroup data movement.
 #pragma once
 
 #include "compiler/ir/graph.h"
 
 namespace rlx::compiler {
+
+/// Computes the float16 values between nodes as float32. Inputs, outputs, weights and caches keep
+/// their type, and `roundedCast` rounds. It or the next one runs first: other passes fold constants
+/// in float16, and know only plain casts.
+Graph keepFloat32(Graph graph);
+/// Leaves float16 to be rounded after each node.
+Graph roundEachNode(Graph graph);
 
 /// Replaces a Gather that takes every position in order by a reshape. PyTorch exports
 /// `mask[rows, columns]` so, where both indices are ranges.

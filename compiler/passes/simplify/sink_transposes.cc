@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
@@ -77,8 +78,9 @@ bool sinkReshape(Rewriter& rewriter, const Node& node) {
 }  // namespace
 
 Graph sinkTransposes(Graph graph) {
-  graph = Rewriter::rewrite(graph, sinkTranspose);
-  return Rewriter::rewrite(graph, sinkReshape);
+  if (has<Transpose>(graph)) graph = Rewriter::rewrite(graph, sinkTranspose);
+  if (has<Reshape>(graph)) graph = Rewriter::rewrite(graph, sinkReshape);
+  return graph;
 }
 
 }  // namespace rlx::compiler

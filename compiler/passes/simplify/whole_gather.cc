@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/indexing.h"
@@ -86,9 +87,7 @@ bool gathersEverything(const Node& node) {
 }  // namespace
 
 Graph dropWholeGathers(Graph graph) {
-  bool isNeeded = false;
-  forEachNode(graph.body(), [&](const Node& node) { isNeeded |= gathersEverything(node); });
-  if (!isNeeded) return graph;
+  if (!hasNode(graph, gathersEverything)) return graph;
   return Rewriter::rewrite(graph, [](Rewriter& rewriter, const Node& node) {
     if (!gathersEverything(node)) return false;
     rewriter.replace(node.result(), rewriter.mapped(node.operand(0)));

@@ -88,6 +88,15 @@ QUANTIZED = ("delay dequantization", "recognize quantized")
 REQUANTIZED = "p = MatMul(d, w) y = QuantizeLinear(p, scale, zero)"
 
 CASES = [
+    Case(
+        "keep float32",
+        graph("float16[8] x", "s = Mul(x, x) y = Div(s, x)"),
+        "cast multiply divide cast",
+    ),
+    Case("keep float32", graph("float16[2,8] x", "y = Transpose(x)"), None),
+    Case("keep float32", graph("bfloat16[8] x", "s = Mul(x, x) y = Div(s, x)"), None),
+    Case("round each node", graph("float[8] x", "y = Cast<to = 10>(x)"), "cast", flags=CUDA),
+    Case("round each node", graph("float16[8] x", "s = Mul(x, x) y = Div(s, x)"), None, flags=CUDA),
     Case("recognize functions", graph("float[4] x", "s = Sigmoid(x) y = Mul(s, x)"), "silu"),
     Case(
         "recognize functions", graph("float[4] x, float[4] z", "s = Sigmoid(x) y = Mul(s, z)"), None
@@ -192,7 +201,8 @@ CASES = [
         graph("float[2,3,4] x", "y = ReduceSum(x, a)", "int64[2] a = {1, 2}"),
         None,
     ),
-    Case("fuse epilogues", product("s = Mul(p, two) y = Relu(s)"), "matmul"),
+    Case("fuse epilogues", product("s = Div(p, two) y = Relu(s)"), "matmul"),
+    Case("fuse epilogues", product("y = Mul(p, two)"), None),
     Case("fuse epilogues", product("r = Relu(p) y = Sub(r, p)"), None),
     Case("fuse quantization", quantized(REQUANTIZED), "integer_product", QUANTIZED),
     Case("fuse quantization", quantized("p = MatMul(d, w) y = Exp(p)"), None, QUANTIZED),
@@ -228,6 +238,8 @@ CASES = [
     ),
 ]
 REQUIRED = {
+    "keep float32",
+    "round each node",
     "expand outer products",
     "split reductions",
     "expand quantization",

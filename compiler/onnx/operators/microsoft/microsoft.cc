@@ -27,11 +27,17 @@ Values importSkipNormalization(const OnnxNode& node, Builder& b) {
   if (node.usesOutput(1) || node.usesOutput(2)) {
     fail("the outputs mean and inv_std_var are not supported");
   }
-  const Value bias = node.optionalInput(kSubtractsMean ? 4 : 3);
-  const Value sum = add(b, plusOptional(b, node.input(0), bias), node.input(1));
-  const Value shift = kSubtractsMean ? node.optionalInput(3) : Value();
+  // The sum may not fit a narrow type that the result does.
+  const auto wide = [&](size_t index) {
+    return node.hasInput(index) ? widened(b, node.input(index)) : Value();
+  };
+  const Value biased = plusOptional(b, widened(b, node.input(0)), wide(kSubtractsMean ? 4 : 3));
+  const Value sum = add(b, biased, widened(b, node.input(1)));
+  const Value scale = widened(b, node.input(2));
   const Norm norm{kSubtractsMean, node.real("epsilon", 1e-12)};
-  return {normalize(b, sum, norm, -1, node.input(2), shift), {}, {}, sum};
+  const Value y = normalize(b, sum, norm, -1, scale, kSubtractsMean ? wide(3) : Value());
+  const ElementType element = node.input(0).element();
+  return {cast(b, y, element), {}, {}, cast(b, sum, element)};
 }
 
 Value importSimplifiedNormalization(const OnnxNode& node, Builder& b) {
@@ -83,9 +89,9 @@ Value importFusedMatMul(const OnnxNode& node, Builder& b) {
     if (node.flag(turnsBatch)) x = moveAxis(b, x, 0, -2);
     return node.flag(turns) && x.rank() > 1 ? moveAxis(b, x, -1, -2) : x;
   };
-  const Value left = factor(0, "transBatchA", "transA");
-  const Value y = matMul(b, left, factor(1, "transBatchB", "transB"));
-  return multiply(b, y, scalarLike(b, node.real("alpha", 1), y));
+  const Value left = widened(b, factor(0, "transBatchA", "transA"));
+  const Value y = matMul(b, left, widened(b, factor(1, "transBatchB", "transB")));
+  return cast(b, multiply(b, y, scalarLike(b, node.real("alpha", 1), y)), node.input(0).element());
 }
 
 Value activated(const OnnxNode& node, Builder& b, Value x, const std::vector<double>& parameters) {

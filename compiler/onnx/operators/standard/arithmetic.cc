@@ -63,7 +63,6 @@ Value importMod(const OnnxNode& node, Builder& b) {
 /// Null where there is no cheaper way than the general one.
 Value powerByConstant(Builder& b, Value x, double exponent) {
   if (exponent == 2) return multiply(b, x, x);
-  if (exponent == 0.5 && isFloat(x.element())) return applyFunction(b, Function::Sqrt, {x});
   if (exponent != 3) return {};
   const Value wide = widenedFloat(b, x);
   return cast(b, multiply(b, multiply(b, wide, wide), wide), x.element());
@@ -129,7 +128,6 @@ OperatorTable arithmeticOperators() {
       {kOnnxDomain, "And", importLogical<And>},
       {kOnnxDomain, "Asin", importFunction<Asin>},
       {kOnnxDomain, "Asinh", importFunction<Asinh>},
-      {kOnnxDomain, "Atan", importFunction<Atan>},
       {kOnnxDomain, "Atanh", importFunction<Atanh>},
       {kOnnxDomain, "BitShift", importBitShift},
       {kOnnxDomain, "BitwiseAnd", importFunction<And>},

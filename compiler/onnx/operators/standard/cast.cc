@@ -3,6 +3,7 @@
 
 #include "compiler/compose/widened_float.h"
 #include "compiler/error.h"
+#include "compiler/ir/float16.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
@@ -43,7 +44,7 @@ Value convert(const OnnxNode& node, Builder& b, ElementType to) {
     x = roundToPowerOfTwo(b, x, rounding);
   }
   const bool isFloat8 = isFloat(to) && traitsOf(to).bits == 8;
-  if (!isFloat8 || !saturates) return cast(b, x, to);
+  if (!isFloat8 || !saturates) return roundedCast(b, x, to);
   // Before opset 24 these two types saturate only finite numbers.
   const bool isFnuz = to == ElementType::Float8E4m3fnuz || to == ElementType::Float8E5m2fnuz;
   if (isFnuz && node.opset() < 24 && isFloat(x.element())) x = infinitiesToNan(b, x);

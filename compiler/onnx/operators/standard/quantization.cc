@@ -2,6 +2,7 @@
 #include "compiler/ir/ops/quantization.h"
 
 #include "compiler/error.h"
+#include "compiler/ir/float16.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/operators/microsoft/quantized_arithmetic.h"
@@ -66,12 +67,12 @@ ElementType precisionOf(Value scale) {
 Value importQuantizeLinear(const OnnxNode& node, Builder& b) {
   const ElementType precision = typeOr(node, "precision", precisionOf(node.input(1)));
   if (!isFloat(precision)) fail("attribute \"precision\" is {}, not a float", nameOf(precision));
-  const Value scale = cast(b, parameterOf(node, b, 1), precision);
+  const Value scale = roundedCast(b, parameterOf(node, b, 1), precision);
   const Value zero = parameterOf(node, b, 2);
   const ElementType element =
       typeOr(node, "output_dtype", zero ? zero.element() : ElementType::Uint8);
   if (zero) TypeRule::requireElement(zero, element);
-  return quantize(b, cast(b, node.input(0), precision), scale, zero, element,
+  return quantize(b, roundedCast(b, node.input(0), precision), scale, zero, element,
                   node.flag("saturate", true));
 }
 
@@ -82,7 +83,7 @@ Value importDequantizeLinear(const OnnxNode& node, Builder& b) {
   const Value scale = cast(b, parameterOf(node, b, 1), computeTypeOf(element));
   const Value zero = parameterOf(node, b, 2);
   if (zero) TypeRule::requireElement(zero, x.element());
-  return cast(b, dequantize(b, x, scale, zero), element);
+  return roundedCast(b, dequantize(b, x, scale, zero), element);
 }
 
 Values importDynamicQuantizeLinear(const OnnxNode& node, Builder& b) {

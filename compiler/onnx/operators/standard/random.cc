@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/ir/float16.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
@@ -38,7 +39,8 @@ Value normal(const OnnxNode& node, Builder& b, const Type& type) {
 Value uniform(const OnnxNode& node, Builder& b, const Type& type) {
   const double low = node.real("low", 0);
   const double high = node.real("high", 1);
-  const Value x = cast(b, stretch(b, draw(node, b, false, type), high - low, low), type.element);
+  const Value x =
+      roundedCast(b, stretch(b, draw(node, b, false, type), high - low, low), type.element);
   if (low == 0 && high == 1 && type.element == computeTypeOf(type.element)) return x;
   // Rounding may reach the upper bound, which is excluded. Such a draw wraps around.
   return where(b, equal(b, x, scalarLike(b, high, x)), scalarLike(b, low, x), x);

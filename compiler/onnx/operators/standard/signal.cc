@@ -1,8 +1,13 @@
-// Spectra. The window functions are expanded from ONNX's own definitions.
+// Spectra and their phases. The window functions are expanded from ONNX's own definitions.
+#include <algorithm>
+#include <array>
+
 #include "compiler/compose/term.h"
 #include "compiler/error.h"
 #include "compiler/ir/ops/algebra.h"
+#include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/control.h"
+#include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/graph/dim_lists.h"
@@ -107,6 +112,39 @@ Value importStft(const OnnxNode& node, Builder& b) {
   return cast(b, reshape(b, spectra, {signal.dim(0), count, bins, 2}), given.element());
 }
 
+/// Whether `value` is part of a Fourier transform's result, perhaps scaled, converted or moved.
+bool isOfSpectrum(Value value, int depth = 16) {
+  const Node* node = value.producer();
+  if (node == nullptr || depth == 0) return false;
+  if (node->as<Fourier>() != nullptr) return true;
+  if (node->operands.empty()) return false;
+  if (isView(*node) || node->op.axes(node->operands).of(0).isMoved)
+    return isOfSpectrum(node->operand(0), depth - 1);
+  const auto* step = node->as<Elementwise>();
+  if (step == nullptr) return false;
+  if (step->function == Function::Multiply && constantOf(node->operand(0)) != nullptr) {
+    return isOfSpectrum(node->operand(1), depth - 1);
+  }
+  using enum Function;
+  return std::ranges::count(std::array{Cast, SaturatingCast, Negate, Multiply, Divide},
+                            step->function) > 0 &&
+         isOfSpectrum(node->operand(0), depth - 1);
+}
+
+/// Exporters write a bin's phase from Atan(imaginary / real). Whether a bin cancels to exactly 0 is
+/// a matter of each engine's rounding, so it has the phase 0 here, as atan2 gives it, and not NaN.
+Value importAtan(const OnnxNode& node, Builder& b) {
+  const Value angle = applyFunction(b, Function::Atan, {node.input(0)});
+  const Node* slope = appliedBy(node.input(0), Function::Divide);
+  if (slope == nullptr || !isOfSpectrum(slope->operand(0)) || !isOfSpectrum(slope->operand(1))) {
+    return angle;
+  }
+  const Value zero = scalarLike(b, 0, angle);
+  const Value isSilent = applyFunction(
+      b, Function::And, {equal(b, slope->operand(0), zero), equal(b, slope->operand(1), zero)});
+  return where(b, isSilent, zero, angle);
+}
+
 Value importMelWeightMatrix(const OnnxNode& node, Builder& b) {
   constexpr double kBreakHertz = 700;
   const auto number = [&](size_t index) {
@@ -134,6 +172,7 @@ Value importMelWeightMatrix(const OnnxNode& node, Builder& b) {
 
 OperatorTable signalOperators() {
   return {
+      {kOnnxDomain, "Atan", importAtan},
       {kOnnxDomain, "DFT", importDft},
       {kOnnxDomain, "MelWeightMatrix", importMelWeightMatrix},
       {kOnnxDomain, "STFT", importStft},
