@@ -1,8 +1,9 @@
 """Seeded random models: broadcasts, views, shared intermediates, branches, loops, dynamic shapes.
 
 An extent is an int, or a string that stands for a size known only at run time: equal strings are
-equal sizes, and none is 0. Values stay small and every function is continuous in them, so two
-correct engines agree within rounding.
+equal sizes, and only one with a "?" may be 0. The model need not declare those names. Values stay
+small and every function is continuous in them, so two correct engines agree within rounding.
+random_layers.py draws the values that don't.
 """
 
 import random
@@ -24,6 +25,10 @@ class Tensor:
     @property
     def rank(self):
         return len(self.shape)
+
+
+def may_be_empty(*extents):
+    return any(extent == 0 or "?" in str(extent) for extent in extents)
 
 
 def typical_size(extent):
@@ -134,11 +139,12 @@ class Scope:
         if after and isinstance(extent, int) and isinstance(after[0], int):
             parts = [
                 self.emit("Shape", x, end=axis),
-                self.integers([-1]),
+                self.integers([extent * after[0] if may_be_empty(*x.shape) else -1]),
                 self.emit("Shape", x, start=axis + 2),
             ]
             target = self.emit("Concat", *parts, axis=0)
-            yield self.emit("Reshape", x, target), (*before, extent * after[0], *after[1:])
+            merged = self.emit("Reshape", x, target, allowzero=int(may_be_empty(*x.shape)))
+            yield merged, (*before, extent * after[0], *after[1:])
         elif extent == 1:
             yield self.emit("Squeeze", x, self.integers([axis])), before + after
         else:
@@ -153,7 +159,8 @@ class Scope:
         if isinstance(shape[axis], int):
             shape[axis] = len(range(shape[axis])[start:end:step])
         elif step != -1:
-            shape[axis] = 1 if start == -1 else f"({shape[axis]})[:{end}:{step}]"
+            is_one = start == -1 and not may_be_empty(shape[axis])
+            shape[axis] = 1 if is_one else f"({shape[axis]})[{start}:{end}:{step}]"
         bounds = [self.integers([value]) for value in (start, end, axis, step)]
         yield self.emit("Slice", x, *bounds), shape
 
@@ -177,16 +184,16 @@ class Scope:
         pads[x.rank + axis] = 1
         shape = list(x.shape)
         shape[axis] += before + 1 if isinstance(shape[axis], int) else f"+{before + 1}"
-        yield (
-            self.emit("Pad", x, self.integers(pads), mode=self.random.choice(["constant", "edge"])),
-            shape,
-        )
+        mode = "constant" if may_be_empty(*x.shape) else self.random.choice(["constant", "edge"])
+        yield self.emit("Pad", x, self.integers(pads), mode=mode), shape
 
     def reduce(self):
         x = self.pick(1)
         axes = self.random.sample(range(x.rank), self.random.randint(1, x.rank))
         keep = self.random.randint(0, 1)
         operator = self.random.choice(["ReduceMean", "ReduceMax", "ReduceMin"])
+        if may_be_empty(*(x.shape[axis] for axis in axes)):
+            operator = "ReduceSum"
         shape = [
             1 if axis in axes else d for axis, d in enumerate(x.shape) if keep or axis not in axes
         ]
@@ -221,7 +228,8 @@ class Scope:
 
     def gather(self):
         x, axis = self.pick_axis()
-        indices = np.array(self.random.choice([0, -1, [0, -1, -1], [[-1], [0]]]))
+        choices = [[]] if may_be_empty(x.shape[axis]) else [0, -1, [0, -1, -1], [[-1], [0]], []]
+        indices = np.array(self.random.choice(choices))
         shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
         yield self.emit("Gather", x, self.integers(indices), axis=axis), shape
 
@@ -236,7 +244,7 @@ class Scope:
         return scope
 
     def graph(self, inputs, results):
-        """Each result gets a name of its own and a rank, as ONNX Runtime requires."""
+        """Each result gets a name of its own and a rank, as exporters write them."""
         outputs = [
             helper.make_tensor_value_info(
                 self.emit("Identity", result),
@@ -260,7 +268,12 @@ class Scope:
                 [], [(first, TensorProto.FLOAT), (scope.like(x), TensorProto.FLOAT)]
             )
         first, second = self.emit("If", "flag", outputs=2, **bodies)
-        yield first, (f"{first}+", *x.shape[1:]) if doubles else x.shape
+        yield (
+            first,
+            (f"{first}+{x.shape[0]}{'?' * may_be_empty(x.shape[0])}", *x.shape[1:])
+            if doubles
+            else x.shape,
+        )
         yield second, x.shape
 
     def carries(self):
@@ -281,7 +294,8 @@ class Scope:
         initial, current = self.carries()
         scope = self.inner([*current, row])
         results = scope.next_carries(current)
-        results.append(results[0] if self.random.random() < 0.4 else scope.pick())
+        is_idle = may_be_empty(x.shape[axis])
+        results.append(results[0] if is_idle or self.random.random() < 0.4 else scope.pick())
         body = scope.graph(
             [untyped(t.name) for t in [*current, row]], [(t, TensorProto.FLOAT) for t in results]
         )
@@ -304,7 +318,7 @@ class Scope:
         initial, current = self.carries()
         scope = Scope(self.model, [*self.tensors, *current], self.depth + 1)
         trips, count = self.random.choice(
-            [("trips", "trips"), (self.integers(3), 3), (self.integers(11), 11)]
+            [("trips", "trips?"), *((self.integers(count), count) for count in (0, 3, 11))]
         )
         if self.random.random() < 0.5:
             x = self.pick(1)
@@ -312,12 +326,17 @@ class Scope:
             scope.tensors.append(Tensor(scope.emit("Gather", x, trip), x.shape[1:]))
         scope.grow(self.random.randint(0, 4))
         results = scope.next_carries(current)
-        row = results[0] if self.random.random() < 0.4 else scope.pick()
+        is_idle = may_be_empty(count)
+        row = results[0] if is_idle or self.random.random() < 0.4 else scope.pick()
         again = going
         if self.random.random() < 0.3:
-            again, count = scope.emit("Less", trip, self.integers(2)), f"min({count}, 3)"
+            again, count = (
+                scope.emit("Less", trip, self.integers(2)),
+                f"min({count}, 3){'?' * is_idle}",
+            )
         grown, log = self.model.new_name(), self.weights([1])
-        logged = scope.emit("Reshape", scope.emit("ReduceMean", row), self.integers([1]))
+        total = "ReduceSum" if may_be_empty(*row.shape) else "ReduceMean"
+        logged = scope.emit("Reshape", scope.emit(total, row), self.integers([1]))
         grows = self.random.random() < 0.25
         results += [scope.emit("Concat", grown, logged, axis=0) if grows else grown, row]
         inputs = [
@@ -343,7 +362,7 @@ class RandomModel:
         self.numbers = np.random.default_rng(seed)
         self._initializers = []
         self._name_count = 0
-        extents = ["M", "N", 1, 2, 3, 5, 16]
+        extents = ["M", "N", 1, 2, 3, 5, 16, *self.random.choice([[], ["E?", "E?"], ["E?", 0]])]
         self._inputs = [
             Tensor(f"x{index}", tuple(self.random.choices(extents, k=self.random.randint(1, 3))))
             for index in range(3)
@@ -352,7 +371,10 @@ class RandomModel:
         scope.grow(self.random.randint(4, 24))
         results = [scope.tensors[-1], *self.random.choices(scope.tensors, k=3)]
         inputs = [
-            helper.make_tensor_value_info(t.name, TensorProto.FLOAT, t.shape) for t in self._inputs
+            helper.make_tensor_value_info(
+                t.name, TensorProto.FLOAT, [*map(self._declared, t.shape)]
+            )
+            for t in self._inputs
         ]
         inputs.append(helper.make_tensor_value_info("flag", TensorProto.BOOL, []))
         inputs.append(helper.make_tensor_value_info("trips", TensorProto.INT64, []))
@@ -361,6 +383,11 @@ class RandomModel:
         self.proto = helper.make_model(
             graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)]
         )
+
+    def _declared(self, extent):
+        if isinstance(extent, int):
+            return extent
+        return None if self.random.random() < 0.4 else extent.rstrip("?")
 
     def new_name(self):
         self._name_count += 1
@@ -372,10 +399,11 @@ class RandomModel:
 
     def new_inputs(self):
         sizes = {name: self.random.choice([1, 2, 4, 7, 9]) for name in "MN"}
+        sizes["E?"] = self.random.choice([0, 0, 3])
         inputs = {
             t.name: self.numbers.standard_normal([sizes.get(d, d) for d in t.shape], np.float32)
             for t in self._inputs
         }
         inputs["flag"] = np.array(self.random.random() < 0.5)
-        inputs["trips"] = np.array(self.random.randint(1, 5))
+        inputs["trips"] = np.array(self.random.randint(0, 4))
         return inputs
