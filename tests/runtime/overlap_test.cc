@@ -6,6 +6,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "compiler/ir/primitive.h"  // Before rlx.hpp, which also has a Hook and a CustomCall.
 #include "rlx/rlx.hpp"
 #include "tests/support/kernel_harness.h"
 #include "tests/support/pretended_session.h"
@@ -131,6 +132,17 @@ TEST_CASE("An output may be written over an input, by a run that succeeds") {
   CHECK(model.session.output("next").data == memory.data() + shift);
   CHECK(model.result() == afterSteps(kStep, kStart, 1));
   CHECK(model.result("negated") == Floats{-1, 2, -3});
+}
+
+TEST_CASE("An input may move onto an output's memory between runs") {
+  Model model(kStep);
+  Floats memory(3);
+  model.give(kStart);
+  model.session.setOutput("next", memory.data(), 3 * sizeof(float));
+  model.session.run();
+  model.give(memory);
+  model.session.run();
+  CHECK(memory == afterSteps(kStep, kStart, 2));
 }
 
 TEST_CASE("An output may not be written over another, or into the arena") {
