@@ -49,8 +49,9 @@ Arena::Arena(AddressSpace& space) : space_(&space) {
 bool Arena::overlaps(std::span<const std::byte> bytes) const {
   if (!isOwn_) return overlap(bytes, {base_, static_cast<size_t>(capacity_)});
   const auto holds = [&](const Pages& pages) { return overlap(bytes, pages.bytes()); };
-  return holds(ownFront_) || std::ranges::any_of(earlierFronts_, holds) ||
-         std::ranges::any_of(ownBack_, holds);
+  if (holds(ownFront_)) return true;
+  if (earlierFronts_.empty() && ownBack_.empty()) return false;
+  return std::ranges::any_of(earlierFronts_, holds) || std::ranges::any_of(ownBack_, holds);
 }
 
 void Arena::useFront(int64_t tensorBytes, int64_t scratchBytes) {

@@ -18,6 +18,9 @@ void Checksum::absorb(std::span<const std::byte> blocks) {
   // A copy stays in registers, where the member might alias the bytes.
   std::array<uint64_t, kLanes> lanes = lanes_;
   for (size_t start = 0; start < blocks.size(); start += kBlockBytes) {
+    // The CPU's own prefetching stops at the end of each page.
+    constexpr size_t kAhead = 4096;
+    __builtin_prefetch(&blocks[std::min(start + kAhead, blocks.size() - 1)]);
 #pragma GCC unroll 4
     for (size_t lane = 0; lane < kLanes; ++lane) {
       uint64_t word = 0;

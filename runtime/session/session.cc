@@ -86,7 +86,8 @@ void Session::useDefault(Input& input) {
 
 void Session::setInput(size_t index, const rlx_tensor* tensor) {
   Input& input = inputs_[index];
-  addressesChanged_ = true;
+  // An input's address matters only to an output that thunks may write to the caller's memory.
+  if (executor_.offerEpoch > 0) addressesChanged_ = true;
   if (tensor == nullptr) {
     useDefault(input);
     return;
@@ -113,7 +114,7 @@ void Session::setInput(size_t index, const rlx_tensor* tensor) {
   buffer.high = bytes;
 }
 
-void Session::locate(Input& input, std::span<const std::byte> given) {
+inline void Session::locate(Input& input, std::span<const std::byte> given) {
   const bool isInSession = arena_.overlaps(given) || (device_ && isResult(given));
   const bool needsUpload = device_ && !given.empty() && !isInSession &&
                            device_->kindOf(given.data()) != MemoryKind::Device;
