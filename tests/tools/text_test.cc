@@ -13,8 +13,8 @@ TEST_CASE("Names keep their letters and lose their control characters") {
   CHECK(printable("größe/入力") == "größe/入力");
   CHECK(printable("a\x1b[2J\n\xFF") == R"(a\x1b[2J\x0a\xff)");
   CHECK(printableLines("a\n\r") == "a\n\\x0d");
-  CHECK_FALSE(isUtf8("\xC0\x80"));
-  CHECK_FALSE(isUtf8("\xE5\x85"));
+  CHECK(printable("\xC0\x80") == "\\xc0\\x80");
+  CHECK(printable("\xE5\x85") == "\\xe5\\x85");
 }
 
 TEST_CASE("Amounts get a fitting unit") {

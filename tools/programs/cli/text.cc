@@ -53,15 +53,6 @@ size_t characterCount(std::string_view text) {
 
 }  // namespace
 
-bool isUtf8(std::string_view text) {
-  while (!text.empty()) {
-    const size_t length = firstCharacter(text).length;
-    if (length == 0) return false;
-    text.remove_prefix(length);
-  }
-  return true;
-}
-
 std::string printable(std::string_view text) {
   return escape(text, false);
 }

@@ -8,8 +8,6 @@
 
 namespace rlx::tools {
 
-bool isUtf8(std::string_view text);
-
 /// With control characters and stray bytes as "\x1b", so that a name can't command a terminal.
 std::string printable(std::string_view text);
 /// The same, but line ends stay.

@@ -13,7 +13,6 @@ from pathlib import Path
 from tools.project.setup import environment
 from tools.project.setup.environment import PYTHON, ROOT
 
-_BIN = Path("build/bin")
 # Between them these reach every family of kernels. The whole suite is too slow under qemu.
 _EMULATED_TOPICS = (
     "cases",
