@@ -1,4 +1,5 @@
 find_package(fmt CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 
@@ -18,7 +19,7 @@ add_library(rlx_compiler STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded_
 rlx_export_layer(rlx_compiler compiler)
 rlx_precompile_headers(rlx_compiler <fmt/format.h> <flatbuffers/flatbuffers.h>)
 target_link_libraries(rlx_compiler PUBLIC rlx_runtime_internal fmt::fmt
-  PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ${CMAKE_DL_LIBS})
+  PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # Compile time goes to parsing and packing, which libraries and kernels do; more only slows the build.
 target_compile_options(rlx_compiler PRIVATE $<$<CONFIG:Release>:-O1>)
 # GCC reports these falsely inside inlined standard containers.

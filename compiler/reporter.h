@@ -15,6 +15,13 @@ struct Reporter {
   std::function<void(std::string_view step)> step;
   /// The IR as text, wherever the options ask for it.
   std::function<void(std::string_view ir)> showIr;
+  /// The model names a file beside it, which this compilation may not need. Called before any is
+  /// read.
+  std::function<void(std::string_view location)> dataFileNamed;
+  /// That file is about to be read.
+  std::function<void(std::string_view location)> dataFileRead;
+  /// The model stores a tensor of this name, as an initializer or a Constant, in any of its graphs.
+  std::function<void(std::string_view name)> storedTensor;
 };
 
 }  // namespace rlx::compiler

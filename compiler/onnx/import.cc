@@ -2,6 +2,7 @@
 
 #include "compiler/error.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/onnx/file/contents.h"
 #include "compiler/onnx/file/model_file.h"
 #include "compiler/onnx/file/support.h"
 #include "compiler/onnx/graph/graph_importer.h"
@@ -40,7 +41,7 @@ void callOnce(const OpenModel& model, const SignatureOptions& options) {
   }
 }
 
-Graph importSpec(ModelSpec model, const std::filesystem::path& folder, runtime::Checksum& checksum,
+Graph importSpec(ModelSpec model, const std::filesystem::path& path, runtime::Checksum& checksum,
                  const SignatureOptions& options, const Reporter& reporter,
                  const ModelCaller& caller) {
   prepareHostCalls(model, options.customCalls);
@@ -50,7 +51,7 @@ Graph importSpec(ModelSpec model, const std::filesystem::path& folder, runtime::
 
   Graph graph(evaluate);
   Builder b(graph);
-  ExternalData files(folder, checksum);
+  ExternalData files(path, checksum, reporter.dataFileRead);
   GraphImporter importer(model, files, b, reporter, nodeCount);
   const OpenModel open{model, schedule, importer, b};
   caller ? caller(open) : callOnce(open, options);
@@ -67,8 +68,11 @@ Graph importModel(const std::filesystem::path& path, const SignatureOptions& opt
                   const ModelCaller& caller) {
   runtime::Checksum checksum;
   ModelSpec model = readModelFile(path, checksum);
+  reportContents(model, reporter);
+  if (!caller)
+    describeOutputs(model, options.outputs.empty() ? model.graph->outputs : options.outputs);
   const SignatureOptions exposing = exposeToGradient(*model.graph, options, gradient);
-  return importSpec(std::move(model), path.parent_path(), checksum, exposing, reporter, caller);
+  return importSpec(std::move(model), path, checksum, exposing, reporter, caller);
 }
 
 Graph importText(std::string_view onnxText, const SignatureOptions& options) {

@@ -1,6 +1,8 @@
 #include "compiler/signature/input_types.h"
 
 #include <algorithm>
+#include <cmath>
+#include <span>
 #include <utility>
 
 #include "compiler/error.h"
@@ -26,9 +28,28 @@ bool agree(const std::vector<ShapeEntry>& a, const std::vector<ShapeEntry>& b) {
   });
 }
 
-/// NumPy lacks these, so their arrays arrive as unsigned integers of the same width.
-bool travelsAsBits(ElementType element) {
-  return element >= ElementType::Bfloat16;
+/// A void array arrives as unsigned integers, and stands for any type of its width that NumPy
+/// lacks.
+Tensor typed(const Tensor& bits, ElementType element) {
+  if (element < ElementType::Bfloat16 || elementSize(element) != elementSize(bits.type())) {
+    fail("it is {}, but the array that --const gives is void{}", nameOf(element),
+         traitsOf(bits.type()).bits);
+  }
+  Tensor tensor = Tensor::copyOf(element, bits.shape(), bits.dense().data());
+  if (const int used = traitsOf(element).bits; used < 8) {
+    for (std::byte& byte : std::span(tensor.mutableData(), tensor.count())) {
+      byte &= static_cast<std::byte>((1 << used) - 1);
+    }
+  }
+  return tensor;
+}
+
+void requireFloat32Range(const Tensor& tensor) {
+  for (const double value : tensor.doubles()) {
+    if (std::isfinite(value) && std::isinf(static_cast<float>(value))) {
+      fail("it is float32, which can't hold the value {} that --const gives", value);
+    }
+  }
 }
 
 }  // namespace
@@ -112,13 +133,14 @@ Tensor InputTypes::frozenValue(const DeclaredInput& input, Tensor tensor) const 
   using enum ElementType;
   const ElementType wanted = input.element;
   const ElementType given = tensor.type();
-  if ((given == Float64 && wanted == Float32) || (given == Int32 && wanted == Int64)) {
+  if (options_.untypedConstants.contains(input.name)) {
+    tensor = typed(tensor, wanted);
+  } else if ((given == Float64 && wanted == Float32) || (given == Int32 && wanted == Int64)) {
+    if (given == Float64) requireFloat32Range(tensor);
     if (notice_)
       notice_(
           text("input \"{}\": converted from {} to {}", input.name, nameOf(given), nameOf(wanted)));
     tensor = tensor.converted(wanted);
-  } else if (travelsAsBits(wanted) && given == (elementSize(wanted) == 1 ? Uint8 : Uint16)) {
-    tensor = Tensor::copyOf(wanted, tensor.shape(), tensor.dense().data());
   }
   requireFit(input, tensor, "the array that --const gives");
   return tensor;

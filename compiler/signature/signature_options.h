@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -32,6 +33,8 @@ struct SignatureOptions {
   std::vector<std::string> keptInputs;                    ///< --keep-input
   std::vector<StatePair> state;                           ///< --state
   std::map<std::string, std::string> customCalls;         ///< --custom-call
+  /// The constants that came as void arrays, and hold bits of a type that NumPy lacks.
+  std::set<std::string> untypedConstants;
 };
 
 /// No gradient is taken while `loss` is empty.

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstring>
@@ -14,6 +15,8 @@
 
 namespace rlx::compiler {
 namespace {
+
+namespace fs = std::filesystem;
 
 size_t parseSize(const std::string& digits, std::string_view what, size_t fallback) {
   if (digits.empty()) return fallback;
@@ -45,18 +48,34 @@ SharedBytes mapFile(const std::string& path) {
           {static_cast<const std::byte*>(data), size}};
 }
 
-}  // namespace
-
-const SharedBytes& ExternalData::file(const std::filesystem::path& path) {
-  if (const auto found = files_.find(path); found != files_.end()) return found->second;
-  const SharedBytes mapped = mapFile(path.string());
-  if (isGitLfsPointer({reinterpret_cast<const char*>(mapped.bytes.data()), mapped.bytes.size()})) {
-    fail("its external data file {} is a Git LFS pointer\n  fetch the real file: git lfs pull",
-         path.string());
-  }
-  checksum_.update(mapped.bytes);
-  return files_[path] = mapped;
+/// Empty where there is no such file, or it has no name.
+fs::path resolved(const fs::path& path) {
+  std::error_code absent;
+  return fs::canonical(path, absent);
 }
+
+bool liesUnder(const fs::path& file, const fs::path& folder) {
+  return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+/// Hugging Face's cache links both the model and its data into one folder of blobs.
+void requireBeside(const fs::path& path, const fs::path& model) {
+  std::error_code unreachable;
+  if (!fs::exists(path, unreachable)) return;  // Opening it gives the cause.
+  const fs::path file = resolved(path);
+  const fs::path modelFile = resolved(model);
+  // A model that was handed over as an open file with no name may have its data in another.
+  if (file.empty() && modelFile.empty() && path.parent_path() == "/proc/self/fd") return;
+  if (liesUnder(file, resolved(model.parent_path() / ".")) ||
+      liesUnder(file, modelFile.parent_path()))
+    return;
+  fail(
+      "its external data file {} is a link that leads outside the model's folder\n"
+      "  if you trust it, put a copy of the file in the link's place",
+      path.string());
+}
+
+}  // namespace
 
 std::filesystem::path ExternalData::pathOf(const std::string& location) const {
   const std::filesystem::path relative = std::filesystem::path(location).lexically_normal();
@@ -69,16 +88,26 @@ std::filesystem::path ExternalData::pathOf(const std::string& location) const {
         "  save the model with its data beside it",
         location, relative.is_absolute() ? "an absolute path, so may be outside" : "outside");
   }
-  return folder_ / relative;
+  return model_.parent_path() / relative;
 }
 
 const SharedBytes& ExternalData::whole(const std::string& location) {
-  return file(pathOf(location));
+  const fs::path path = pathOf(location);
+  if (const auto found = files_.find(path); found != files_.end()) return found->second;
+  requireBeside(path, model_);
+  if (beforeReading_) beforeReading_(location);
+  const SharedBytes mapped = mapFile(path.string());
+  if (isGitLfsPointer({reinterpret_cast<const char*>(mapped.bytes.data()), mapped.bytes.size()})) {
+    fail("its external data file {} is a Git LFS pointer\n  fetch the real file: git lfs pull",
+         path.string());
+  }
+  checksum_.update(mapped.bytes);
+  return files_[path] = mapped;
 }
 
 SharedBytes ExternalData::read(const ExternalLocation& location, int64_t size) {
   const std::filesystem::path path = pathOf(location.path);
-  const SharedBytes& mapped = file(path);
+  const SharedBytes& mapped = whole(location.path);
   const size_t offset = parseSize(location.offset, "offset", 0);
   const size_t length = parseSize(location.length, "length", size);
   const size_t available = mapped.bytes.size();

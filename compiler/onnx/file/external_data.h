@@ -4,10 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "runtime/plan/checksum.h"
@@ -29,22 +31,24 @@ struct SharedBytes {
 /// Maps each file once, when it is first needed.
 class ExternalData {
  public:
-  /// `checksum` takes in every file that is mapped.
-  ExternalData(std::filesystem::path folder, runtime::Checksum& checksum)
-      : folder_(std::move(folder)), checksum_(checksum) {}
+  /// `checksum` takes in every file that is mapped. `beforeReading`, which may be empty, is told
+  /// the location of each.
+  ExternalData(std::filesystem::path model, runtime::Checksum& checksum,
+               std::function<void(std::string_view location)> beforeReading)
+      : model_(std::move(model)), checksum_(checksum), beforeReading_(std::move(beforeReading)) {}
 
   /// `size` bytes, unless the location states another length. Throws CompileError for a path that
-  /// leaves the folder as it is written; symbolic links are followed.
+  /// leaves the model's folder, as it is written or by a symbolic link.
   SharedBytes read(const ExternalLocation& location, int64_t size);
   /// All of a file, under the same rules.
   const SharedBytes& whole(const std::string& location);
 
  private:
   std::filesystem::path pathOf(const std::string& location) const;
-  const SharedBytes& file(const std::filesystem::path& path);
 
-  std::filesystem::path folder_;
+  std::filesystem::path model_;
   runtime::Checksum& checksum_;
+  std::function<void(std::string_view location)> beforeReading_;
   std::map<std::filesystem::path, SharedBytes> files_;
 };
 

@@ -24,7 +24,9 @@ class InputDeclarer {
         types_(*b.graph().dims(), options,
                [&importer](std::string_view message) { importer.notice(std::string(message)); }) {
     for (const auto& [name, shape] : options.shapes) requireInput("--shape", name);
-    for (const auto& [name, tensor] : options.constants) requireInput("--const", name);
+    for (const auto& [name, tensor] : options.constants) {
+      if (!graph.initializers.contains(name)) requireInput("--const", name);
+    }
     for (const std::string& name : options.keptInputs) {
       if (!graph.initializers.contains(name)) requireInput("--keep-input", name);
     }
@@ -182,6 +184,13 @@ void declareInputs(GraphImporter& importer, Builder& b, Scope& scope, const Sche
     const auto stored = scope.graph->initializers.find(name);
     if (stored == scope.graph->initializers.end() || scope.items.contains(name)) continue;
     declare(stored->first, {name, Kind::Tensor, stored->second->typeNumber});
+  }
+  for (const auto& [name, tensor] : options.constants) {
+    const auto stored = scope.graph->initializers.find(name);
+    if (stored == scope.graph->initializers.end() || scope.items.contains(name)) continue;
+    const Extents& extents = stored->second->shape;
+    declare(stored->first, {name, Kind::Tensor, stored->second->typeNumber,
+                            std::vector<ShapeEntry>(extents.begin(), extents.end())});
   }
   declarer.requireDimsKnown();
 }

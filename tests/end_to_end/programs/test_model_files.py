@@ -30,8 +30,8 @@ def save_with_external_weight(folder, location, offset=0):
 
 def test_external_data_through_a_link_and_unaligned(rlx):
     path = save_with_external_weight(rlx.folder / "my modèle", "weights.bin", offset=3)
-    (rlx.folder / "blob").write_bytes(b"abc" + normal(4).tobytes())
-    (path.parent / "weights.bin").symlink_to("../blob")
+    (path.parent / "blob").write_bytes(b"abc" + normal(4).tobytes())
+    (path.parent / "weights.bin").symlink_to("blob")
     rlx.check(path, {"x": normal(4)}, expected={"y": 2 * normal(4)})
 
 

@@ -172,3 +172,19 @@ def test_archives_that_are_not_numpys(rlx):
     flags = whole.index(b"PK\x01\x02") + 8
     damaged.write_bytes(whole[:flags] + b"\x01" + whole[flags + 1 :])
     assert "encrypted" in plan.run_error(damaged)
+
+
+@pytest.mark.parametrize(
+    ("declared", "given", "words"),
+    [
+        (ml_dtypes.float8_e4m3fn, np.ones(2, ml_dtypes.float8_e5m2), "float8_e5m2"),
+        (ml_dtypes.bfloat16, np.ones(2, np.uint16), "uint16"),
+        (np.uint8, np.ones(2, ml_dtypes.float8_e4m3fn), "void8"),
+        (np.float32, np.array([1, 1e300]), "1e+300"),
+    ],
+)
+def test_an_array_is_never_given_other_values(rlx, declared, given, words):
+    model = identity(x=np.zeros(2, declared))
+    np.save(rlx.folder / "x.npy", given)
+    assert words in rlx.compile(model).run_error(None, "-i", "x.npy")
+    assert words in rlx.compile_error(model, "--const", "x=x.npy")

@@ -3,9 +3,10 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 
-from harness import normal
+from harness import normal, parse
 
 ACCUMULATE = """g (float[2] x, float[2] sum) => (float[2] y, float[2] next) {
   next = Add(sum, x)  y = Neg(next) }"""
@@ -45,3 +46,20 @@ def test_running_timing_and_inspecting(rlx, refused):
 def test_two_outputs_in_one_file(rlx):
     plan = rlx.compile(ACCUMULATE, "--state", "next=sum")
     assert "two outputs" in plan.run_error({"x": normal(2)}, "-o", "a", "--save-state", "./a")
+
+
+def test_compiling(rlx, refused):
+    text = "g (float[2] x, float[2] k) => (y, z) { t = Mul(x, w)  y = Add(t, k)  z = Mul(x, v) }"
+    model = parse(text, w=normal(2), v=normal(2, seed=1))
+    separate = {"all_tensors_to_one_file": False, "size_threshold": 0}
+    onnx.save(model, rlx.folder / "m.onnx", save_as_external_data=True, **separate)
+    np.save(rlx.folder / "k.npy", normal(2))
+    # Nothing reads v for this output.
+    command = ["rlxc", "m.onnx", "--const", "k=k.npy", "--output", "y"]
+    for file in "m.onnx", "w", "v", "k.npy":
+        refused(file, *command, "-o")
+        refused(file, *command, "-o", "plan", "--manifest")
+    rlx.call(*command, "-o", "plan", "--manifest", "list")
+    manifest = json.loads((rlx.folder / "list").read_text())
+    assert manifest["data_files"] == manifest["initializers"] == ["v", "w"]
+    assert (list(manifest["data_files_read"]), manifest["constant_files"]) == (["w"], ["k.npy"])

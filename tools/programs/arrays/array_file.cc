@@ -82,12 +82,17 @@ std::vector<NamedArray> readArrays(const std::string& path) {
   });
 }
 
-Array readArray(const std::string& path, const std::string& name) {
-  std::vector<NamedArray> arrays = readArrays(path);
+Array& arrayNamed(std::vector<NamedArray>& arrays, const std::string& path,
+                  const std::string& name) {
   for (NamedArray& entry : arrays) {
-    if (arrays.size() == 1 || entry.name == name) return std::move(entry.array);
+    if (arrays.size() == 1 || entry.name == name) return entry.array;
   }
   fail("{}: none of its {} arrays is named \"{}\"", path, arrays.size(), name);
+}
+
+Array readArray(const std::string& path, const std::string& name) {
+  std::vector<NamedArray> arrays = readArrays(path);
+  return std::move(arrayNamed(arrays, path, name));
 }
 
 void writeNpy(OutputFile& file, const rlx_tensor& tensor) {

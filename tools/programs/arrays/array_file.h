@@ -20,6 +20,8 @@ struct NamedArray {
 std::vector<NamedArray> readArrays(const std::string& path);
 
 /// The array meant by NAME=FILE: the file's only one, or else its one of that name.
+Array& arrayNamed(std::vector<NamedArray>& arrays, const std::string& path,
+                  const std::string& name);
 Array readArray(const std::string& path, const std::string& name);
 
 struct NamedTensor {

@@ -1,5 +1,7 @@
 #include "tools/programs/arrays/conversion.h"
 
+#include <cmath>
+
 #include "kernels/cpu/elementwise/convert.h"
 #include "tools/programs/arrays/npy_header.h"
 #include "tools/programs/cli/error.h"
@@ -25,6 +27,13 @@ Array conformed(Array array, ElementType type, const std::string& place) {
     return array;
   } else if ((given == ElementType::Float64 && type == ElementType::Float32) ||
              (given == ElementType::Int32 && type == ElementType::Int64)) {
+    if (given == ElementType::Float64) {
+      for (const double value : array.elements<double>()) {
+        if (std::isfinite(value) && std::isinf(static_cast<float>(value))) {
+          fail("{}: its type is float32, which can't hold the array's value {}", place, value);
+        }
+      }
+    }
     notice(fmt::format("{}: converted from {} to {}", place, nameOf(given), nameOf(type)));
     return converted(array.view(), type);
   }

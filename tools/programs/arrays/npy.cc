@@ -87,6 +87,7 @@ Array readNpy(ByteSource& source) {
     source.read(array.data(), needed);
   }
   if (header.bigEndian) swapBytes(array);
+  if (!header.untyped) array.reinterpret(header.type);
   if (header.type == ElementType::Bool) {
     for (uint8_t& element : array.elements<uint8_t>()) element = element != 0 ? 1 : 0;
   }

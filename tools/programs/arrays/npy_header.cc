@@ -46,8 +46,15 @@ void readDescriptor(std::string_view descriptor, NpyHeader& header) {
     header.type = known->type;
     return;
   }
-  // NumPy saves every `ml_dtypes` type as void, except float8_e5m2, which it calls "f1".
-  if (code == "V1" || code == "V2" || code == "f1") {
+  // NumPy saves every `ml_dtypes` type as void, except this one. It also reads their names.
+  if (code == "f1") code = nameOf(ElementType::Float8E5m2);
+  for (auto type = ElementType::Bfloat16; isValid(type);
+       type = static_cast<ElementType>(static_cast<int>(type) + 1)) {
+    if (code != nameOf(type)) continue;
+    header.type = type;
+    return;
+  }
+  if (code == "V1" || code == "V2") {
     header.type = code == "V2" ? ElementType::Uint16 : ElementType::Uint8;
     header.untyped = true;
     return;

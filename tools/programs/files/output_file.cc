@@ -166,8 +166,11 @@ void requireTwoOutputs(const std::string& first, const std::string& second) {
     std::error_code unreachable;
     return fs::weakly_canonical(fs::absolute(followLinks(path)), unreachable);
   };
-  const fs::path place = placeOf(first);
-  if (!place.empty() && place == placeOf(second) && !fs::is_character_file(place)) {
+  struct stat one = {};
+  struct stat other = {};
+  const bool bothExist = stat(first.c_str(), &one) == 0 && stat(second.c_str(), &other) == 0;
+  if (bothExist ? S_ISREG(one.st_mode) && isSameFile(one, other)
+                : !placeOf(first).empty() && placeOf(first) == placeOf(second)) {
     fail("{}: it is named for two outputs\n  name another file", second);
   }
 }

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cstdio>
+#include <optional>
 
 #include "compiler/compile.h"
-#include "tools/programs/arrays/array_file.h"
 #include "tools/programs/cli/error.h"
 #include "tools/programs/cli/program.h"
 #include "tools/programs/cli/signature.h"
@@ -13,20 +13,15 @@
 #include "tools/programs/rlxc/options.h"
 #include "tools/programs/rlxc/progress.h"
 #include "tools/programs/rlxc/small_objects.h"
+#include "tools/programs/rlxc/sources.h"
 
 namespace rlx::tools {
 namespace {
 
-compiler::Tensor tensorOf(Array array) {
-  const auto owner = std::make_shared<const Array>(std::move(array));
-  return {owner->type(), owner->shape(), owner, owner->data()};
-}
-
-compiler::CompileOptions optionsFor(const CompilerRequest& request, Progress& progress) {
+compiler::CompileOptions optionsFor(const CompilerRequest& request, Sources& sources,
+                                    Progress& progress) {
   compiler::CompileOptions options = request.options;
-  for (const auto& [name, file] : request.constantFiles) {
-    options.signature.constants[name] = tensorOf(readArray(file, name));
-  }
+  sources.addTo(options);
   options.reporter.step = [&progress](std::string_view step) { progress.start(step); };
   options.reporter.notice = [&progress](std::string_view message) {
     progress.erase();
@@ -73,20 +68,24 @@ std::string describeDraft(const OutputFile& file) {
 }
 
 void compileModel(const CompilerRequest& request) {
-  requireDistinct(request.plan, request.model);
+  Sources sources(request);
   OutputFile file(request.plan);
+  std::optional<OutputFile> manifest;
+  if (!request.manifest.empty()) manifest.emplace(request.manifest);
   // Standard output is kept clean where it carries the IR or the plan itself.
   const bool showsIr = request.options.showsFinalIr || !request.options.showsIrAfter.empty();
   std::FILE* summary = showsIr || file.isStandardOutput() ? stderr : stdout;
 
   Progress progress(request.model);
-  const compiler::CompileOptions options = optionsFor(request, progress);
+  const compiler::CompileOptions options = optionsFor(request, sources, progress);
   const compiler::PlanImage image =
       at(request.model, [&] { return compiler::compile(request.model, options); });
   writePlan(image, file, progress);
   progress.erase();
   const std::string description = describeDraft(file);
+  if (manifest) manifest->write(sources.manifest());
   file.commit();
+  if (manifest) manifest->commit();
   progress.finish();
 
   fmt::print(summary, "{}: {}, compiled in {}\n{}", printable(request.plan), byteText(image.size()),

@@ -94,12 +94,14 @@ void addSignatureOptions(CommandLine& commandLine, CompilerRequest& request) {
                     const auto [name, value] = parseAssignment(text);
                     setOnce(signature.shapes, name, parseShape(value));
                   });
-  commandLine.add(
-      {.names = "--const", .value = "INPUT=FILE.npy", .help = "Freeze an input", .repeated = true},
-      [&request](const std::string& text) {
-        const auto [name, file] = parseFileAssignment(text);
-        setOnce(request.constantFiles, name, file);
-      });
+  commandLine.add({.names = "--const",
+                   .value = "INPUT=FILE.npy",
+                   .help = "Freeze an input, or replace an initializer",
+                   .repeated = true},
+                  [&request](const std::string& text) {
+                    const auto [name, file] = parseFileAssignment(text);
+                    setOnce(request.constantFiles, name, file);
+                  });
   commandLine.add({.names = "--output",
                    .value = "NAME",
                    .help = "Return the tensors so named, intermediate ones too"},
@@ -305,6 +307,10 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
   bool noWinograd = false;
   commandLine.addFlag("--no-winograd", "Compute every convolution directly", noWinograd);
   addPassOptions(commandLine, options);
+  commandLine.add({.names = "--manifest",
+                   .value = "FILE",
+                   .help = "List, as JSON, the other files that the plan rests on"},
+                  request.manifest);
   commandLine.addFlag("--timings", "Show the time that each step took", request.timings);
   commandLine.addReport("--list-operators", "List the operators that have an importer",
                         operatorList);

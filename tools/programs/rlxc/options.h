@@ -12,6 +12,7 @@ namespace rlx::tools {
 struct CompilerRequest {
   std::string model;
   std::string plan;
+  std::string manifest;
   std::map<std::string, std::string> constantFiles;
   bool timings = false;
   compiler::CompileOptions options;  ///< Without its constants and its reporter.

@@ -1,0 +1,75 @@
+#include "tools/programs/rlxc/sources.h"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <memory>
+
+#include "tools/programs/arrays/array_file.h"
+#include "tools/programs/cli/json.h"
+#include "tools/programs/files/output_file.h"
+
+namespace rlx::tools {
+namespace {
+
+/// The inode, the size, and the times of the last change of content and of status.
+std::array<uint64_t, 4> revisionOf(const std::string& path) {
+  struct stat status = {};
+  stat(path.c_str(), &status);
+  const auto nanoseconds = [](const timespec& time) -> uint64_t {
+    return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec;
+  };
+  return {status.st_ino, static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim),
+          nanoseconds(status.st_ctim)};
+}
+
+}  // namespace
+
+Sources::Sources(const CompilerRequest& request) : request_(request) {
+  protect(request.model);
+  for (const auto& [name, file] : request.constantFiles) protect(file);
+  if (!request.manifest.empty()) requireTwoOutputs(request.plan, request.manifest);
+}
+
+void Sources::protect(const std::string& path) const {
+  requireDistinct(request_.plan, path);
+  requireDistinct(request_.manifest, path);
+}
+
+std::string Sources::pathOf(std::string_view location) const {
+  using std::filesystem::path;
+  return path(request_.model).parent_path() / path(location).lexically_normal();
+}
+
+void Sources::addTo(compiler::CompileOptions& options) {
+  std::map<std::string, std::shared_ptr<std::vector<NamedArray>>> files;
+  for (const auto& [name, file] : request_.constantFiles) {
+    auto& arrays = files[file];
+    if (!arrays) arrays = std::make_shared<std::vector<NamedArray>>(readArrays(file));
+    const Array& array = arrayNamed(*arrays, file, name);
+    options.signature.constants[name] = {array.type(), array.shape(), arrays, array.data()};
+    if (array.isUntyped()) options.signature.untypedConstants.insert(name);
+  }
+  options.reporter.dataFileNamed = [this](std::string_view location) {
+    if (named_.emplace(location).second) protect(pathOf(location));
+  };
+  options.reporter.dataFileRead =
+      [this, name = options.reporter.dataFileNamed](std::string_view location) {
+        name(location);  // A kernel's file may be named through a function's attribute.
+        read_.emplace(location, revisionOf(pathOf(location)));
+      };
+  if (request_.manifest.empty()) return;
+  options.reporter.storedTensor = [this](std::string_view name) { storedTensors_.emplace(name); };
+}
+
+std::string Sources::manifest() const {
+  std::set<std::string> constantFiles;
+  for (const auto& [name, file] : request_.constantFiles) constantFiles.insert(file);
+  return jsonText({{"constant_files", constantFiles},
+                   {"data_files", named_},
+                   {"data_files_read", read_},
+                   {"initializers", storedTensors_}}) +
+         '\n';
+}
+
+}  // namespace rlx::tools
