@@ -68,9 +68,12 @@ def test_options_give_the_plan_of_their_flags(tmp_path):
 
 def test_every_flag_has_an_option(tmp_path):
     flags = set(re.findall(r"^ +(--[\w-]+)", Programs(tmp_path).call("rlxc", "-h").stdout, re.M))
-    tables = [*_options._MAPPINGS.values(), *_options._SWITCHES.values()]
-    known = {*_options._VALUES.values(), *_options._LISTS.values(), *(row[0] for row in tables)}
-    assert flags - known - {"--help", "--version", "--list-operators"} == {"--const", "--cuda-arch"}
+    tables = [*_options.MAPPINGS.values(), *_options.SWITCHES.values()]
+    known = {*_options.VALUES.values(), *_options.LISTS.values(), *(row[0] for row in tables)}
+    assert flags - known - {"--help", "--version", "--list-operators", "--manifest"} == {
+        "--const",
+        "--cuda-arch",
+    }
 
 
 def test_reports_are_printed_each_time(capsys):
@@ -94,7 +97,7 @@ def test_errors(tmp_path):
         (rlxc.CompileError, "no.npy", lambda: rlxc.compile(path, constants={"x": "no.npy"})),
         (FileNotFoundError, "no.onnx", lambda: rlxc.compile("no.onnx")),
         (FileNotFoundError, "no/a.plan", lambda: rlxc.compile(path, tmp_path / "no" / "a.plan")),
-        (rlxc.InputError, "replace the model", lambda: rlxc.compile(path, path)),
+        (rlxc.InputError, "overwrite the input", lambda: rlxc.compile(path, path)),
         (TypeError, 'did you mean "dims"', lambda: rlxc.compile(path, dim={})),
         (TypeError, "not int", lambda: rlxc.compile(3)),
         (rlxc.InputError, "threads is -1", lambda: rlxc.compile(path, threads=-1)),
@@ -111,7 +114,7 @@ def test_errors(tmp_path):
 def test_a_notice_is_a_warning_from_the_cache_too(compilations):
     for _ in range(2):
         with pytest.warns(rlxc.CompileWarning, match="no gradient reaches it"):
-            compiled("g (float[2] x) => (y) { y = Floor(x) }", grad="y", wrt=["x"])
+            compiled("g (float[2] x) => (y) { y = Floor(x) }", grad="y", wrt=["x"], cache=True)
     assert len(compilations) == 1
 
 
@@ -139,42 +142,43 @@ def test_external_data_is_part_of_the_key(tmp_path, compilations):
 def test_options_constants_and_the_compiler_are_part_of_the_key(
     tmp_path, compilations, monkeypatch
 ):
+    path = saved(NEGATE, tmp_path)
     for value in 1, 2, 1:
         np.save(tmp_path / "x.npy", np.float32([value]))
-        assert compiled(NEGATE, constants={"x": tmp_path / "x.npy"}).run()["y"] == -value
+        assert rlxc.compile(path, constants={"x": tmp_path / "x.npy"}).run()["y"] == -value
     assert len(compilations) == 2
     for options in {}, {"threads": 1}, {"optimize": True}, {"dims": {"N": 3}}:
-        compiled(NEGATE, **options)
+        rlxc.compile(path, **options)
     assert len(compilations) == 4
     other = tmp_path / "rlxc"
     other.write_text(f'#!/bin/sh\nexec "{_compile._COMPILER}" "$@"\n')
     other.chmod(0o755)
     monkeypatch.setattr(_compile, "_COMPILER", other)
-    compiled(NEGATE)
+    rlxc.compile(path)
     assert len(compilations) == 5
 
 
 def test_the_cache_can_be_turned_off_or_moved(tmp_path, compilations, monkeypatch):
     assert compiled(NEGATE, cache=False).path is None
     monkeypatch.setenv("RLX_PLAN_CACHE", "off")
-    assert compiled(NEGATE).run({"x": [1]})["y"] == -1
+    assert compiled(NEGATE, cache=True).run({"x": [1]})["y"] == -1
     assert list(tmp_path.iterdir()) == []
     assert compiled(NEGATE, cache=tmp_path / "mine").path.parent == tmp_path / "mine"
     monkeypatch.delenv("RLX_PLAN_CACHE")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert compiled(NEGATE).path.parent == tmp_path / "rlxc" / "plans"
+    assert compiled(NEGATE, cache=True).path.parent == tmp_path / "rlxc" / "plans"
 
 
 def test_a_damaged_entry_is_compiled_again(compilations):
-    model = rlxc.compile(weighted(16))
+    model = rlxc.compile(weighted(16), cache=True)
     whole, path = bytes(model), model.path
     flipped = whole[:-100] + bytes([whole[-100] ^ 1]) + whole[-99:]
     for damaged in b"", whole[:500], flipped:
         path.unlink()
         path.write_bytes(damaged)
-        assert bytes(rlxc.compile(weighted(16))) == path.read_bytes() == whole
+        assert bytes(rlxc.compile(weighted(16), cache=True)) == path.read_bytes() == whole
     path.with_suffix(".json").write_text("[")
-    assert bytes(rlxc.compile(weighted(16))) == whole
+    assert bytes(rlxc.compile(weighted(16), cache=True)) == whole
     assert len(compilations) == 5
 
 
@@ -216,7 +220,11 @@ def test_processes_share_one_entry(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         files = set(pool.map(lambda _: run_script(code, folder=tmp_path), range(4)))
     assert len(files) == 1
-    assert sorted(path.suffix for path in (tmp_path / "cache").iterdir()) == [".json", ".plan"]
+    assert sorted(path.suffix for path in (tmp_path / "cache").iterdir()) == [
+        ".json",
+        ".plan",
+        ".reads",
+    ]
 
 
 def test_a_package_without_its_extension_says_what_to_run(tmp_path):

@@ -61,8 +61,12 @@ PyArrayObject* asArray(nb::handle array) {
 bool hasType(nb::handle array, rlx_dtype dtype) {
   PyArray_Descr* own = PyArray_DESCR(asArray(array));
   PyArray_Descr* wanted = descriptorOf(dtype);
-  return own == wanted ||
-         (own->kind == wanted->kind && own->kind != 'V' && PyArray_EquivTypes(own, wanted) != 0);
+  if (own == wanted) return true;
+  if (!PyArray_ISNBO(own->byteorder)) return false;
+  // Unpickling makes a copy of a type. Those of ml_dtypes differ in neither kind nor size.
+  if (PyDataType_ISUSERDEF(own) || PyDataType_ISUSERDEF(wanted))
+    return own->typeobj == wanted->typeobj;
+  return own->kind == wanted->kind && PyArray_EquivTypes(own, wanted) != 0;
 }
 
 /// With null data, NumPy allocates it. With null strides, it is dense.

@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <sys/mman.h>
 
 #include "tools/python/extension/arrays.h"
 #include "tools/python/extension/gil.h"
@@ -28,8 +29,16 @@ void translateError(const std::exception_ptr& exception, void* /*payload*/) {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
     const nb::module_ errors = nb::module_::import_("rlxc._errors");
-    PyErr_SetObject(errors.attr(exceptionName(error.status())).ptr(), decoded(error.what()).ptr());
+    const nb::object type = errors.attr(exceptionName(error.status()));
+    PyErr_SetObject(type.ptr(), type.attr("_from_program")(decoded(error.what())).ptr());
   }
+}
+
+int memoryFile() {
+  const int descriptor = memfd_create("rlxc", MFD_CLOEXEC);
+  if (descriptor >= 0) return descriptor;
+  PyErr_SetFromErrno(PyExc_OSError);
+  throw nb::python_error();
 }
 
 nb::list describe(const MappedPlan::Side& side) {
@@ -122,6 +131,7 @@ NB_MODULE(_native, module) {  // NOLINT(readability-identifier-naming)
   initializeNumpy();
   InterruptScope::initialize();
   module.def("version", rlx_version);
+  module.def("memory_file", memoryFile);
   bindPlan(module);
   bindSession(module);
   bindArrays(module);

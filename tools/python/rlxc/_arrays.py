@@ -16,6 +16,11 @@ _CUDA_MEMORY = (2, 13)
 _LEGACY_STREAM = 1
 
 
+def is_numpys_own(dtype: np.dtype[Any]) -> bool:
+    """As against one of ml_dtypes. `isbuiltin` would not do: a pickled type has lost it."""
+    return dtype.type.__module__ == "numpy"
+
+
 def as_dictionary(inputs: object) -> dict[str, object]:
     if not isinstance(inputs, Mapping):
         raise TypeError(
@@ -42,8 +47,13 @@ def _from_numbers(value: object, dtype: np.dtype[Any]) -> Array:
     kinds = "b" if dtype.kind == "b" else "biuf" if is_float else "biu"
     if found.size > 0 and found.dtype.kind not in kinds:
         return found
-    converted = found.astype(dtype)
-    if not is_float and not np.array_equal(converted.astype(object), found.astype(object)):
+    with np.errstate(over="ignore"):
+        converted = found.astype(dtype)
+    if is_float:
+        fits = not (np.isfinite(found) & ~np.isfinite(converted)).any()
+    else:
+        fits = np.array_equal(converted.astype(object), found.astype(object))
+    if not fits:
         raise ValueError(f"a value is out of the range of {dtype}")
     return converted
 
@@ -70,7 +80,12 @@ def as_dense(value: object, what: str, dtype: np.dtype[Any] | None = None) -> Ar
         array = array.astype(array.dtype.newbyteorder("="), order="C")
     # NumPy saves the types that it lacks as void.
     is_void = array.dtype.type is np.void and array.dtype.names is None
-    if is_void and dtype is not None and dtype.isbuiltin != 1 and dtype.itemsize == array.itemsize:
+    if (
+        is_void
+        and dtype is not None
+        and not is_numpys_own(dtype)
+        and dtype.itemsize == array.itemsize
+    ):
         array = array.view(dtype)
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy(order="C")
 

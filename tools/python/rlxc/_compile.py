@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import re
 import signal
 import subprocess
 import sys
-import tempfile
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlxc import _cache, _native, _sources
-from rlxc._errors import CompileError, CompileWarning, InputError
+from rlxc._errors import CompileError, CompileWarning
+from rlxc._keywords import in_keywords
+from rlxc._manifest import Manifest, data_path
 from rlxc._model import Model, settings_of
-from rlxc._options import CompileOptions, checked, compiler_flags
-from rlxc._plan import Plan, StrPath, write_whole
+from rlxc._options import CompileOptions, StrPath, checked, compiler_flags, listed
+from rlxc._plan import Plan, require_distinct, write_whole
+from rlxc._sources import MemoryFiles, Sources, is_in_memory
 
 if TYPE_CHECKING:
     import onnx
@@ -30,66 +34,85 @@ _UNCACHED_FLAGS = ("--print-ir", "--verify-ir", "--timings", "--const")
 _NOTICE = "notice: "
 
 
-def _explained(message: str, sources: _sources.Sources, scratch: Path) -> str:
+def _explained(message: str, sources: Sources) -> str:
     """The compiler's message, without the paths that only this module knows."""
     message = message.removesuffix("\n  see rlxc --help")
-    if sources.model.parent == scratch and "external data file" in message:
+    if is_in_memory(sources.model) and "external data file" in message:
+        message = message.replace(f"file {sources.model.parent}/", "file ").partition("\n")[0]
         message += "\n  a model in memory has no folder: give its path, or load it with its data"
-    return message.replace(f"{scratch}/model.onnx: ", "").replace(f"{scratch}/", "")
+    for path in filter(is_in_memory, sources.files):
+        message = message.replace(f"{path}: ", "")
+    return message
 
 
-def _run_compiler(
-    sources: _sources.Sources, flags: list[str], scratch: Path, plan: Path
-) -> list[str]:
-    """Returns its notices."""
-    files = ["-o", str(plan.absolute()), "--", str(sources.model)]
-    command = [str(_COMPILER), *flags, *sources.flags(), *files]
-    result = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+def _run_compiler(sources: Sources, flags: list[str], memory: MemoryFiles, plan: Path) -> Manifest:
+    manifest = memory.new()
+    files = [f"--manifest={manifest}", "-o", str(plan), "--", str(sources.model)]
+    result = subprocess.run(
+        [str(_COMPILER), *flags, *sources.flags(), *files],
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        pass_fds=memory.descriptors,
+    )
     messages = [text.rstrip() for text in re.split(r"(?m)^rlxc: ", result.stderr)]
     notices = [text.removeprefix(_NOTICE) for text in messages if text.startswith(_NOTICE)]
     others = "\n".join(text for text in messages if text and not text.startswith(_NOTICE))
     if result.returncode < 0:
         raise CompileError(f"the compiler was ended: {signal.strsignal(-result.returncode)}")
     if result.returncode != 0:
-        raise CompileError(_explained(others, sources, scratch))
-    if "--print-ir" in flags or "--timings" in flags:
+        raise CompileError(_explained(others, sources))
+    prints_ir = any(flag.startswith("--print-ir") for flag in flags)
+    if prints_ir or "--timings" in flags:
         sys.stdout.write(result.stdout)
-    if "--print-ir" in flags and "--timings" in flags:
+    if prints_ir and "--timings" in flags:
         sys.stdout.write(result.stderr)
-    return notices
+    return Manifest(**json.loads(manifest.read_bytes()), notices=notices)
 
 
 def _cache_entry(
-    sources: _sources.Sources, flags: list[str], choice: bool | StrPath
+    sources: Sources, flags: list[str], choice: bool | StrPath | None
 ) -> _cache.Entry | None:
-    folder = _cache.folder_for(choice)
+    # What its owner keeps in memory, perhaps just decrypted, goes to disk only on request.
+    is_on_disk = not any(map(is_in_memory, sources.files))
+    folder = _cache.folder_for(is_on_disk if choice is None else choice)
     if folder is None or any(flag.startswith(_UNCACHED_FLAGS) for flag in flags):
         return None
-    files = sources.files()
-    if files is None:
+    if not all(path.is_file() for path in sources.files):  # A pipe can be read only once.
         return None
-    words = [_native.version(), sources.model.suffix, *flags, "--const", *sources.constants]
-    return _cache.Entry(folder, _COMPILER, words, files)
+    words = [_native.version(), *flags, "--const", *sources.constants]
+    return _cache.Entry(folder, _COMPILER, words, sources.files)
 
 
-def _compile_plan(model: object, options: Mapping[str, Any]) -> tuple[Plan, list[str]]:
+def _find_or_compile(
+    sources: Sources, flags: list[str], memory: MemoryFiles, cache: bool | StrPath | None
+) -> _cache.Compiled:
+    compile_to = functools.partial(_run_compiler, sources, flags, memory)
+    entry = _cache_entry(sources, flags, cache)
+    if entry is not None and (found := entry.fetch(compile_to)):
+        return found
+    path = memory.new()
+    manifest = compile_to(path)
+    return Plan(Plan.map(path).native), manifest
+
+
+def compile_plan(model: object, options: Mapping[str, Any]) -> _cache.Compiled:
+    """`options` have been checked. The notices are left to the caller."""
+    written = [str(flag).partition("=")[0] for flag in listed(options.get("flags", ()))]
     flags = compiler_flags(options)
-    with tempfile.TemporaryDirectory(prefix="rlxc-") as folder:
-        scratch = Path(folder)
-        sources = _sources.store(model, options.get("constants", {}), scratch)
-        compile_to = functools.partial(_run_compiler, sources, flags, scratch)
-        entry = _cache_entry(sources, flags, options.get("cache", True))
-        if entry is not None and (found := entry.fetch(compile_to)):
-            return found
-        notices = compile_to(scratch / "model.plan")
-        # The mapping outlives the file.
-        return Plan(Plan.map(scratch / "model.plan").native), notices
-
-
-def _is_same_file(model: object, plan: StrPath) -> bool:
-    if not isinstance(model, str | os.PathLike):
-        return False
-    return os.path.exists(model) and os.path.exists(plan) and os.path.samefile(model, plan)
+    with MemoryFiles() as memory:
+        sources = _sources.store(model, options.get("constants", {}), memory)
+        try:
+            plan, manifest = _find_or_compile(sources, flags, memory, options.get("cache"))
+        except CompileError as error:
+            raise CompileError._from_program(str(error), written) from None
+    files = sources.files + [data_path(sources.model, name) for name in manifest.data_files]
+    if any(flag.startswith("--const") for flag in written):
+        files += map(Path, manifest.constant_files)
+    return (
+        replace(plan, sources=tuple(path.absolute() for path in files if not is_in_memory(path))),
+        replace(manifest, notices=[in_keywords(notice, written) for notice in manifest.notices]),
+    )
 
 
 def compile(
@@ -100,16 +123,17 @@ def compile(
     """Compiles an ONNX model, or finds it in the cache. With `plan`, also writes that file.
 
     The options stand for the flags of the program rlxc, as `dims={"batch": (1, 8)}` does for
-    `--dim batch=1..8`, and those of `load` are taken too. `cache` is False, or another folder.
+    `--dim batch=1..8`, and those of `load` are taken too. `cache` is False, True or a folder.
+    Without it, a plan is cached only if the model and all its constants are files.
     """
     given = checked(options, CompileOptions.__annotations__)
     settings = settings_of(given)
-    if plan is not None and _is_same_file(model, plan):
-        raise InputError(f"{os.fspath(plan)}: the plan would replace the model")
-    compiled, notices = _compile_plan(model, given)
-    for notice in notices:
+    compiled, manifest = compile_plan(model, given)
+    for notice in manifest.notices:
         warnings.warn(notice, CompileWarning, stacklevel=2)
     if plan is not None:
+        require_distinct(plan, [*compiled.sources, *settings.plugins])
         write_whole(Path(plan), compiled.content)
-        compiled = Plan.map(plan) if os.path.isfile(plan) else compiled
+        if os.path.isfile(plan):
+            compiled = replace(Plan.map(plan), sources=compiled.sources)
     return Model(compiled, settings)

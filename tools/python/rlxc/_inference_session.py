@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from rlxc._arrays import Array
-from rlxc._compile import compile
-from rlxc._errors import CancelledError, Error
-from rlxc._model import Model, TensorInfo, load
-from rlxc._options import CompileOptions, LoadOptions, listed
-from rlxc._plan import MAGIC, StrPath
+from rlxc import _ort_options, _termination
+from rlxc._compile import compile_plan
+from rlxc._errors import CompileWarning, Error
+from rlxc._model import Model, TensorInfo, load, settings_of
+from rlxc._onnx_outputs import OnnxOutputs, is_zip_map_notice
+from rlxc._options import CompileOptions, LoadOptions, StrPath, checked, listed
+from rlxc._plan import MAGIC
 
 if TYPE_CHECKING:
     import onnx
@@ -74,18 +75,30 @@ def _requested_gpu(providers: Sequence[Any], options: Sequence[Mapping[str, Any]
     return None
 
 
-def _loaded(source: Any, options: Mapping[str, Any]) -> Model:
+def _loaded(source: Any, options: Mapping[str, Any], sess_options: object) -> Model:
     if _is_plan(source):
-        return load(source, **options)
-    for_load = {name: options[name] for name in options if name in LoadOptions.__annotations__}
-    return load(compile(source, **options), **for_load)
+        model = load(source, **options)
+        _ort_options.require_no_initializers(sess_options, [i.name for i in model.inputs])
+        return model
+    given = checked(options, CompileOptions.__annotations__)
+    plan, manifest = compile_plan(source, given)
+    if manifest.data_files_read:
+        _ort_options.require_own_data_files(sess_options, source)
+    if replaced := _ort_options.added_initializers(sess_options, manifest.initializers):
+        given["constants"] = replaced | dict(given.get("constants", {}))
+        plan, manifest = compile_plan(source, given)
+    for notice in manifest.notices:
+        if not is_zip_map_notice(notice):
+            warnings.warn(notice, CompileWarning, stacklevel=3)
+    for_load = {name: given[name] for name in given if name in LoadOptions.__annotations__}
+    return load(Model(plan, settings_of(given)), **for_load)
 
 
 class InferenceSession:
     """Takes what onnxruntime's class takes, or a plan, and the options of `rlxc.compile`.
 
-    Of `sess_options` it reads `intra_op_num_threads`. As there, a provider that can't be used is
-    passed over with a warning. `model` is the `rlxc.Model` behind it.
+    An option of ONNX Runtime's that changes answers is obeyed or refused. As there, a provider that
+    can't be used is passed over with a warning. `model` is the `rlxc.Model` behind it.
     """
 
     def __init__(
@@ -94,8 +107,14 @@ class InferenceSession:
         sess_options: object = None,
         providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        enable_fallback: int = 1,
+        # These two choose among ONNX Runtime's rewrites and threads, and so change no answer.
+        disabled_optimizers: Iterable[str] | None = None,
+        read_config_from_model: int = 0,
         **options: Unpack[CompileOptions],
     ) -> None:
+        _ort_options.check_settings(sess_options)
         given = {"threads": getattr(sess_options, "intra_op_num_threads", 0), **options}
         # A plan marks as optional both an input with a default and one that nothing reads, which
         # ONNX Runtime counts among the ordinary ones. The options tell them apart, where known.
@@ -104,29 +123,33 @@ class InferenceSession:
             kept = options.get("keep_inputs") or (), options.get("wrt") or ()
             self._with_defaults = {name for names in kept for name in listed(names)}
         gpu = _requested_gpu(providers or (), provider_options or ())
+        model = None
         if gpu is not None and _is_plan(path_or_bytes):
             given = {"device": gpu, **given}
         elif gpu is not None and "target" not in given:
+            on_gpu = {"device": gpu, **given, "target": "cuda"}
             try:
-                self.model = _loaded(path_or_bytes, {"device": gpu, **given, "target": "cuda"})
-                return
+                model = _loaded(path_or_bytes, on_gpu, sess_options)
             except Error as error:
+                if not int(enable_fallback) or _ort_options.forbids_the_cpu(sess_options):
+                    raise
                 warnings.warn(f"rlxc can't use CUDA, and uses the CPU: {error}", stacklevel=2)
-        self.model = _loaded(path_or_bytes, given)
+        self.model = model or _loaded(path_or_bytes, given, sess_options)
+        self._outputs = OnnxOutputs(self.model._plan.native)
 
     def run(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, object],
         run_options: object = None,
-    ) -> list[Array]:
-        """The outputs so named, in that order, or all of them."""
-        if run_options is not None and getattr(run_options, "terminate", False):
-            raise CancelledError("the run was cancelled, as run_options.terminate is set")
-        if not output_names:
-            return list(self.model.run(input_feed).values())
-        arrays = self.model.run(input_feed, output_names)
-        return [arrays[name] for name in output_names]
+    ) -> list[Any]:
+        """The outputs so named, in that order, or all. A ZipMap's is a list of dictionaries."""
+        if run_options is None:
+            arrays = self.model.run(input_feed, output_names or None)
+        else:
+            _ort_options.require_no_adapter(run_options)
+            arrays = _termination.run(self.model, input_feed, output_names or None, run_options)
+        return self._outputs.values(arrays, output_names)
 
     def _inputs(self, with_default: bool) -> list[NodeArg]:
         known = self._with_defaults
@@ -145,7 +168,11 @@ class InferenceSession:
         return self._inputs(with_default=True)
 
     def get_outputs(self) -> list[NodeArg]:
-        return _node_args(self.model, self.model.outputs)
+        by_name = {output.name: output for output in _node_args(self.model, self.model.outputs)}
+        for name, labels in self._outputs.labels.items():
+            key = "string" if labels and isinstance(labels[0], str) else "int64"
+            by_name[name] = NodeArg(name, f"seq(map({key},tensor(float)))", [])
+        return [by_name[name] for name in self._outputs.names]
 
     def get_providers(self) -> list[str]:
         return list(dict.fromkeys([_PROVIDERS[self.model.target], _PROVIDERS["cpu"]]))

@@ -16,8 +16,9 @@ import numpy as np
 from rlxc import _native, _streaming
 from rlxc._arrays import Array, as_dense, as_dictionary
 from rlxc._errors import InputError
-from rlxc._options import LoadOptions, checked, listed
-from rlxc._plan import Plan, StrPath, write_whole
+from rlxc._onnx_outputs import OUTPUTS_KEY
+from rlxc._options import LoadOptions, StrPath, checked, listed
+from rlxc._plan import Plan, require_distinct, write_whole
 from rlxc._sessions import Callables, Sessions, Settings
 
 if TYPE_CHECKING:
@@ -127,7 +128,9 @@ class Model:
     @property
     def metadata(self) -> dict[str, str]:
         """The ONNX model's keys and values."""
-        return self._plan.native.metadata()
+        entries = self._plan.native.metadata()
+        entries.pop(OUTPUTS_KEY, None)
+        return entries
 
     @property
     def target(self) -> str:
@@ -141,6 +144,7 @@ class Model:
 
     def save(self, path: StrPath) -> None:
         """Writes the plan, for `load`, the programs and the C API."""
+        require_distinct(path, [*self._plan.sources, *self._sessions.settings.plugins])
         write_whole(Path(path), self._plan.content)
 
     def set_seed(self, seed: int) -> None:

@@ -9,6 +9,9 @@ _Tensor: TypeAlias = tuple[str, np.dtype[Any], list[tuple[str, int, int]], bool]
 _Callables: TypeAlias = dict[str, Callable[..., Any]]
 
 def version() -> str: ...
+def memory_file() -> int:
+    """The descriptor of a new file that lies on no disk. Not every Python has os.memfd_create."""
+
 def from_dlpack(capsule: object, /) -> NDArray[Any] | DeviceArray: ...
 
 class DeviceArray:

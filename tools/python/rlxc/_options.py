@@ -3,11 +3,12 @@
 import difflib
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from os import PathLike
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
 
-from rlxc._plan import StrPath
+StrPath: TypeAlias = str | PathLike[str]
 
 
 class LoadOptions(TypedDict, total=False):
@@ -43,7 +44,9 @@ class CompileOptions(LoadOptions, total=False):
     precision: Literal["fp32", "tf32", "fp16", "bf16"]
     cuda_arch: Sequence[str]
     scan_on: Literal["auto", "host", "device"]
+    skip_passes: Sequence[str]
     print_ir: bool
+    print_ir_after: Sequence[str]
     verify_ir: bool
     timings: bool
     flags: Sequence[str]
@@ -69,7 +72,7 @@ def listed(values: Any) -> list[Any]:
     )
 
 
-_VALUES = {
+VALUES = {
     "target": "--target",
     "max_length": "--max-length",
     "weights": "--weights",
@@ -80,15 +83,21 @@ _VALUES = {
     "precision": "--precision",
     "scan_on": "--scan-on",
 }
-_LISTS = {"outputs": "--output", "keep_inputs": "--keep-input", "wrt": "--wrt"}
-_MAPPINGS: dict[str, tuple[str, Callable[[Any], str]]] = {
+LISTS = {
+    "outputs": "--output",
+    "keep_inputs": "--keep-input",
+    "wrt": "--wrt",
+    "skip_passes": "--skip-pass",
+    "print_ir_after": "--print-ir-after",
+}
+MAPPINGS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "dims": ("--dim", _bounds_text),
     "shapes": ("--shape", _shape_text),
     "state": ("--state", str),
     "custom_calls": ("--custom-call", str),
 }
 # Each flag is given where its option has this value.
-_SWITCHES = {
+SWITCHES = {
     "generate": ("--generate", True),
     "optimize": ("-O0", False),
     "winograd": ("--no-winograd", False),
@@ -112,17 +121,17 @@ def compiler_flags(options: Mapping[str, Any]) -> list[str]:
     """All but `--const`, which needs files. The order of the keywords makes no difference."""
     flags = []
     for name, value in sorted(options.items()):
-        if name in _VALUES:
-            flags.append(f"{_VALUES[name]}={value}")
-        elif name in _LISTS:
-            flags += [f"{_LISTS[name]}={entry}" for entry in listed(value)]
-        elif name in _MAPPINGS:
+        if name in VALUES:
+            flags.append(f"{VALUES[name]}={value}")
+        elif name in LISTS:
+            flags += [f"{LISTS[name]}={entry}" for entry in listed(value)]
+        elif name in MAPPINGS:
             if not isinstance(value, Mapping):
                 raise TypeError(f'the option "{name}" must be a mapping, not {value!r}')
-            flag, text_of = _MAPPINGS[name]
+            flag, text_of = MAPPINGS[name]
             flags += [f"{flag}={key}={text_of(entry)}" for key, entry in value.items()]
-        elif name in _SWITCHES:
-            flag, given_when = _SWITCHES[name]
+        elif name in SWITCHES:
+            flag, given_when = SWITCHES[name]
             flags += [flag] if bool(value) == given_when else []
         elif name == "cuda_arch":
             flags.append(f"--cuda-arch={','.join(map(str, listed(value)))}")

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import hashlib
 import os
-import shutil
 import uuid
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from rlxc import _native
-from rlxc._errors import Error
-
-StrPath: TypeAlias = str | os.PathLike[str]
+from rlxc._errors import Error, InputError
+from rlxc._options import StrPath
 
 MAGIC = b"RLXPLAN\0"
 # A plan of this size is cheaper to send along than to share.
@@ -31,9 +31,14 @@ def write_whole(path: Path, content: bytes | memoryview) -> None:
     target = path.resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.draft")
     try:
+        # Where the old file is private, the draft must never be readable either.
+        mode = target.stat().st_mode & 0o777 if target.exists() else None
+        if mode is not None and not os.access(target, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+        draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
         draft.write_bytes(content)
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(target, draft)
+        if mode is not None:
+            draft.chmod(mode)
         draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
@@ -42,12 +47,23 @@ def write_whole(path: Path, content: bytes | memoryview) -> None:
             draft.unlink()
 
 
+def require_distinct(output: StrPath, inputs: Iterable[StrPath]) -> None:
+    for path in inputs:
+        if os.path.isfile(path) and os.path.exists(output) and os.path.samefile(path, output):
+            raise InputError(
+                f"{os.fspath(output)}: writing it would overwrite the input {os.fspath(path)}\n"
+                "  name another file"
+            )
+
+
 @dataclass(frozen=True)
 class Plan:
     native: _native.Plan
     path: Path | None = None
     # A file of the cache may vanish at any time, and other machines don't have it.
     is_cached: bool = False
+    # The files that it was compiled from, which saving it must not replace.
+    sources: tuple[Path, ...] = ()
 
     @staticmethod
     def map(path: StrPath, is_cached: bool = False) -> Plan:
@@ -67,7 +83,7 @@ class Plan:
     def __reduce__(self) -> tuple[Any, ...]:
         is_shared = not self.is_cached and _mapped_again(self.path, self.fingerprint) is not None
         content = None if is_shared and len(self.content) > _SMALL_BYTES else bytes(self.content)
-        return _unpickle, (self.path, self.is_cached, self.fingerprint, content)
+        return _unpickle, (self.path, self.is_cached, self.fingerprint, content, self.sources)
 
 
 def _mapped_again(path: Path | None, fingerprint: bytes, is_cached: bool = False) -> Plan | None:
@@ -81,13 +97,17 @@ def _mapped_again(path: Path | None, fingerprint: bytes, is_cached: bool = False
 
 
 def _unpickle(
-    path: Path | None, is_cached: bool, fingerprint: bytes, content: bytes | None
+    path: Path | None,
+    is_cached: bool,
+    fingerprint: bytes,
+    content: bytes | None,
+    sources: tuple[Path, ...] = (),
 ) -> Plan:
     if plan := _mapped_again(path, fingerprint, is_cached):
-        return plan
+        return replace(plan, sources=sources)
     if content is None:
         raise Error(
             f"{path}: the pickled model's plan is missing here, or has changed\n"
             "  give every machine that file, or pickle rlxc.load(bytes(model)), which carries it"
         )
-    return Plan(_native.Plan(content))
+    return Plan(_native.Plan(content), sources=sources)

@@ -1,30 +1,48 @@
-"""Puts a model and its constants into files for the compiler, and lists all the files it reads."""
+"""Gives the compiler a model and its constants as files. What was in memory stays off the disk."""
 
 from __future__ import annotations
 
-import mmap
 import os
-import re
-from collections.abc import Mapping
+import zipfile
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from rlxc._arrays import as_dense
+from rlxc import _native
+from rlxc._arrays import as_dense, is_numpys_own
 from rlxc._errors import CompileError
 
 if TYPE_CHECKING:
     import onnx
 
 _MOST_PROTOBUF_BYTES = 2**31 - 1
-# The key of a tensor's external data, as protobuf writes it and as ONNX text does. Searching for it
-# takes a fraction of the time of parsing, needs no other package, and misses no subgraph.
-_BINARY_KEY = b"\x0a\x08location"
-_TEXT_KEY = b'"location"'
-_BINARY_VALUE = re.compile(rb"\x12([\x80-\xff]?[\x00-\x7f])")
-_TEXT_VALUE = re.compile(rb'\s*:\s*"([^"\\]*)"')
+_LEAST_EXTERNAL_BYTES = 1024
+_DESCRIPTORS = Path("/proc/self/fd")
+
+
+class MemoryFiles:
+    """Files with no name. Their paths hold here, and in a child that is passed `descriptors`."""
+
+    def __init__(self) -> None:
+        self.descriptors: list[int] = []
+
+    def __enter__(self) -> MemoryFiles:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for descriptor in self.descriptors:
+            os.close(descriptor)
+
+    def new(self) -> Path:
+        self.descriptors.append(_native.memory_file())
+        return _DESCRIPTORS / str(self.descriptors[-1])
+
+
+def is_in_memory(path: Path) -> bool:
+    return path.parent == _DESCRIPTORS
 
 
 @dataclass(frozen=True)
@@ -35,95 +53,90 @@ class Sources:
     def flags(self) -> list[str]:
         return [f"--const={name}={path}" for name, path in self.constants.items()]
 
-    def files(self) -> list[Path] | None:
-        """None where they can't be told, as for a pipe."""
-        named = [self.model, *self.constants.values()]
-        if not all(path.is_file() and path.stat().st_size > 0 for path in named):
-            return None
-        locations = _external_locations(self.model)
-        if locations is None:
-            return None
-        beside = (self.model.parent / location for location in locations)
-        return named + [path for path in beside if os.path.isfile(path)]
+    @property
+    def files(self) -> list[Path]:
+        """Without the model's data files, which only the compiler can tell."""
+        return [self.model, *self.constants.values()]
 
 
-def _location_at(content: mmap.mmap, start: int, key: bytes) -> bytes | None:
-    if key == _TEXT_KEY:
-        text = _TEXT_VALUE.match(content, start)
-        return text[1] if text else None
-    field = _BINARY_VALUE.match(content, start)
-    if field is None:
-        return None
-    length = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(field[1]))
-    return content[field.end() : field.end() + length]
+def _tensors_in(message: Any) -> Iterator[onnx.TensorProto]:
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from _tensors_in(part)
 
 
-def _external_locations(model: Path) -> list[str] | None:
-    """Perhaps a few that are none, which does no harm. None where one is written unusually."""
-    key = _TEXT_KEY if model.suffix == ".onnxtxt" else _BINARY_KEY
-    locations = set()
-    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        end = 0
-        while (start := content.find(key, end)) >= 0:
-            end = start + len(key)
-            location = _location_at(content, end, key)
-            if location is None:
-                return None
-            locations.add(os.path.normpath(os.fsdecode(location)))
-    # The compiler refuses the others, so they must not be read here either.
-    return sorted(name for name in locations if name.split("/")[0] not in ("", ".."))
+def _move_weights(model: onnx.ModelProto, file: BinaryIO, location: str) -> None:
+    for tensor in _tensors_in(model):
+        if len(content := tensor.raw_data) >= _LEAST_EXTERNAL_BYTES:
+            tensor.data_location = tensor.EXTERNAL
+            tensor.external_data.add(key="location", value=location)
+            tensor.external_data.add(key="offset", value=str(file.tell()))
+            tensor.ClearField("raw_data")
+            file.write(content)
 
 
-def _save_proto(model: onnx.ModelProto, path: Path) -> None:
-    import onnx
+def _serialized(model: onnx.ModelProto, memory: MemoryFiles) -> bytes:
     from google.protobuf.message import EncodeError
 
     try:
-        content = model.SerializeToString()
+        content: bytes = model.SerializeToString()
+        if len(content) <= _MOST_PROTOBUF_BYTES:
+            return content
+        del content
     except (EncodeError, ValueError):
-        content = None
-    if content is not None and len(content) <= _MOST_PROTOBUF_BYTES:
-        path.write_bytes(content)
-        return
-    del content
-    # Saving takes the tensors out of the model that it is given.
-    copy = onnx.ModelProto()
+        pass
+    copy = type(model)()
     copy.CopyFrom(model)
-    onnx.save(copy, path, save_as_external_data=True, location="weights", convert_attribute=True)
+    weights = memory.new()
+    with weights.open("wb") as file:
+        _move_weights(copy, file, weights.name)
+    return bytes(copy.SerializeToString())
 
 
-def _model_file(model: Any, scratch: Path) -> Path:
+def _model_file(model: Any, memory: MemoryFiles) -> Path:
     if isinstance(model, str | os.PathLike):
         # Raises the usual errors for a file that is missing or a folder.
         if not os.path.exists(model) or os.path.isdir(model):
             open(model, "rb").close()
-        return Path(model)
-    path = scratch / "model.onnx"
-    if isinstance(model, bytes | bytearray | memoryview):
-        path.write_bytes(model)
-    elif hasattr(model, "SerializeToString"):
-        _save_proto(model, path)
-    else:
+        if not is_in_memory(Path(model)):
+            return Path(model)
+        model = Path(model).read_bytes()  # The compiler's process lacks the caller's descriptors.
+    if hasattr(model, "SerializeToString"):
+        model = _serialized(model, memory)
+    if not isinstance(model, bytes | bytearray | memoryview):
         raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(model).__name__}")
+    path = memory.new()
+    path.write_bytes(model)
     return path
 
 
-def _constant_file(name: str, value: object, path: Path) -> Path:
-    if isinstance(value, str | os.PathLike):
-        return Path(value)
+def _add_array(archive: zipfile.ZipFile, name: str, value: object) -> None:
     array = as_dense(value, f'constant "{name}"')
     if array.dtype.hasobject:
         raise CompileError(f'constant "{name}" is not an array of numbers')
-    np.save(path, array if array.dtype.isbuiltin == 1 else array.view(f"V{array.itemsize}"))
-    return path
+    # numpy.save would write the types of ml_dtypes as void, which passes for any of them.
+    dtype = array.dtype
+    element = np.lib.format.dtype_to_descr(dtype) if is_numpys_own(dtype) else dtype.name
+    header = {"descr": element, "fortran_order": False, "shape": array.shape}
+    with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
+        np.lib.format.write_array_header_1_0(entry, header)
+        entry.write(array.reshape(-1).view(np.uint8).data)
 
 
-def store(model: object, constants: Mapping[str, object], scratch: Path) -> Sources:
-    """What is not in a file yet is written into `scratch`."""
-    return Sources(
-        _model_file(model, scratch),
-        {
-            name: _constant_file(name, value, scratch / f"{index}.npy")
-            for index, (name, value) in enumerate(constants.items())
-        },
-    )
+def store(model: object, constants: Mapping[str, Any], memory: MemoryFiles) -> Sources:
+    files = {
+        name: Path(value)
+        for name, value in constants.items()
+        if isinstance(value, str | os.PathLike)
+    }
+    if arrays := [name for name in constants if name not in files]:
+        path = memory.new()
+        with zipfile.ZipFile(path, "w") as archive:
+            for name in arrays:
+                _add_array(archive, name, constants[name])
+        files |= dict.fromkeys(arrays, path)
+    return Sources(_model_file(model, memory), files)

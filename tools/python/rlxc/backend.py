@@ -10,6 +10,8 @@ import onnx
 from onnx.backend import base
 
 import rlxc
+from rlxc._errors import with_flags
+from rlxc._onnx_outputs import OnnxOutputs
 
 __all__ = [
     "Backend",
@@ -29,7 +31,7 @@ def _target_options(device: str) -> dict[str, Any]:
 
 def _inputs_to_freeze(error: rlxc.CompileError) -> list[str]:
     """Those whose values, the compiler says, it must know."""
-    return re.findall(r"--const (\S+)=", str(error))
+    return re.findall(r"--const (\S+)=", with_flags(error))
 
 
 class BackendRep(base.BackendRep):
@@ -71,8 +73,9 @@ class BackendRep(base.BackendRep):
         """`inputs` is a list, a mapping or one array. The result takes names as indices too."""
         given = self._by_name(inputs)
         model = self._model or self._specialized(given)
-        outputs = model.run(given)
-        results: tuple[Any, ...] = base.namedtupledict("Outputs", list(outputs))(*outputs.values())
+        outputs = OnnxOutputs(model._plan.native)
+        values = outputs.values(model.run(given))
+        results: tuple[Any, ...] = base.namedtupledict("Outputs", outputs.names)(*values)
         return results
 
 

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,15 @@ _FATAL_ONLY = 4
 class Reference:
     """ONNX Runtime on the CPU, with its rewrites off, so that each node computes what it says."""
 
-    def __init__(self, model: onnx.ModelProto, folder: Path, outputs: Sequence[str]) -> None:
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        folder: Path,
+        outputs: Sequence[str],
+        labels: Mapping[str, Sequence[int | str]],
+    ) -> None:
+        """`labels` are those of the outputs that a ZipMap gives, in the order of their columns."""
+        self._labels = labels
         declared = {value.name for value in model.graph.output}
         added = [onnx.ValueInfoProto(name=name) for name in outputs if name not in declared]
         # Protobuf merges concatenated messages, which leaves the caller's model as it is.
@@ -43,13 +51,16 @@ class Reference:
             raise VerifyError(f"ONNX Runtime can't load it: {error}") from error
 
     def run(self, inputs: Arrays) -> Arrays:
-        """Leaves out sequences, maps and optionals that are empty."""
+        """Leaves out sequences, and optionals that are empty. A ZipMap's rows become a tensor."""
         try:
             values = self._session.run(self._outputs, inputs)
         except Exception as error:
             raise VerifyError(f"ONNX Runtime can't run it: {error}") from error
-        named = zip(self._outputs, values, strict=True)
-        return {name: value for name, value in named if isinstance(value, np.ndarray)}
+        named = dict(zip(self._outputs, values, strict=True))
+        for name in named.keys() & self._labels.keys():
+            rows = [[row[label] for label in self._labels[name]] for row in named[name]]
+            named[name] = np.array(rows, np.float32).reshape(-1, len(self._labels[name]))
+        return {name: value for name, value in named.items() if isinstance(value, np.ndarray)}
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,11 @@ def _as_declared(array: Array, info: rlxc.TensorInfo) -> Array:
     if array.dtype.kind == "V" and array.dtype.itemsize == info.dtype.itemsize:
         return array.view(info.dtype)
     if array.dtype.name == info.dtype.name or (array.dtype.name, info.dtype.name) in _WIDENINGS:
-        return array.astype(info.dtype, order="C")
+        with np.errstate(over="ignore"):
+            converted = array.astype(info.dtype, order="C")
+        if array.dtype.name == "float64" and (np.isinf(converted) & np.isfinite(array)).any():
+            raise VerifyError(f'input "{info.name}" has a value out of the range of float32')
+        return converted
     raise VerifyError(f'input "{info.name}" is {info.dtype.name}, but {array.dtype.name} was given')
 
 

@@ -5,7 +5,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 import rlxc
+from rlxc._errors import with_flags
+from rlxc._onnx_outputs import OnnxOutputs
 from rlxc._verify.common import Arrays, VerifyError
 from rlxc._verify.difference import compare
 from rlxc._verify.engines import Reference, Subject
@@ -111,16 +115,18 @@ def _verify(options: argparse.Namespace) -> bool:
     given = read_inputs(options.inputs, compiled.inputs)
     choices = candidates(compiled.inputs, given, dict(options.dim), options.seed)
     output_names = [value.name for value in model.graph.output]
-    inputs, expected = _first_accepted(Reference(model, folder, output_names), choices)
+    labels = OnnxOutputs(compiled._plan.native).labels
+    inputs, expected = _first_accepted(Reference(model, folder, output_names, labels), choices)
     for name, array in inputs.items():
         source = "given" if name in given else "generated"
         print(f'input "{name}": {array.dtype.name} {list(array.shape)}, {source}')
 
     def differences(ours: Arrays, theirs: Arrays) -> Differences:
+        ours = ours | {name: np.atleast_2d(ours[name]) for name in labels if name in ours}
         return {name: compare(ours[name], theirs[name], options.tolerance) for name in theirs}
 
     def compare_tensors(names: Sequence[str]) -> Differences:
-        theirs = Reference(model, folder, names).run(inputs)
+        theirs = Reference(model, folder, names, labels).run(inputs)
         if not theirs:
             return {}
         partial = subject.compile(list(theirs))
@@ -158,5 +164,5 @@ def run(arguments: Sequence[str] | None) -> int:
     except OSError as error:
         print(f"rlxc-verify: {error.filename or options.model}: {error.strerror}", file=sys.stderr)
     except (rlxc.Error, MemoryError) as error:
-        print(f"rlxc-verify: {error}", file=sys.stderr)
+        print(f"rlxc-verify: {with_flags(error)}", file=sys.stderr)
     return 1

@@ -1,0 +1,27 @@
+"""What the compiler tells of one compilation, beside the plan."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """The keys of `rlxc --manifest`, and the notices."""
+
+    constant_files: list[str]
+    data_files: list[str]
+    """Every location that the model names."""
+    data_files_read: dict[str, list[int]]
+    """For each location, the file's `revision` before it was opened."""
+    initializers: list[str]
+    notices: list[str]
+
+
+def data_path(model: Path, location: str) -> Path:
+    return model.parent / os.path.normpath(location)
+
+
+def revision(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
