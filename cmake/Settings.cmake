@@ -64,6 +64,16 @@ function(rlx_precompile_headers target)
   endif()
 endfunction()
 
+# Gives the program `target` the precompiled header of the library `source`, whose flags it shares.
+function(rlx_reuse_precompiled_headers target source)
+  if(PROJECT_IS_TOP_LEVEL)
+    target_precompile_headers(${target} REUSE_FROM ${source})
+    # GCC refuses a header that was compiled with -fPIC to a source that has only -fPIE.
+    target_compile_options(${target} PRIVATE -fPIC)
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  endif()
+endfunction()
+
 # Lets `target` and its users include "<layer>/...". A layer is reached only through a link of its
 # own, never through the repository's root, so an include that points the wrong way can't compile.
 function(rlx_export_layer target layer)

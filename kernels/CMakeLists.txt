@@ -4,6 +4,10 @@ add_library(rlx_kernels OBJECT ${shared_sources} ${cpu_sources})
 rlx_export_layer(rlx_kernels kernels)
 # Highway's headers alone: its library would become a dependency of librlx.
 target_include_directories(rlx_kernels SYSTEM PRIVATE ${RLX_HIGHWAY_INCLUDE})
+# Every vector kernel reads the intrinsics, which take longer to parse than most kernels.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  rlx_precompile_headers(rlx_kernels <immintrin.h>)
+endif()
 
 # Flags from outside, such as -march=native, must not change which of Highway's targets are built.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

@@ -8,7 +8,8 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 rlx_sources(sources programs/arrays programs/files programs/cli)
 add_library(rlx_tools_common STATIC ${sources})
 rlx_export_layer(rlx_tools_common tools)
-rlx_precompile_headers(rlx_tools_common <fmt/format.h>)
+rlx_precompile_headers(rlx_tools_common <fmt/format.h> <nlohmann/json.hpp>
+  <flatbuffers/flatbuffers.h>)
 target_link_libraries(rlx_tools_common
   PUBLIC rlx_runtime_internal fmt::fmt nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11 libzip::zip)
 
@@ -16,6 +17,7 @@ foreach(program rlxc rlx-run rlx-bench rlx-inspect)
   rlx_sources(sources programs/${program})
   add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE rlx_tools_common)
+  rlx_reuse_precompiled_headers(${program} rlx_tools_common)
 endforeach()
 target_link_libraries(rlxc PRIVATE rlx_compiler)
 

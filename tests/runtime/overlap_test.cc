@@ -6,7 +6,6 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "compiler/ir/primitive.h"  // Before rlx.hpp, which also has a Hook and a CustomCall.
 #include "rlx/rlx.hpp"
 #include "tests/support/kernel_harness.h"
 #include "tests/support/pretended_session.h"
