@@ -55,6 +55,8 @@ struct Region {
 struct GraphInput {
   std::string name;
   std::optional<Tensor> defaultValue;
+  /// Of an input that may be left out with no default: a symbol that is 1 if it is given, else 0.
+  std::optional<Dim> presence;
 };
 
 /// What a graph says beside its computation. Passes carry it over unchanged.

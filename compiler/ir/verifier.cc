@@ -15,6 +15,9 @@ class Verifier {
         symbols_.insert(extent);
       }
     }
+    for (const GraphInput& input : graph.info.inputs) {
+      if (input.presence) symbols_.insert(*input.presence);
+    }
   }
 
   void verifyRegion(const Region& region) {

@@ -1,6 +1,7 @@
 #include "compiler/onnx/import.h"
 
 #include "compiler/error.h"
+#include "compiler/ir/ops/constants.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/onnx/file/contents.h"
 #include "compiler/onnx/file/model_file.h"
@@ -12,11 +13,17 @@
 namespace rlx::compiler {
 namespace {
 
-Value outputTensor(const std::string& name, const Item& item) {
+Value outputTensor(Builder& b, const std::string& name, const Item& item) {
   if (item.isTensor()) return item.tensor();
+  if (const auto* content = std::get_if<Value>(&item.content)) {
+    b.require(
+        readDims(b, item.isPresent).front(),
+        text("output \"{}\" is an empty optional, and a plan's outputs must be tensors", name));
+    return *content;
+  }
   const bool isSequence = std::holds_alternative<Sequence>(item.content);
   fail("output \"{}\" is {}, and a plan's outputs must be tensors\n  choose tensors with --output",
-       name, isSequence ? "a sequence" : "an optional that may be empty");
+       name, isSequence ? "a sequence" : "an empty optional");
 }
 
 void noticeFailingBranches(const Graph& graph, GraphImporter& importer) {
@@ -37,7 +44,7 @@ void callOnce(const OpenModel& model, const SignatureOptions& options) {
   const Items results = model.importer.importGraph(scope, model.schedule, nullptr);
   for (size_t index = 0; index < results.size(); ++index) {
     const std::string name(model.schedule.outputs[index]);
-    model.b.addOutput(name, outputTensor(name, results[index]));
+    model.b.addOutput(name, outputTensor(model.b, name, results[index]));
   }
 }
 

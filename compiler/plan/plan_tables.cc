@@ -54,8 +54,9 @@ flatbuffers::Offset<fb::Input> PlanBuilder::inputTable(const GraphInput& input, 
   const IndicesOffset shape = expressions(view.shape);
   const auto dimensions = dimensionsOf(flatBuffer_, view.shape);
   const IndicesOffset start = initialShape != view.shape ? expressions(initialShape) : 0;
+  const int32_t presence = input.presence ? static_cast<int32_t>(symbol(*input.presence)) : -1;
   return fb::CreateInput(flatBuffer_, name, static_cast<uint8_t>(view.element), shape, dimensions,
-                         view.buffer, defaultValue, isUnused, start);
+                         view.buffer, defaultValue, isUnused, start, presence);
 }
 
 Offsets<fb::Input> PlanBuilder::inputTables(const Graph& graph, std::span<const View> inputs) {
@@ -65,6 +66,7 @@ Offsets<fb::Input> PlanBuilder::inputTables(const Graph& graph, std::span<const 
   std::vector<bool> isNeeded(inputs.size());
   const auto need = [&](size_t index) {
     isNeeded[index] = true;
+    if (graph.info.inputs[index].presence) return;
     given.insert(inputs[index].shape.begin(), inputs[index].shape.end());
   };
   for (size_t index = 0; index < inputs.size(); ++index) {

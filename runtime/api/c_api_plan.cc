@@ -182,11 +182,13 @@ rlx_status rlx_plan_input(const rlx_plan* plan, size_t index, rlx_tensor_info* i
   return guarded([&] {
     requireBelow(index, given(plan, "plan").plan->inputCount());
     const rlx::fb::Input& input = entryOf(rootOf(plan).inputs(), index);
+    const bool isOptional =
+        input.defaultValue() != nullptr || input.unused() || input.presenceSymbol() >= 0;
     handOut({.name = input.name()->c_str(),
              .dtype = static_cast<rlx_dtype>(input.elementType()),
              .rank = plan->inputDims[index].size(),
              .dims = plan->inputDims[index].data(),
-             .optional = input.defaultValue() != nullptr || input.unused() ? 1 : 0},
+             .optional = isOptional ? 1 : 0},
             info);
   });
 }

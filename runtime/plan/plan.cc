@@ -77,6 +77,8 @@ void verifySignature(const fb::Plan& plan) {
     require(
         input->shape()->size() <= kMaxRank && input->shape()->size() == input->dimensions()->size(),
         "an input's rank");
+    require(input->presenceSymbol() < static_cast<int64_t>(plan.symbols()->size()),
+            "a known symbol for an input's presence");
     for (const auto* shape : {input->shape(), input->initialShape()}) {
       if (shape == nullptr) continue;
       require(shape->size() == input->shape()->size(), "the rank that state starts with");

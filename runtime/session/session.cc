@@ -173,12 +173,26 @@ void Session::setOutput(size_t index, std::span<std::byte> memory) {
   addressesChanged_ = true;
 }
 
+/// Inputs that are set define their extents afterwards, and so have the last word.
+void Session::definePresence(const Input& input) {
+  const fb::Input& source = *input.source;
+  if (source.presenceSymbol() < 0) return;
+  executor_.dims.setSymbol(source.presenceSymbol(), input.isSet ? 1 : 0);
+  for (uint32_t axis = 0; !input.isSet && axis < source.shape()->size(); ++axis) {
+    const fb::Expression& extent = plan_->expressions()[source.shape()->Get(axis)];
+    if (extent.operation() != fb::Operation::Symbol) continue;
+    executor_.dims.setSymbol(static_cast<uint32_t>(extent.value()),
+                             source.dimensions()->Get(axis)->min());
+  }
+}
+
 void Session::defineInputSymbols() {
+  for (const Input& input : inputs_) definePresence(input);
   std::ranges::fill(definers_, nullptr);
   for (const Input& input : inputs_) {
     const char* name = input.source->name()->c_str();
     if (!input.isSet) {
-      if (input.source->unused()) continue;
+      if (input.source->unused() || input.source->presenceSymbol() >= 0) continue;
       fail(RLX_INVALID_ARGUMENT, "input \"%s\" is missing; the plan takes %s%s", name,
            rlx_dtype_name(static_cast<rlx_dtype>(input.source->elementType())),
            declaredShape(*input.source).c_str());

@@ -90,6 +90,7 @@ class Session {
   void locate(Input& input, std::span<const std::byte> given);
   bool isResult(std::span<const std::byte> bytes) const;
   void copyInputsOutOfSession();
+  void definePresence(const Input& input);
   void defineInputSymbols();
   void requireOwnMemory(const Output& output) const;
   void settleOffers();

@@ -160,6 +160,21 @@ def starting_state():
 
 
 @recipe
+def optional_inputs():
+    model = model_of(
+        "optional(float[N]) x, optional(float[M]) hint",
+        """has_x = OptionalHasElement(x)  has_hint = OptionalHasElement(hint)
+        content = OptionalGetElement(x)  y = Neg(content)""",
+        "has_x has_hint y",
+    )
+
+    def reference(given):
+        return {"has_x": np.True_, "has_hint": np.False_, "y": -given["x"]}
+
+    return Recipe(model, {"x": normal(3)}, reference)
+
+
+@recipe
 def host_calls():
     """application.c serves it."""
     model = model_of(

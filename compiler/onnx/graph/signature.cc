@@ -6,6 +6,7 @@
 
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
+#include "compiler/onnx/graph/optional_input.h"
 #include "compiler/signature/input_types.h"
 
 namespace rlx::compiler {
@@ -64,10 +65,8 @@ class InputDeclarer {
       return {};
     }
     if (fallback) types_.requireFit(declared(input), *fallback, "its initializer");
-    if (input.kind == Kind::OptionalTensor) {
-      importer_.notice(
-          text("input \"{}\" is an optional, and the plan needs it given", input.name));
-    }
+    if (input.kind == Kind::OptionalTensor && !isKept)
+      return addOptionalInput(b_, input.name, type);
     return b_.addInput({input.name, fallback}, type);
   }
 

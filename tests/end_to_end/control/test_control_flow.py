@@ -214,3 +214,29 @@ def test_nested_scans_of_no_trip_keep_their_unnamed_axes(rlx):
     }"""
     inputs = {"h": normal(3, 2), "x": normal(0, 4, 3, 2)}
     rlx.check(text, inputs, expected={"ys": normal(0, 4, 3, 2), "halves": normal(0, 6, 2)})
+
+
+def test_an_optional_input_that_is_left_out_passes_through_a_loop(rlx):
+    text = """g (float[N] x, optional(float[N, M]) hint, int64 trips) => (float[] y) {
+        kept = Loop(trips, "", hint) <body = step (int64 i, bool go, held) => (again, same) {
+            again = Identity(go) same = Identity(held) }>
+        given = OptionalHasElement(kept)
+        y = If(given) <then_branch = t () => (a) { a = OptionalGetElement(kept) },
+                       else_branch = e () => (b) { size = Shape(x) wide = Concat<axis=0>(size, size)
+                                                   b = ConstantOfShape(wide) }>
+    }"""
+    bare = {"x": normal(3), "trips": np.array(2)}
+    rlx.check(
+        text,
+        bare,
+        bare | {"hint": normal(3, 2)},
+        expected=lambda inputs: {"y": inputs.get("hint", np.zeros((3, 3), np.float32))},
+        flags=["--verify-ir"],
+    )
+
+
+@pytest.mark.parametrize("node", ["OptionalGetElement", "Identity"])
+def test_an_optional_input_that_is_left_out_has_no_element(rlx, node):
+    text = f"g (optional(float[2]) hint, float x) => (y) {{ y = {node}(hint) }}"
+    plan = rlx.check(text, {"hint": normal(2)}, expected={"y": normal(2)})
+    assert "empty" in plan.run_error({"x": normal()})
