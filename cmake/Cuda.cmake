@@ -4,7 +4,10 @@
 option(RLX_CUDA "Build librlx_cuda.so where the CUDA Toolkit and cuDNN are found"
   ${PROJECT_IS_TOP_LEVEL})
 set(RLX_CUDA_CODES "sm_90,compute_80" CACHE STRING
-  "The module's machine code and PTX; the driver compiles the PTX for other devices")
+  "The module's machine code, and PTX for other GPUs; or `packaged`, which has every supported one")
+if(RLX_CUDA_CODES STREQUAL "packaged")
+  set(RLX_CUDA_CODES "sm_80,sm_90,sm_100,sm_120,compute_80")
+endif()
 
 set(RLX_HAS_CUDA OFF)
 if(RLX_CUDA)

@@ -77,8 +77,13 @@ endif()
 if(TARGET rlx_cuda)
   add_dependencies(rlx_installed rlx_cuda)
   install(TARGETS rlx_cuda DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)
-  # cuBLAS and cuDNN are the machine's, or those that the process has loaded already.
-  rlx_installed_rpath(rlx_cuda ${CMAKE_INSTALL_LIBDIR} cuda "")
+  # cuBLAS and cuDNN are those that the process has loaded already, pip's beside a wheel, or the
+  # machine's.
+  set(pip_folders "")
+  if(SKBUILD)
+    set(pip_folders $ORIGIN/../../nvidia/cu13/lib:$ORIGIN/../../nvidia/cudnn/lib)
+  endif()
+  rlx_installed_rpath(rlx_cuda ${CMAKE_INSTALL_LIBDIR} cuda "${pip_folders}")
 endif()
 
 if(TARGET rlx_onednn)

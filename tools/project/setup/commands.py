@@ -95,9 +95,9 @@ def package(arguments: list[str]) -> None:
     if len(arguments) > 1 or any(argument.startswith("-") for argument in arguments):
         raise environment.SetupError("usage: tools/dev package [FOLDER]")
     folder = Path(arguments[0]).absolute() if arguments else ROOT / "build" / "packages"
-    _build("release", "build", ["rlx_installed"])
+    _build("package", "build-package", ["rlx_installed"])
     for settings in ("CPackConfig.cmake", "CPackRuntimeConfig.cmake"):
-        _run("cpack", "--config", f"build/{settings}", "-B", folder)
+        _run("cpack", "--config", f"build-package/{settings}", "-B", folder)
     shutil.rmtree(folder / "_CPack_Packages")
 
 
