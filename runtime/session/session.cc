@@ -24,9 +24,6 @@ Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
   if (device_ && options.arena && device_->kindOf(options.arena->data()) != MemoryKind::Device) {
     fail(RLX_INVALID_ARGUMENT, "the arena of a CUDA plan must be in the device's memory");
   }
-  if (device_ && leavesOutputsOnDevice_ && plan_->root().stateCount() > 0) {
-    fail(RLX_INVALID_ARGUMENT, "a plan with state can't leave its outputs on the device");
-  }
   executor_.endpoints = &endpoints_;
   executor_.staging = &staging_;
   if (device_) executor_.stream = device_->stream();
@@ -379,6 +376,8 @@ inline const std::byte* Session::deliver(Output& output, int64_t bytes) {
   std::byte* target = output.offered.data();
   if (target == nullptr) {
     if (!device_ || leavesOutputsOnDevice_) return source;
+    const bool isState = &output >= outputs_.data() + plan_->outputCount();
+    if (isState) return source;
     target = output.download.reserve(*device_, MemoryKind::Pinned, bytes);
   } else if (device_ && output.offeredKind == MemoryKind::Pageable) {
     // A copy to pageable memory blocks, where no cancellation would reach it.

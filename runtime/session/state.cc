@@ -89,7 +89,7 @@ const fb::Input& State::inputOf(size_t index) const {
 
 rlx_tensor State::tensorOf(size_t index, const Kept& kept) const {
   return {static_cast<rlx_dtype>(inputOf(index).elementType()), kept.shape.size(),
-          kept.shape.data(), kept.bytes.data()};
+          kept.shape.data(), kept.onDevice != nullptr ? kept.onDevice : kept.bytes.data()};
 }
 
 int64_t State::initialExtent(size_t index, uint32_t axis) const {
@@ -115,6 +115,7 @@ void State::start(size_t index) {
       kept.shape[axis] = value->shape[axis];
     }
   }
+  kept.onDevice = nullptr;
   kept.bytes.assign(bytesOfInput(input, tensorOf(index, kept)), std::byte{0});
   if (value) repeat(value->bytes, value->shape.data(), kept.bytes, kept.shape.data());
 }
@@ -132,7 +133,17 @@ void State::startAll() {
 }
 
 void State::keepOutputs() {
-  // Whatever can fail comes first, so that the state changes whole or not at all.
+  // In each, whatever can fail comes first, so that the state changes whole or not at all.
+  if (Device* device = session_.device()) {
+    keepOnDevice(*device);
+  } else {
+    keepOnHost();
+  }
+  hasValue_ = true;
+  setInputs();
+}
+
+void State::keepOnHost() {
   for (size_t index = 0; index < kept_.size(); ++index) {
     const size_t bytes = bytesOfInput(inputOf(index), session_.output(plan_.outputCount() + index));
     std::vector<std::byte>& room = kept_[index].bytes;
@@ -146,8 +157,28 @@ void State::keepOutputs() {
     kept_[index].shape.assign(output.shape, output.shape + output.rank);
     kept_[index].bytes.assign(data, data + bytesOfInput(inputOf(index), output));
   }
-  hasValue_ = true;
-  setInputs();
+}
+
+void State::keepOnDevice(Device& device) {
+  const auto reserve = [&](size_t index, const rlx_tensor& output) {
+    return kept_[index].nextRoom.reserve(device, MemoryKind::Device,
+                                         bytesOfInput(inputOf(index), output));
+  };
+  for (size_t index = 0; index < kept_.size(); ++index) {
+    reserve(index, session_.output(plan_.outputCount() + index));
+  }
+  for (size_t index = 0; index < kept_.size(); ++index) {
+    const rlx_tensor output = session_.output(plan_.outputCount() + index);
+    std::byte* room = reserve(index, output);
+    device.copy(room, output.data, bytesOfInput(inputOf(index), output));
+    Kept& kept = kept_[index];
+    kept.shape.assign(output.shape, output.shape + output.rank);
+    kept.onDevice = room;
+    kept.room = kept.nextRoom;
+  }
+  // A caller's arena is the caller's again when the run returns.
+  Supervisor unstoppable;
+  if (session_.arena().isCallers()) device.wait(unstoppable);
 }
 
 void State::reset() {
@@ -161,10 +192,19 @@ std::vector<std::byte> State::save() const {
   };
   const size_t count = hasValue_ ? kept_.size() : 0;
   for (const uint64_t word : {kMagic, kVersion, plan_.identity(), uint64_t{count}}) addWord(word);
-  for (const Kept& kept : std::span(kept_).first(count)) {
+  for (size_t index = 0; index < count; ++index) {
+    const Kept& kept = kept_[index];
     addWord(kept.shape.size());
     std::ranges::for_each(kept.shape, addWord);
-    saved.insert(saved.end(), kept.bytes.begin(), kept.bytes.end());
+    if (kept.onDevice != nullptr) {
+      const int64_t bytes = bytesOfInput(inputOf(index), tensorOf(index, kept));
+      saved.resize(saved.size() + bytes);
+      Supervisor unstoppable;
+      session_.device()->fetch(saved.data() + saved.size() - bytes, kept.onDevice, bytes,
+                               unstoppable);
+    } else {
+      saved.insert(saved.end(), kept.bytes.begin(), kept.bytes.end());
+    }
     saved.resize(roundUp(std::ssize(saved), kWord));
   }
   addWord(checksumOf(saved));

@@ -31,7 +31,10 @@ class State {
  private:
   struct Kept {
     std::vector<int64_t> shape;
-    std::vector<std::byte> bytes;
+    std::vector<std::byte> bytes;  ///< The value, unless a run has left one on a device.
+    const std::byte* onDevice = nullptr;
+    DeviceBytes room;
+    DeviceBytes nextRoom;  ///< The same, or a larger one that is about to be filled.
   };
 
   const fb::Input& inputOf(size_t index) const;
@@ -40,6 +43,8 @@ class State {
   void start(size_t index);
   void startAll();
   void setInputs();
+  void keepOnHost();
+  void keepOnDevice(Device& device);
 
   const Plan& plan_;
   Session& session_;

@@ -5,6 +5,7 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include "runtime/device/waiting.h"
+#include "runtime/session/state.h"
 #include "tests/support/pretended_session.h"
 
 namespace rlx::testing {
@@ -58,6 +59,41 @@ TEST_CASE("the device is the thread's only inside the session's calls") {
     CHECK(PretendedDevice::entries == 0);
   }
   CHECK(PretendedDevice::entries == 0);
+}
+
+TEST_CASE("state stays on the device, and can be saved, restored and reset") {
+  compiler::CompileOptions options = forCuda();
+  options.signature.state = {{"present", "past"}};
+  const PlanBytes bytes = compileOrSkip(R"(
+    g (float[N] x, float[P] past) => (float[1] y, float[] present) {
+      present = Concat <axis = 0> (past, x)
+      y = ReduceSum(present)
+    })",
+                                        options);
+  const auto plan = std::make_shared<const runtime::Plan>(bytes.bytes());
+  runtime::Session session(plan, {.openDevice = PretendedDevice::open});
+  runtime::State state(*plan, session);
+  const std::vector<float> ones(100, 1);
+  const int64_t length = std::ssize(ones);
+  const rlx_tensor input{RLX_FLOAT32, 1, &length, ones.data()};
+  session.setInput(0, &input);
+  const auto step = [&] {
+    PretendedDevice::counts = {};
+    state.provide();
+    session.run();
+    state.keepOutputs();
+    return *static_cast<const float*>(session.output(0).data);
+  };
+  for (int run = 1; run <= 9; ++run) {
+    CHECK(step() == 100.0F * static_cast<float>(run));
+    CHECK(PretendedDevice::counts.copiedBytes == (length + 1) * sizeof(float));
+  }
+  const std::vector<std::byte> saved = state.save();
+  state.reset();
+  CHECK(step() == 100);
+  state.restore(saved);
+  CHECK(state.save() == saved);
+  CHECK(step() == 1000);
 }
 
 TEST_CASE("a long wait asks seldom, and can be cancelled") {
