@@ -166,6 +166,12 @@ def test_missing_device_is_a_clear_error(rlx):
     assert "--target cpu" in result.stderr
 
 
+def test_a_plan_has_code_for_every_supported_gpu_by_default(rlx):
+    compile_for_cuda(rlx, RELU)
+    content = rlx.compile(RELU, "--target", "cuda").path.read_bytes()
+    assert all(f"sm_{number}".encode() in content for number in (80, 90, 100, 120))
+
+
 def test_wrong_architecture_is_a_clear_error(rlx):
     compile_for_cuda(rlx, RELU)
     plan = rlx.compile(RELU, "--target", "cuda", "--cuda-arch", "sm_121")
