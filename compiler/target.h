@@ -15,8 +15,8 @@ enum class Precision : uint8_t { Float32, TensorFloat32, Float16, Bfloat16 };
 enum class ScanPlacement : uint8_t { Auto, Host, Device };
 
 struct CudaOptions {
-  /// As 90 for sm_90. The plan also holds PTX for the first.
-  std::vector<int> architectures = {80, 90};
+  /// As 90 for sm_90. The plan also holds PTX for the oldest.
+  std::vector<int> architectures = {80, 90, 100, 120};
   ScanPlacement scanPlacement = ScanPlacement::Auto;
 };
 
