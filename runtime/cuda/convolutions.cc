@@ -300,6 +300,8 @@ std::vector<Descriptor> suggestConfigurations(const Descriptor& graph,
 struct ConvolutionEngine {
   std::deque<Descriptor> parts;  ///< What the plan, which is the last, was made from.
   int64_t workspaceBytes = 0;
+  /// Why a suggestion failed, where that was no refusal. It is an error if nothing else works.
+  cudnnStatus_t failure = CUDNN_STATUS_SUCCESS;
 
   /// Takes the first suggestion that works.
   bool choose(cudnnHandle_t handle, const Descriptor& graph, bool mayRound) {
@@ -309,7 +311,11 @@ struct ConvolutionEngine {
         Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
         plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle);
         plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
-        if (!plan.tryToFinalize()) continue;
+        if (const cudnnStatus_t status = cudnnBackendFinalize(plan.get());
+            status != CUDNN_STATUS_SUCCESS) {
+          if (!isRefusal(status)) failure = status;
+          continue;
+        }
         plan.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
                   std::span(&workspaceBytes, std::size_t{1}));
         if (workspaceBytes > kMostWorkspaceBytes) continue;
@@ -349,7 +355,10 @@ std::shared_ptr<const ConvolutionEngine> Convolutions::engineFor(
   const Descriptor* graph =
       GraphBuilder(shape, operands, engine->parts).build(handle_.get(), fuses);
   const bool mayRound = allowsTf32_ || operands.y.type != ElementType::Float32;
-  if (graph == nullptr || !engine->choose(handle_.get(), *graph, mayRound)) engine.reset();
+  if (graph == nullptr || !engine->choose(handle_.get(), *graph, mayRound)) {
+    if (!fuses) checkDnn(engine->failure);
+    engine.reset();
+  }
   if (engines_.size() >= kMostEngines) engines_.clear();
   return engines_[key] = std::move(engine);
 }
