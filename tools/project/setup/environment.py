@@ -157,6 +157,8 @@ def activate_toolchain() -> None:
         CCACHE_NOHASHDIR="1",
         # Without these, ccache passes over every source that has a precompiled header.
         CCACHE_SLOPPINESS="pch_defines,time_macros",
+        # Spares a miss the run of the preprocessor, which is a tenth of a first build.
+        CCACHE_DEPEND="1",
         # Each clone has its own copy of the compiler, with its own time and prefix in it.
         CCACHE_COMPILERCHECK="%compiler% --version",
     )
