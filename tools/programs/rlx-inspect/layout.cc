@@ -59,17 +59,17 @@ class Walk {
     return slots_[buffer];
   }
 
-  const Indices& known(const Indices& buffers) {
-    for (const uint32_t buffer : buffers) slotOf(buffer);
-    return buffers;
+  const Indices& known(const Indices* buffers) {
+    for (const uint32_t buffer : *buffers) slotOf(buffer);
+    return *buffers;
   }
 
   void walkSchedule(uint32_t index, int64_t outerFloor, std::string opens) {
     const fb::Schedule& schedule = *root_.schedules()->Get(index);
-    const int64_t floor = offsets_.topOf(known(*schedule.above()), outerFloor);
+    const int64_t floor = offsets_.topOf(known(schedule.above()), outerFloor);
     for (uint32_t position = 0; position < schedule.stages()->size(); ++position) {
       const fb::Stage& stage = *schedule.stages()->Get(position);
-      const int64_t base = offsets_.topOf(known(*stage.above()), floor);
+      const int64_t base = offsets_.topOf(known(stage.above()), floor);
       for (const fb::Placement* placement : *stage.placements()) place(*placement, base);
       bool opensStage = position > 0;
       if (opensStage) opens += fmt::format("{}stage {}", opens.empty() ? "" : ", ", position + 1);
@@ -83,7 +83,7 @@ class Walk {
   }
 
   void place(const fb::Placement& placement, int64_t base) {
-    const int64_t offset = offsets_.topOf(known(*placement.above()), base);
+    const int64_t offset = offsets_.topOf(known(placement.above()), base);
     int64_t bytes = dims_.tryValue(placement.bytes()).value_or(-1);
     if (bytes < 0 || bytes > runtime::kMaxBufferBytes - offset) {
       ++layout_.unsizedCount;
