@@ -18,6 +18,9 @@ dependencies:
   - catch2=3.16
   - libzip=1
   - nlohmann_json=3
+  - llvmdev=22 # Its static libraries become librlx_llvm.so.
+  - zlib=1
+  - re2=2025
   - python=3.12
   - pip
   - clang-format=22

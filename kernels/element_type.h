@@ -18,11 +18,14 @@ enum class ElementType : uint8_t {
   Int16 = 5,
   Int32 = 6,
   Int64 = 7,
+  String = 8,
   Bool = 9,
   Float16 = 10,
   Float64 = 11,
   Uint32 = 12,
   Uint64 = 13,
+  Complex64 = 14,
+  Complex128 = 15,
   Bfloat16 = 16,
   Float8E4m3fn = 17,
   Float8E4m3fnuz = 18,
@@ -36,7 +39,7 @@ enum class ElementType : uint8_t {
   Int2 = 26,
 };
 
-enum class NumberKind : uint8_t { None, Bool, Signed, Unsigned, Float };
+enum class NumberKind : uint8_t { None, Bool, Signed, Unsigned, Float, Complex, Text };
 
 struct ElementTraits {
   std::string_view name;  ///< As NumPy and `ml_dtypes` spell it.
@@ -55,11 +58,14 @@ constexpr ElementTraits traitsOf(ElementType type) {
     case Int16: return {"int16", NumberKind::Signed, 16};
     case Int32: return {"int32", NumberKind::Signed, 32};
     case Int64: return {"int64", NumberKind::Signed, 64};
+    case String: return {"string", NumberKind::Text, 64};
     case Bool: return {"bool", NumberKind::Bool, 8};
     case Float16: return {"float16", NumberKind::Float, 16};
     case Float64: return {"float64", NumberKind::Float, 64};
     case Uint32: return {"uint32", NumberKind::Unsigned, 32};
     case Uint64: return {"uint64", NumberKind::Unsigned, 64};
+    case Complex64: return {"complex64", NumberKind::Complex, 64};
+    case Complex128: return {"complex128", NumberKind::Complex, 128};
     case Bfloat16: return {"bfloat16", NumberKind::Float, 16};
     case Float8E4m3fn: return {"float8_e4m3fn", NumberKind::Float, 8};
     case Float8E4m3fnuz: return {"float8_e4m3fnuz", NumberKind::Float, 8};
@@ -82,8 +88,12 @@ constexpr std::string_view nameOf(ElementType type) {
 constexpr int elementSize(ElementType type) {
   return (traitsOf(type).bits + 7) / 8;
 }
+constexpr bool isComplex(ElementType type) {
+  return traitsOf(type).kind == NumberKind::Complex;
+}
+/// Whether kernels take it. They see a complex number as two reals, and a string as its handle.
 constexpr bool isValid(ElementType type) {
-  return traitsOf(type).kind != NumberKind::None;
+  return traitsOf(type).kind != NumberKind::None && type != ElementType::String && !isComplex(type);
 }
 constexpr bool isFloat(ElementType type) {
   return traitsOf(type).kind == NumberKind::Float;

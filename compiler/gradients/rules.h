@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/gradients/sums.h"
+#include "compiler/ir/primitive_list.h"
 #include "compiler/ir/rewriter.h"
 
 namespace rlx::compiler::gradients {

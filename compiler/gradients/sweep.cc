@@ -55,7 +55,7 @@ void Sweep::backward(const Region& region, Sums& sums) {
 }
 
 void Sweep::reverse(const Node& node, Sums& sums) {
-  node.op.visit([&]<typename Primitive>(const Primitive& op) {
+  visitPrimitive(node.op, [&]<typename Primitive>(const Primitive& op) {
     if constexpr (std::is_same_v<Primitive, Case>) {
       reverseCase(*this, node, saved_.at(&node), sums);
     } else if constexpr (std::is_same_v<Primitive, Loop>) {

@@ -17,7 +17,6 @@
 //   Value simplify(Builder& b, const Values& operands, const Type& result) const;
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -29,7 +28,6 @@
 #include <vector>
 
 #include "compiler/ir/axes.h"
-#include "compiler/ir/primitive_list.h"
 #include "compiler/ir/tensor.h"
 #include "compiler/ir/value.h"
 
@@ -140,6 +138,12 @@ class TypeRule {
   std::vector<Requirement> requirements_;
 };
 
+/// A primitive's place in primitive_list.h. A program that uses an unlisted one fails to link.
+template <typename Primitive>
+struct Listed {
+  static const size_t kRow;
+};
+
 /// Any primitive, immutable and cheap to copy.
 class Op {
  public:
@@ -150,18 +154,11 @@ class Op {
   /// Null unless this is a `Primitive`.
   template <typename Primitive>
   const Primitive* as() const {
-    constexpr size_t kIndex = Primitives::indexOf<Primitive>();
-    if (self_->index != kIndex) return nullptr;
+    if (self_->row != Listed<Primitive>::kRow) return nullptr;
     return static_cast<const Primitive*>(self_->address);
   }
 
-  /// Calls `visitor(primitive)`, which must compile for every primitive. It needs none of their
-  /// definitions.
-  template <typename Visitor>
-  auto visit(const Visitor& visitor) const {
-    return visitAmong(Primitives(), visitor);
-  }
-
+  size_t row() const { return self_->row; }
   std::string_view name() const { return self_->name; }
   Effect effect() const { return self_->effect; }
   Fields fields(Fields::Purpose purpose) const {
@@ -194,7 +191,7 @@ class Op {
     virtual Value simplify(Builder& b, const Values& operands, const Type& result) const = 0;
     virtual Op describe(Axes& axes) const = 0;
 
-    size_t index = 0;               ///< In Primitives.
+    size_t row = 0;
     const void* address = nullptr;  ///< Of the primitive.
     std::string_view name;
     Effect effect = Effect::None;
@@ -203,24 +200,13 @@ class Op {
   template <typename Primitive>
   struct Model;
 
-  template <typename... Primitive, typename Visitor>
-  auto visitAmong(PrimitiveList<Primitive...> /*list*/, const Visitor& visitor) const {
-    static constexpr std::array kCalls = {+[](const void* address, const Visitor& called) {
-      return called(*static_cast<const Primitive*>(address));
-    }...};
-    return kCalls[self_->index](self_->address, visitor);
-  }
-
   std::shared_ptr<const Interface> self_;
 };
 
 template <typename Primitive>
 struct Op::Model final : Op::Interface {
-  static constexpr size_t kIndex = Primitives::indexOf<Primitive>();
-  static_assert(kIndex < Primitives::kCount, "list the primitive in primitive_list.h");
-
   explicit Model(Primitive value) : primitive(std::move(value)) {
-    index = kIndex;
+    row = Listed<Primitive>::kRow;
     address = &primitive;
     name = Primitive::kName;
     if constexpr (requires { Primitive::kEffect; }) effect = Primitive::kEffect;

@@ -198,7 +198,7 @@ void Lowering::lowerNode(const Node& node) {
     for (const Value result : node.results) output(result, Layout::Any);
     return;
   }
-  node.op.visit([&]<typename Primitive>(const Primitive& op) {
+  visitPrimitive(node.op, [&]<typename Primitive>(const Primitive& op) {
     if constexpr (ExpandedPrimitives::kHas<Primitive>) {
       fail("internal error: a {} was not expanded", node.op.name());
     } else {

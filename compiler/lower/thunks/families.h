@@ -1,6 +1,7 @@
 // How each primitive becomes thunks, with a file for each family.
 #pragma once
 
+#include "compiler/ir/primitive_list.h"
 #include "compiler/lower/lowering.h"
 
 namespace rlx::compiler {

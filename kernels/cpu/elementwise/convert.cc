@@ -145,7 +145,7 @@ const ScalarConverters& convertersOf(ElementType type, Overflow overflow) {
     case Float8E5m2: return float8Converters<Float8E5m2>(overflow);
     case Float8E5m2fnuz: return float8Converters<Float8E5m2fnuz>(overflow);
     case Float8E8m0: return float8Converters<Float8E8m0>(overflow);
-    case Bool: break;
+    default: break;
   }
   return kConverters<BoolCodec>;
 }
