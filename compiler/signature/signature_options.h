@@ -35,6 +35,8 @@ struct SignatureOptions {
   std::map<std::string, std::string> customCalls;         ///< --custom-call
   /// The constants that came as void arrays, and hold bits of a type that NumPy lacks.
   std::set<std::string> untypedConstants;
+  /// For each constant that came by `--const FILE`, that file. The model may have no such input.
+  std::map<std::string, std::string> offeredConstants;
 };
 
 /// No gradient is taken while `loss` is empty.
