@@ -1,6 +1,7 @@
 // The tables that the thunks of products and of sliding windows share.
 #pragma once
 
+#include "compiler/ir/ops/blocked.h"
 #include "compiler/ir/ops/dense.h"
 #include "compiler/lower/lowering.h"
 
