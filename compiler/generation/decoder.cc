@@ -52,7 +52,10 @@ Decoder::Decoder(const OpenModel& model, const SignatureOptions& options)
          *count, *count == 1 ? "" : "s", kExportAdvice);
   }
   for (const auto& [name, tensor] : options.constants) {
-    if (!hasInput(name)) fail("--const {}: the model has no input of that name", name);
+    // The importer has told of a file's arrays that name nothing in the model.
+    const bool isStray =
+        options.offeredConstants.contains(name) && !model.spec.graph->initializers.contains(name);
+    if (!hasInput(name) && !isStray) fail("--const {}: the model has no input of that name", name);
   }
   for (const auto& [name, bounds] : options.dims) requireSettable(name, bounds);
 }

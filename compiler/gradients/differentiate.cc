@@ -12,6 +12,7 @@
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/passes/loops/passes.h"
+#include "compiler/signature/complex.h"
 
 namespace rlx::compiler {
 
@@ -30,13 +31,15 @@ namespace {
 
 Targets findTargets(const Graph& graph, const GradientOptions& options) {
   const ModelInfo& info = graph.info;
-  const auto requireFloat = [](std::string_view flag, const std::string& name, Value value) {
-    if (isFloat(value.element())) return;
-    fail("{} {}: it is {}, and only floats have gradients", flag, name, value.type().text());
+  const VisibleTypes visible(info);
+  const auto requireFloat = [](std::string_view flag, const std::string& name, const Type& type) {
+    if (isFloat(type.element)) return;
+    fail("{} {}: it is {}, and only floats have gradients", flag, name, type.text());
   };
   Targets targets;
   targets.loss = std::ranges::find(info.outputs, options.loss) - info.outputs.begin();
-  requireFloat("--grad", options.loss, graph.body().results.at(targets.loss));
+  requireFloat("--grad", options.loss,
+               visible.ofOutput(options.loss, graph.body().results.at(targets.loss).type()));
   for (const std::string& name : options.wrt) {
     const size_t input =
         std::ranges::find(info.inputs, name, &GraphInput::name) - info.inputs.begin();
@@ -45,7 +48,7 @@ Targets findTargets(const Graph& graph, const GradientOptions& options) {
     if (std::ranges::count(info.outputs, name + ".grad") > 0) {
       fail("--wrt {0}: the model already has an output \"{0}.grad\"", name);
     }
-    requireFloat("--wrt", name, graph.body().parameters[input]);
+    requireFloat("--wrt", name, visible.ofInput(name, graph.body().parameters[input].type()));
     targets.inputs.push_back(input);
   }
   return targets;

@@ -1,5 +1,7 @@
 #include "compiler/onnx/import.h"
 
+#include <set>
+
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/lower/evaluate.h"
@@ -9,6 +11,7 @@
 #include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/graph/host_calls.h"
 #include "compiler/onnx/graph/signature.h"
+#include "compiler/signature/input_types.h"
 
 namespace rlx::compiler {
 namespace {
@@ -68,6 +71,17 @@ Graph importSpec(ModelSpec model, const std::filesystem::path& path, runtime::Ch
   return graph;
 }
 
+std::vector<std::string> freezableNames(const GraphSpec& graph) {
+  std::vector<std::string> names;
+  names.reserve(graph.inputs.size());
+  for (const DeclaredValue& input : graph.inputs) names.push_back(input.name);
+  const std::set<std::string> inputs(names.begin(), names.end());
+  for (const auto& [name, tensor] : graph.initializers) {
+    if (!inputs.contains(name)) names.push_back(name);
+  }
+  return names;
+}
+
 }  // namespace
 
 Graph importModel(const std::filesystem::path& path, const SignatureOptions& options,
@@ -78,7 +92,9 @@ Graph importModel(const std::filesystem::path& path, const SignatureOptions& opt
   reportContents(model, reporter);
   if (!caller)
     describeOutputs(model, options.outputs.empty() ? model.graph->outputs : options.outputs);
-  const SignatureOptions exposing = exposeToGradient(*model.graph, options, gradient);
+  const SignatureOptions exposing = exposeToGradient(
+      *model.graph, withoutStrayConstants(options, freezableNames(*model.graph), reporter.notice),
+      gradient);
   return importSpec(std::move(model), path, checksum, exposing, reporter, caller);
 }
 

@@ -3,6 +3,7 @@
 
 #include "compiler/plan/initial_state.h"
 #include "compiler/plan/plan_builder.h"
+#include "compiler/signature/complex.h"
 #include "kernels/shape.h"
 #include "rlx/rlx.h"
 #include "runtime/execution/dims.h"
@@ -78,10 +79,14 @@ Offsets<fb::Input> PlanBuilder::inputTables(const Graph& graph, std::span<const 
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (std::ranges::any_of(inputs[index].shape, isMissing)) need(index);
   }
+  const VisibleTypes visible(graph.info);
   Offsets<fb::Input> tables;
   for (size_t index = 0; index < inputs.size(); ++index) {
+    const GraphInput& input = graph.info.inputs[index];
+    const Type type = visible.ofInput(input.name, inputs[index].type());
+    const Shape start(starts[index].begin(), starts[index].begin() + type.rank());
     tables.push_back(
-        inputTable(graph.info.inputs[index], inputs[index], starts[index], !isNeeded[index]));
+        inputTable(input, denseView(inputs[index].buffer, type), start, !isNeeded[index]));
   }
   return tables;
 }
@@ -90,6 +95,7 @@ Offsets<fb::Output> PlanBuilder::outputTables(const ModelInfo& info,
                                               std::span<const View> outputs) {
   std::unordered_map<BufferId, int> sharers;
   for (const View& view : outputs) ++sharers[view.buffer];
+  const VisibleTypes visible(info);
   Offsets<fb::Output> tables;
   for (size_t index = 0; index < outputs.size(); ++index) {
     const View& view = outputs[index];
@@ -98,7 +104,8 @@ Offsets<fb::Output> PlanBuilder::outputTables(const ModelInfo& info,
                             sharers[view.buffer] == 1;
     const auto name = flatBuffer_.CreateString(info.outputs[index]);
     const OperandOffset value = read(view);
-    const auto dimensions = dimensionsOf(flatBuffer_, view.shape);
+    const auto dimensions =
+        dimensionsOf(flatBuffer_, visible.ofOutput(info.outputs[index], view.type()).shape);
     tables.push_back(fb::CreateOutput(flatBuffer_, name, value, dimensions, ownsBuffer));
   }
   markLive(open_.back().next);
@@ -192,7 +199,8 @@ PlanImage PlanBuilder::finish(const Graph& graph, std::span<const View> inputs,
                                              dim.range().upper));
   }
   Offsets<fb::Metadata> metadata;
-  for (const auto& [key, value] : info.metadata) {
+  const VisibleTypes visible(info);
+  for (const auto& [key, value] : visible.metadata()) {
     metadata.push_back(fb::CreateMetadataDirect(flatBuffer_, key.c_str(), value.c_str()));
   }
   Offsets<fb::Endpoint> endpoints;

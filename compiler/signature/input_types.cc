@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/signature/complex.h"
 
 namespace rlx::compiler {
 namespace {
@@ -142,8 +143,11 @@ Tensor InputTypes::frozenValue(const DeclaredInput& input, Tensor tensor) const 
           text("input \"{}\": converted from {} to {}", input.name, nameOf(given), nameOf(wanted)));
     tensor = tensor.converted(wanted);
   }
-  requireFit(input, tensor, "the array that --const gives");
-  return tensor;
+  const auto file = options_.offeredConstants.find(input.name);
+  requireFit(input, tensor,
+             file == options_.offeredConstants.end() ? "the array that --const gives"
+                                                     : text("its array in {}", file->second));
+  return asParts(tensor);
 }
 
 void InputTypes::requireDimsKnown() const {
@@ -152,6 +156,30 @@ void InputTypes::requireDimsKnown() const {
     fail("--dim {}: no input has a dimension of that name\n  the model's dimensions: {}", name,
          listText({names_.begin(), names_.end()}));
   }
+}
+
+SignatureOptions withoutStrayConstants(SignatureOptions options,
+                                       const std::vector<std::string>& names,
+                                       const Notice& notice) {
+  const std::set<std::string_view> known(names.begin(), names.end());
+  std::map<std::string, std::vector<std::string>> straysByFile;
+  std::set<std::string> usedFiles;
+  for (const auto& [name, file] : options.offeredConstants) {
+    if (known.contains(name)) {
+      usedFiles.insert(file);
+    } else {
+      straysByFile[file].push_back(name);
+      options.constants.erase(name);
+    }
+  }
+  for (const auto& [file, strays] : straysByFile) {
+    if (!usedFiles.contains(file)) {
+      fail("{}: none of its arrays is named as an input\n  its arrays: {}\n  the inputs: {}", file,
+           listText(strays), listText(names));
+    }
+    if (notice) notice(text("{}: passed over what names no input: {}", file, listText(strays)));
+  }
+  return options;
 }
 
 std::string listText(const std::vector<std::string>& names) {

@@ -31,7 +31,7 @@ class InputTypes {
   Shape shapeOf(const DeclaredInput& input, const std::optional<Tensor>& fallback);
   /// `what` is what an error calls the tensor.
   void requireFit(const DeclaredInput& input, const Tensor& tensor, std::string_view what) const;
-  /// The array that --const gives, in the input's type.
+  /// The array that --const gives, in the input's type, as the IR holds that.
   Tensor frozenValue(const DeclaredInput& input, Tensor tensor) const;
   /// Call it last: every --dim must have named something.
   void requireDimsKnown() const;
@@ -48,6 +48,11 @@ class InputTypes {
   std::set<std::string> names_;
   std::map<std::string, Dim> dims_;
 };
+
+/// Drops the arrays of `--const FILE` that have none of these names, with a notice. Throws
+/// CompileError for a file that has no others.
+SignatureOptions withoutStrayConstants(SignatureOptions options,
+                                       const std::vector<std::string>& names, const Notice& notice);
 
 /// As `"a", "b"`, cut short where there are many.
 std::string listText(const std::vector<std::string>& names);

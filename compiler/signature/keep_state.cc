@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/error.h"
+#include "compiler/signature/complex.h"
 
 namespace rlx::compiler {
 namespace {
@@ -29,6 +30,7 @@ void keepState(Graph& graph, const SignatureOptions& options) {
   ModelInfo& info = graph.info;
   Region& body = graph.body();
   const ptrdiff_t visibleOutputs = std::ssize(info.outputs);
+  const VisibleTypes visible(info);
   for (const StatePair& pair : options.state) {
     const auto visibleInputs = std::span(info.inputs).first(info.inputs.size() - info.stateCount);
     const auto input = std::ranges::find(visibleInputs, pair.input, &GraphInput::name);
@@ -38,7 +40,8 @@ void keepState(Graph& graph, const SignatureOptions& options) {
     if (output == info.outputs.end()) fail("--state: the model has no output \"{}\"", pair.output);
     const ptrdiff_t position = input - visibleInputs.begin();
     const Value result = body.results[output - info.outputs.begin()];
-    requireFit(pair, result.type(), body.parameters[position].type());
+    requireFit(pair, visible.ofOutput(pair.output, result.type()),
+               visible.ofInput(pair.input, body.parameters[position].type()));
     moveToEnd(info.inputs, position);
     moveToEnd(body.parameters, position);
     info.outputs.push_back(pair.output);

@@ -7,6 +7,7 @@
 
 #include "kernels/element_type.h"
 #include "runtime/api/c_api.h"
+#include "runtime/plan/signature.h"
 #include "runtime/system/system_limits.h"
 #include "runtime/system/thread_pool.h"
 
@@ -117,7 +118,7 @@ const char* rlx_dtype_name(rlx_dtype dtype) {
 
 size_t rlx_dtype_size(rlx_dtype dtype) {
   const rlx::ElementType type = elementTypeOf(dtype);
-  return rlx::isValid(type) ? rlx::elementSize(type) : 0;
+  return rlx::isValid(rlx::partTypeOf(type)) ? rlx::elementSize(type) : 0;
 }
 
 rlx_status rlx_plan_load(const char* path, rlx_plan** plan) {
@@ -198,7 +199,7 @@ rlx_status rlx_plan_output(const rlx_plan* plan, size_t index, rlx_tensor_info* 
     requireBelow(index, given(plan, "plan").plan->outputCount());
     const rlx::fb::Output& output = entryOf(rootOf(plan).outputs(), index);
     handOut({.name = output.name()->c_str(),
-             .dtype = static_cast<rlx_dtype>(output.value()->elementType()),
+             .dtype = static_cast<rlx_dtype>(outputType(output)),
              .rank = plan->outputDims[index].size(),
              .dims = plan->outputDims[index].data()},
             info);

@@ -7,6 +7,7 @@
 
 #include "kernels/element_type.h"
 #include "runtime/execution/dims.h"
+#include "runtime/plan/signature.h"
 #include "runtime/system/error.h"
 
 namespace rlx::runtime {
@@ -66,11 +67,22 @@ void verifyBuffers(const fb::Plan& plan, int64_t weightBytes) {
   }
 }
 
+/// Callers take a complex output's size from its other axes.
+void verifyParts(const fb::Plan& plan, const fb::Operand& value) {
+  const uint32_t last = value.shape()->Get(value.shape()->size() - 1);
+  require(isPartOfComplex(static_cast<ElementType>(value.elementType())) &&
+              last < plan.expressions()->size() &&
+              plan.expressions()->Get(last)->operation() == fb::Operation::Constant &&
+              plan.expressions()->Get(last)->value() == 2,
+          "two floats for each complex number");
+}
+
 void verifySignature(const fb::Plan& plan) {
   require(plan.stateCount() <= std::min(plan.inputs()->size(), plan.outputs()->size()),
           "an input and an output for each state");
   for (const fb::Input* input : *plan.inputs()) {
-    require(isValid(static_cast<ElementType>(input->elementType())), "a known element type");
+    require(isValid(partTypeOf(static_cast<ElementType>(input->elementType()))),
+            "a known element type");
     require(input->buffer() < plan.buffers()->size() &&
                 plan.buffers()->Get(input->buffer())->kind() == fb::BufferKind::Input,
             "an input's buffer");
@@ -93,7 +105,11 @@ void verifySignature(const fb::Plan& plan) {
     const fb::Operand& value = *output->value();
     require(isValid(static_cast<ElementType>(value.elementType())), "a known element type");
     require(value.buffer() < plan.buffers()->size(), "an output's buffer");
-    require(value.shape()->size() == output->dimensions()->size(), "an output's rank");
+    if (isComplex(outputType(*output))) {
+      verifyParts(plan, value);
+    } else {
+      require(value.shape()->size() == output->dimensions()->size(), "an output's rank");
+    }
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "runtime/plan/signature.h"
 #include "runtime/session/input_shape.h"
 
 namespace rlx::runtime {
@@ -50,10 +51,13 @@ Session::~Session() {
 
 BoundOperand Session::bindDefault(const fb::Input& input) {
   const BoundOperand value = Binder(executor_, 0).denseInput(input.defaultValue());
+  const auto type = static_cast<ElementType>(input.elementType());
+  const auto rank = static_cast<int>(input.shape()->size());
+  const bool hasRank =
+      isComplex(type) ? value.rank == rank + 1 && value.shape[rank] == 2 : value.rank == rank;
   require(plan_->root().buffers()->Get(input.defaultValue()->buffer())->kind() ==
                   fb::BufferKind::Weights &&
-              value.rank == static_cast<int>(input.shape()->size()) &&
-              value.type == static_cast<ElementType>(input.elementType()),
+              hasRank && value.type == partTypeOf(type),
           "weights of an input's type as its default");
   return value;
 }
@@ -90,9 +94,9 @@ void Session::setInput(size_t index, const rlx_tensor* tensor) {
     return;
   }
   const int64_t bytes = bytesOfInput(*input.source, *tensor);
+  const int alignment = elementSize(partTypeOf(static_cast<ElementType>(tensor->dtype)));
   if (bytes > 0 &&
-      (tensor->data == nullptr ||
-       reinterpret_cast<uintptr_t>(tensor->data) % rlx_dtype_size(tensor->dtype) != 0)) {
+      (tensor->data == nullptr || reinterpret_cast<uintptr_t>(tensor->data) % alignment != 0)) {
     fail(RLX_INVALID_ARGUMENT, "the data of input \"%s\" is null or not aligned to its elements",
          input.source->name()->c_str());
   }
@@ -393,7 +397,7 @@ rlx_tensor Session::output(size_t index) const {
     fail(RLX_INVALID_ARGUMENT, "output \"%s\" is not known before a run has succeeded",
          output.source->name()->c_str());
   }
-  return {static_cast<rlx_dtype>(output.value.type), static_cast<size_t>(output.value.rank),
+  return {static_cast<rlx_dtype>(outputType(*output.source)), output.source->dimensions()->size(),
           output.value.shape.data(), output.data};
 }
 

@@ -140,7 +140,7 @@ def test_an_input_is_not_remembered():
     [
         ([{"x": np.zeros(2)}], rlxc.InputError, '"x" has type float64, but the plan takes float32'),
         ([{"x": OnlyDlpack(np.zeros(2, int))}], rlxc.InputError, '"x" has type int64'),
-        ([{"x": OnlyDlpack(np.zeros(2, complex))}], rlxc.InputError, '"x".*DLPack'),
+        ([{"x": OnlyDlpack(np.zeros(2, complex))}], rlxc.InputError, '"x".*complex128'),
         ([{"x": np.zeros(2, "V4")}], rlxc.InputError, '"x" has type'),
         ([{"x": "text"}], rlxc.InputError, '"x" has type'),
         ([{"x": None}], rlxc.InputError, '"x" has type object'),

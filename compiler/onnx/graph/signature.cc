@@ -42,10 +42,16 @@ class InputDeclarer {
     ModelInfo& info = b_.graph().info;
     const bool isKept = std::ranges::count(options_.keptInputs, input.name) > 0 ||
                         std::ranges::count(options_.state, input.name, &StatePair::input) > 0;
+    std::optional<Tensor> fallback;
     if (const auto given = options_.constants.find(input.name); given != options_.constants.end()) {
-      if (isKept) fail("--const can't name it together with --keep-input or --state");
-      info.frozenInputs.push_back(input.name);
-      return constant(b_, types_.frozenValue(declared(input), given->second));
+      if (isKept && !options_.offeredConstants.contains(input.name)) {
+        fail("--const can't name it together with --keep-input or --state");
+      }
+      fallback = types_.frozenValue(declared(input), given->second);
+      if (!isKept) {
+        info.frozenInputs.push_back(input.name);
+        return constant(b_, *fallback);
+      }
     }
     const auto stored = graph_.initializers.find(input.name);
     if (stored != graph_.initializers.end() && !isKept) {
@@ -55,8 +61,8 @@ class InputDeclarer {
       info.initializedInputs.push_back(input.name);
       return {};
     }
-    std::optional<Tensor> fallback;
-    if (stored != graph_.initializers.end()) fallback = importer_.decode(*stored->second);
+    if (!fallback && stored != graph_.initializers.end())
+      fallback = importer_.decode(*stored->second);
     Type type;
     try {
       type = {elementOf(input), types_.shapeOf(declared(input), fallback)};
@@ -142,7 +148,9 @@ SignatureOptions exposeToGradient(const GraphSpec& graph, SignatureOptions optio
       fail("--wrt {}: the model has no input or initializer of that name\n  it has: {}", name,
            listText({known.begin(), known.end()}));
     }
-    if (options.constants.contains(name)) fail("--const and --wrt can't both name \"{}\"", name);
+    if (options.constants.contains(name) && !options.offeredConstants.contains(name)) {
+      fail("--const and --wrt can't both name \"{}\"", name);
+    }
     options.keptInputs.push_back(name);
   }
   return options;

@@ -46,6 +46,9 @@ std::string Array::typeName() const {
 void Array::reinterpret(ElementType type) {
   type_ = type;
   untyped_ = false;
+  if (type == ElementType::Bool) {
+    for (uint8_t& element : elements<uint8_t>()) element = element != 0 ? 1 : 0;
+  }
   const int bits = traitsOf(type).bits;
   if (bits >= 8) return;
   for (uint8_t& element : elements<uint8_t>()) element &= (1U << bits) - 1;

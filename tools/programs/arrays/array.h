@@ -26,7 +26,8 @@ class Array {
   bool isUntyped() const { return untyped_; }
   /// As "float32" or "void16".
   std::string typeName() const;
-  /// Gives the array a type of its width, and clears the bits that the type doesn't use.
+  /// Gives the array a type of its width, and clears the bits that the type doesn't use. True
+  /// becomes 1.
   void reinterpret(ElementType type);
 
   const std::vector<int64_t>& shape() const { return shape_; }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "tools/programs/arrays/npy.h"
+#include "tools/programs/arrays/safetensors.h"
 #include "tools/programs/arrays/zip.h"
 #include "tools/programs/cli/error.h"
 
@@ -16,7 +17,10 @@ constexpr std::string_view kZipMagic = "PK\x03\x04";
 constexpr std::string_view kEmptyZipMagic = "PK\x05\x06";
 
 [[noreturn]] void failOtherKind(std::string_view kind) {
-  fail("it is {}, not a .npy or .npz file\n  save arrays with numpy.save or numpy.savez", kind);
+  fail(
+      "it is {}, not a .npy or .npz file\n  save arrays with numpy.save or numpy.savez, or as "
+      ".safetensors",
+      kind);
 }
 
 std::string_view kindOf(std::string_view start) {
@@ -74,10 +78,17 @@ std::vector<NamedArray> readArrays(const std::string& path) {
     if (hasSignature(start, kZipMagic) || hasSignature(start, kEmptyZipMagic)) {
       return readNpz(file);
     }
-    if (!hasSignature(start, kNpyMagic)) failOtherKind(kindOf(start));
-    FileSource source(file);
     std::vector<NamedArray> arrays;
-    arrays.push_back({.name = std::nullopt, .array = readNpy(source)});
+    if (hasSignature(start, kNpyMagic)) {
+      FileSource source(file);
+      arrays.push_back({.name = std::nullopt, .array = readNpy(source)});
+    } else if (startsAsSafetensors(start)) {
+      for (auto& [name, array] : readSafetensors(file)) {
+        arrays.push_back({.name = std::move(name), .array = std::move(array)});
+      }
+    } else {
+      failOtherKind(kindOf(start));
+    }
     return arrays;
   });
 }

@@ -1,4 +1,4 @@
-// Files of arrays: .npy and .npz. Errors name the file.
+// Files of arrays: .npy, .npz and, to read, .safetensors. Errors name the file.
 #pragma once
 
 #include <optional>

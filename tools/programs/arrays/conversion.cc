@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/complex_types.h"
 #include "kernels/cpu/elementwise/convert.h"
 #include "tools/programs/arrays/npy_header.h"
 #include "tools/programs/cli/error.h"
@@ -11,8 +12,10 @@ namespace rlx::tools {
 
 Array converted(const rlx_tensor& tensor, ElementType type) {
   Array result(type, {tensor.shape, tensor.shape + tensor.rank});
-  const auto count = static_cast<int64_t>(result.byteCount()) / elementSize(type);
-  cpu::convert(cpu::Isa::Baseline, typeOf(tensor.dtype), tensor.data, type, result.data(), count);
+  const ElementType part = partTypeOf(type);
+  const auto count = static_cast<int64_t>(result.byteCount()) / elementSize(part);
+  cpu::convert(cpu::Isa::Baseline, partTypeOf(typeOf(tensor.dtype)), tensor.data, part,
+               result.data(), count);
   return result;
 }
 
@@ -26,11 +29,13 @@ Array conformed(Array array, ElementType type, const std::string& place) {
   } else if (given == type) {
     return array;
   } else if ((given == ElementType::Float64 && type == ElementType::Float32) ||
+             (given == ElementType::Complex128 && type == ElementType::Complex64) ||
              (given == ElementType::Int32 && type == ElementType::Int64)) {
-    if (given == ElementType::Float64) {
+    if (partTypeOf(given) == ElementType::Float64) {
       for (const double value : array.elements<double>()) {
         if (std::isfinite(value) && std::isinf(static_cast<float>(value))) {
-          fail("{}: its type is float32, which can't hold the array's value {}", place, value);
+          fail("{}: its type is {}, which can't hold the array's value {}", place, nameOf(type),
+               value);
         }
       }
     }

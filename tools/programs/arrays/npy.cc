@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/complex_types.h"
 #include "runtime/system/error.h"
 #include "tools/programs/arrays/little_endian.h"
 #include "tools/programs/arrays/npy_header.h"
@@ -38,7 +39,7 @@ Array allocate(const NpyHeader& header) {
 }
 
 void swapBytes(Array& array) {
-  const int width = elementSize(array.type());
+  const int width = elementSize(partTypeOf(array.type()));
   for (size_t offset = 0; offset < array.byteCount(); offset += width) {
     std::reverse(array.data() + offset, array.data() + offset + width);
   }
@@ -88,9 +89,6 @@ Array readNpy(ByteSource& source) {
   }
   if (header.bigEndian) swapBytes(array);
   if (!header.untyped) array.reinterpret(header.type);
-  if (header.type == ElementType::Bool) {
-    for (uint8_t& element : array.elements<uint8_t>()) element = element != 0 ? 1 : 0;
-  }
   return array;
 }
 

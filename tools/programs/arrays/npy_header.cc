@@ -14,7 +14,7 @@ struct NumpyType {
   ElementType type;
 };
 
-constexpr std::array<NumpyType, 12> kNumpyTypes = {{
+constexpr auto kNumpyTypes = std::to_array<NumpyType>({
     {.code = "b1", .type = ElementType::Bool},
     {.code = "i1", .type = ElementType::Int8},
     {.code = "i2", .type = ElementType::Int16},
@@ -27,7 +27,9 @@ constexpr std::array<NumpyType, 12> kNumpyTypes = {{
     {.code = "f2", .type = ElementType::Float16},
     {.code = "f4", .type = ElementType::Float32},
     {.code = "f8", .type = ElementType::Float64},
-}};
+    {.code = "c8", .type = ElementType::Complex64},
+    {.code = "c16", .type = ElementType::Complex128},
+});
 
 [[noreturn]] void failUnsupported(std::string_view elements) {
   fail(
@@ -63,7 +65,6 @@ void readDescriptor(std::string_view descriptor, NpyHeader& header) {
     case 'O': failUnsupported("pickled Python objects");
     case 'S':
     case 'U': failUnsupported("strings");
-    case 'c': failUnsupported("complex numbers");
     case 'M':
     case 'm': failUnsupported("dates or durations");
     default: failUnsupported(fmt::format("elements of the NumPy type \"{}\"", descriptor));

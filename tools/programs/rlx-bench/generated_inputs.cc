@@ -56,11 +56,12 @@ int64_t chooseExtent(const rlx_dim& dim, DimValues& dims) {
 }
 
 Array generateArray(ElementType type, std::vector<int64_t> shape, std::mt19937_64& random) {
-  Array values(ElementType::Float32, std::move(shape));
+  Array values(isComplex(type) ? ElementType::Complex64 : ElementType::Float32, std::move(shape));
+  const bool isRandom = isFloat(type) || isComplex(type);
   for (float& value : values.elements<float>()) {
-    value = isFloat(type) ? static_cast<float>(random() >> 40U) * 0x1p-24F : 1.0F;
+    value = isRandom ? static_cast<float>(random() >> 40U) * 0x1p-24F : 1.0F;
   }
-  if (type == ElementType::Float32) return values;
+  if (type == values.type()) return values;
   return converted(values.view(), type);
 }
 

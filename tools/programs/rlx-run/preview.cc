@@ -1,6 +1,7 @@
 #include "tools/programs/rlx-run/preview.h"
 
 #include <algorithm>
+#include <complex>
 
 #include <fmt/format.h>
 
@@ -20,10 +21,22 @@ std::vector<std::string> textsOf(const Array& array) {
   return texts;
 }
 
+template <typename Part>
+std::vector<std::string> complexTextsOf(const Array& array) {
+  std::vector<std::string> texts;
+  for (const std::complex<Part> value : array.elements<std::complex<Part>>()) {
+    texts.push_back(fmt::format("{}{:+}j", value.real(), value.imag()));
+  }
+  return texts;
+}
+
 std::vector<std::string> valueTexts(const rlx_tensor& tensor) {
   const ElementType type = typeOf(tensor.dtype);
-  const Array wide = converted(tensor, type == ElementType::Bool ? type : computeTypeOf(type));
+  const bool isShownAsItIs = type == ElementType::Bool || isComplex(type);
+  const Array wide = converted(tensor, isShownAsItIs ? type : computeTypeOf(type));
   switch (wide.type()) {
+    case ElementType::Complex64: return complexTextsOf<float>(wide);
+    case ElementType::Complex128: return complexTextsOf<double>(wide);
     case ElementType::Bool: return textsOf<bool>(wide);
     case ElementType::Float32: return textsOf<float>(wide);
     case ElementType::Float64: return textsOf<double>(wide);

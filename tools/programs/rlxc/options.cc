@@ -7,6 +7,7 @@
 #include "tools/programs/cli/error.h"
 #include "tools/programs/cli/option_values.h"
 #include "tools/programs/cli/program.h"
+#include "tools/programs/files/input_file.h"
 #include "tools/programs/rlxc/pass_options.h"
 
 namespace rlx::tools {
@@ -75,6 +76,14 @@ void setOnce(std::map<std::string, Value>& values, const std::string& name, Valu
   }
 }
 
+/// Names and paths may both hold an '=', so the files that exist decide.
+bool isOnlyPath(const std::string& text) {
+  if (text.find('=') == std::string::npos) {
+    return exists(text) || text.ends_with(".npz") || text.ends_with(".safetensors");
+  }
+  return exists(text) && (text.ends_with('=') || !exists(parseFileAssignment(text).value));
+}
+
 void addSignatureOptions(CommandLine& commandLine, CompilerRequest& request) {
   compiler::SignatureOptions& signature = request.options.signature;
   commandLine.add({.names = "--dim",
@@ -95,10 +104,15 @@ void addSignatureOptions(CommandLine& commandLine, CompilerRequest& request) {
                     setOnce(signature.shapes, name, parseShape(value));
                   });
   commandLine.add({.names = "--const",
-                   .value = "INPUT=FILE.npy",
-                   .help = "Freeze an input, or replace an initializer",
+                   .value = "INPUT=FILE.npy|FILE",
+                   .help = "Freeze an input, or replace an initializer; or do so for each that an "
+                           ".npz or .safetensors file names",
                    .repeated = true},
                   [&request](const std::string& text) {
+                    if (isOnlyPath(text)) {
+                      request.constantArchives.push_back(text);
+                      return;
+                    }
                     const auto [name, file] = parseFileAssignment(text);
                     setOnce(request.constantFiles, name, file);
                   });

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "compiler/compile.h"
 
@@ -13,7 +14,8 @@ struct CompilerRequest {
   std::string model;
   std::string plan;
   std::string manifest;
-  std::map<std::string, std::string> constantFiles;
+  std::map<std::string, std::string> constantFiles;  ///< --const INPUT=FILE
+  std::vector<std::string> constantArchives;         ///< --const FILE
   bool timings = false;
   compiler::CompileOptions options;  ///< Without its constants and its reporter.
 };

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "tools/programs/arrays/array_file.h"
+#include "tools/programs/cli/error.h"
 #include "tools/programs/cli/json.h"
 #include "tools/programs/files/output_file.h"
 
@@ -23,11 +24,33 @@ std::array<uint64_t, 4> revisionOf(const std::string& path) {
           nanoseconds(status.st_ctim)};
 }
 
+using SharedArrays = std::shared_ptr<std::vector<NamedArray>>;
+
+void addConstant(const std::string& name, const Array& array, const SharedArrays& owner,
+                 compiler::SignatureOptions& signature) {
+  signature.constants[name] = {array.type(), array.shape(), owner, array.data()};
+  if (array.isUntyped()) signature.untypedConstants.insert(name);
+}
+
+void offerConstants(const std::string& file, compiler::SignatureOptions& signature) {
+  const auto arrays = std::make_shared<std::vector<NamedArray>>(readArrays(file));
+  if (arrays->empty()) fail("{}: it holds no arrays", file);
+  for (const auto& [name, array] : *arrays) {
+    if (!name) {
+      fail("{0}: a .npy file doesn't say which input it is\n  name it: --const INPUT={0}", file);
+    }
+    if (signature.constants.contains(*name)) fail("{}: \"{}\" is given twice", file, *name);
+    addConstant(*name, array, arrays, signature);
+    signature.offeredConstants[*name] = file;
+  }
+}
+
 }  // namespace
 
 Sources::Sources(const CompilerRequest& request) : request_(request) {
   protect(request.model);
   for (const auto& [name, file] : request.constantFiles) protect(file);
+  for (const std::string& file : request.constantArchives) protect(file);
   if (!request.manifest.empty()) requireTwoOutputs(request.plan, request.manifest);
 }
 
@@ -42,14 +65,13 @@ std::string Sources::pathOf(std::string_view location) const {
 }
 
 void Sources::addTo(compiler::CompileOptions& options) {
-  std::map<std::string, std::shared_ptr<std::vector<NamedArray>>> files;
+  std::map<std::string, SharedArrays> files;
   for (const auto& [name, file] : request_.constantFiles) {
     auto& arrays = files[file];
     if (!arrays) arrays = std::make_shared<std::vector<NamedArray>>(readArrays(file));
-    const Array& array = arrayNamed(*arrays, file, name);
-    options.signature.constants[name] = {array.type(), array.shape(), arrays, array.data()};
-    if (array.isUntyped()) options.signature.untypedConstants.insert(name);
+    addConstant(name, arrayNamed(*arrays, file, name), arrays, options.signature);
   }
+  for (const std::string& file : request_.constantArchives) offerConstants(file, options.signature);
   options.reporter.dataFileNamed = [this](std::string_view location) {
     if (named_.emplace(location).second) protect(pathOf(location));
   };
@@ -63,7 +85,8 @@ void Sources::addTo(compiler::CompileOptions& options) {
 }
 
 std::string Sources::manifest() const {
-  std::set<std::string> constantFiles;
+  std::set<std::string> constantFiles(request_.constantArchives.begin(),
+                                      request_.constantArchives.end());
   for (const auto& [name, file] : request_.constantFiles) constantFiles.insert(file);
   return jsonText({{"constant_files", constantFiles},
                    {"data_files", named_},

@@ -37,6 +37,8 @@ constexpr auto kTypes = std::to_array<TypeRow>({
     {RLX_UINT32, Code::UInt},
     {RLX_UINT64, Code::UInt},
     {RLX_BOOL, Code::Bool},
+    {static_cast<rlx_dtype>(14), Code::Complex},
+    {static_cast<rlx_dtype>(15), Code::Complex},
     {RLX_BFLOAT16, Code::Bfloat},
     {RLX_FLOAT8_E4M3FN, Code::Float8_E4M3FN},
     {RLX_FLOAT8_E4M3FNUZ, Code::Float8_E4M3FNUZ},

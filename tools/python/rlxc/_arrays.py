@@ -43,8 +43,8 @@ def _from_dlpack(value: Any) -> Array | _native.DeviceArray:
 def _from_numbers(value: object, dtype: np.dtype[Any]) -> Array:
     """Python's numbers have no width, so they take the type wanted where they are of its kind."""
     found = np.asarray(value)
-    is_float = "float" in dtype.name
-    kinds = "b" if dtype.kind == "b" else "biuf" if is_float else "biu"
+    is_float = "float" in dtype.name or dtype.kind == "c"
+    kinds = {"b": "b", "c": "biufc"}.get(dtype.kind, "biuf" if is_float else "biu")
     if found.size > 0 and found.dtype.kind not in kinds:
         return found
     with np.errstate(over="ignore"):
@@ -64,7 +64,7 @@ def _as_array(value: object, what: str, dtype: np.dtype[Any] | None) -> Array | 
             return np.asarray(value)
         if hasattr(value, "__dlpack__"):
             return _from_dlpack(value)
-        if dtype is not None and isinstance(value, int | float | list | tuple | range):
+        if dtype is not None and isinstance(value, int | float | complex | list | tuple | range):
             return _from_numbers(value, dtype)
         return np.asarray(value)
     except (ValueError, BufferError) as error:

@@ -26,7 +26,7 @@ class CompileOptions(LoadOptions, total=False):
     target: Literal["cpu", "cuda"]
     dims: Mapping[str, int | tuple[int, int]]
     shapes: Mapping[str, Sequence[int | str]]
-    constants: Mapping[str, ArrayLike | StrPath]
+    constants: Mapping[str, ArrayLike | StrPath] | StrPath
     outputs: Sequence[str]
     keep_inputs: Sequence[str]
     state: Mapping[str, str]

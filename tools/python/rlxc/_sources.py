@@ -14,6 +14,7 @@ import numpy as np
 from rlxc import _native
 from rlxc._arrays import as_dense, is_numpys_own
 from rlxc._errors import CompileError
+from rlxc._options import StrPath
 
 if TYPE_CHECKING:
     import onnx
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 _MOST_PROTOBUF_BYTES = 2**31 - 1
 _LEAST_EXTERNAL_BYTES = 1024
 _DESCRIPTORS = Path("/proc/self/fd")
+# Among the constants, this stands for every input that a file names.
+_WHOLE_FILE = ""
 
 
 class MemoryFiles:
@@ -51,7 +54,10 @@ class Sources:
     constants: dict[str, Path]
 
     def flags(self) -> list[str]:
-        return [f"--const={name}={path}" for name, path in self.constants.items()]
+        return [
+            f"--const={path}" if name == _WHOLE_FILE else f"--const={name}={path}"
+            for name, path in self.constants.items()
+        ]
 
     @property
     def files(self) -> list[Path]:
@@ -127,7 +133,15 @@ def _add_array(archive: zipfile.ZipFile, name: str, value: object) -> None:
         entry.write(array.reshape(-1).view(np.uint8).data)
 
 
-def store(model: object, constants: Mapping[str, Any], memory: MemoryFiles) -> Sources:
+def named_constants(constants: Mapping[str, Any] | StrPath) -> Mapping[str, Any]:
+    if not isinstance(constants, str | os.PathLike):
+        return constants
+    open(constants, "rb").close()  # Raises the usual errors.
+    return {_WHOLE_FILE: constants}
+
+
+def store(model: object, given: Mapping[str, Any] | StrPath, memory: MemoryFiles) -> Sources:
+    constants = named_constants(given)
     files = {
         name: Path(value)
         for name, value in constants.items()
