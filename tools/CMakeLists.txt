@@ -28,4 +28,7 @@ file(READ ${page} page_html)
 file(CONFIGURE OUTPUT embedded/page_html.inc CONTENT [[R"html(@page_html@)html"]] @ONLY)
 target_include_directories(rlx-inspect PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
 
+add_library(rlx_cache STATIC EXCLUDE_FROM_ALL cache/cache_folder.cc)
+rlx_export_layer(rlx_cache tools)
+
 add_subdirectory(python)

@@ -85,7 +85,10 @@ Shape InputTypes::shapeOf(const DeclaredInput& input, const std::optional<Tensor
   if (input.shape && !agree(*input.shape, *entries)) {
     const std::string change = text("the model declares {}, but --shape gives {}",
                                     declaredShapeText(*input.shape), declaredShapeText(*entries));
-    if (input.shape->size() != entries->size()) fail("{}, which has another rank", change);
+    // Exporters also declare a scalar where they know no shape.
+    if (!input.shape->empty() && input.shape->size() != entries->size()) {
+      fail("{}, which has another rank", change);
+    }
     if (notice_) notice_(text("input \"{}\": {}", input.name, change));
   }
   Shape shape;

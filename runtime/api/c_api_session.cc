@@ -3,15 +3,11 @@
 
 #include <utility>
 
+#include "runtime/api/c_api_pool.h"
 #include "runtime/system/system_limits.h"
+#include "runtime/system/thread_pool.h"
 
 using namespace rlx::runtime;
-
-// NOLINTBEGIN(readability-identifier-naming): named by the C API.
-struct rlx_pool {
-  std::shared_ptr<ThreadPool> pool;
-};
-// NOLINTEND(readability-identifier-naming)
 
 namespace {
 

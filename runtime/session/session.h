@@ -18,7 +18,7 @@ namespace rlx::runtime {
 class Session {
  public:
   struct Options {
-    std::shared_ptr<ThreadPool> pool;  ///< Null: one thread.
+    std::shared_ptr<cpu::Workers> pool;  ///< Null: one thread.
     cpu::Isa isa = cpu::bestIsa();
     std::optional<std::span<std::byte>> arena;
     std::span<const rlx_function> functions;
@@ -103,7 +103,7 @@ class Session {
   void restartStreams(uint64_t seed);
 
   std::shared_ptr<const Plan> plan_;
-  std::shared_ptr<ThreadPool> pool_;
+  std::shared_ptr<cpu::Workers> pool_;
   std::unique_ptr<Device> device_;  ///< Null for a CPU plan.
   /// Held while the members below are made, and while they are destroyed.
   std::optional<DeviceScope> deviceScope_{std::in_place, device_.get()};

@@ -70,7 +70,8 @@ def test_every_flag_has_an_option(tmp_path):
     flags = set(re.findall(r"^ +(--[\w-]+)", Programs(tmp_path).call("rlxc", "-h").stdout, re.M))
     tables = [*_options.MAPPINGS.values(), *_options.SWITCHES.values()]
     known = {*_options.VALUES.values(), *_options.LISTS.values(), *(row[0] for row in tables)}
-    assert flags - known - {"--help", "--version", "--list-operators", "--manifest"} == {
+    reports = {"--help", "--version", "--list-operators", "--manifest", "--check", "--json"}
+    assert flags - known - reports == {
         "--const",
         "--cuda-arch",
     }

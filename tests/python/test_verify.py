@@ -91,3 +91,31 @@ def test_bad_input_is_named(rlx, flags, status, message):
 def test_a_model_that_onnx_runtime_lacks_is_an_error(rlx):
     model = "g (float[2, 5] x) => (int64[2] y) { y = ai.rlx.Sample(x) }"
     assert "ONNX Runtime can't load it" in verify(rlx, model, status=1)
+
+
+APPLICATION = """
+import numpy as np, onnxruntime, sys
+session = onnxruntime.InferenceSession(sys.argv[1])
+for rows in [1] * 20 + [2]:
+    session.run(None, {"x": np.random.default_rng(rows).random((rows, 64), np.float32)})
+"""
+
+
+def test_an_applications_runs_are_recorded_and_compared(rlx):
+    (rlx.folder / "app.py").write_text(APPLICATION)
+    path = rlx.folder / "chain.onnx"
+    onnx.save(chain(), path, save_as_external_data=True, location="weights", size_threshold=0)
+    report = rlx.call("rlxc-verify", "--record", "feeds", "--", "app.py", path).stdout
+    # The first 8 of one shape and the 16th, and the one of the other.
+    assert "10 runs match" in report
+    assert (rlx.folder / "feeds").stat().st_mode & 0o077 == 0
+    path.unlink()
+    report = rlx.call("rlxc-verify", "feeds", "--weights", "int4", status=1).stdout
+    assert "10 of 10 runs part" in report
+    command = report.rpartition("to find the node: ")[2].split()
+    assert 'node "product"' in rlx.call(*command, "--weights", "int4", status=1).stdout
+
+
+def test_a_folder_without_runs_is_no_success(rlx):
+    assert "no recorded run" in rlx.call("rlxc-verify", ".", status=1).stderr
+    assert "needs a command" in rlx.call("rlxc-verify", "--record", "feeds", status=2).stderr

@@ -39,7 +39,7 @@ set(package ${PROJECT_BINARY_DIR}/python/rlxc)
 set_target_properties(rlx_native PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 rlx_export_layer(rlx_native tools)
 target_include_directories(rlx_native SYSTEM PRIVATE ${numpy_headers})
-target_link_libraries(rlx_native PRIVATE rlx_static)
+target_link_libraries(rlx_native PRIVATE rlx_static rlx_cache)
 # libgcc stays shared: glibc unwinds an ending thread with that copy, through this module's frames.
 target_link_options(rlx_native PRIVATE -static-libstdc++ -Wl,--exclude-libs,ALL)
 
@@ -57,6 +57,12 @@ if(SKBUILD)
 endif()
 
 file(MAKE_DIRECTORY ${package})
+file(GLOB links ${package}/*)
+foreach(link IN LISTS links)
+  if(NOT EXISTS ${link})  # Its module has moved.
+    file(REMOVE ${link})
+  endif()
+endforeach()
 file(GLOB entries CONFIGURE_DEPENDS rlxc/*.py rlxc/*.pyi rlxc/py.typed rlxc/*/__init__.py)
 list(TRANSFORM entries REPLACE "(/python/rlxc/[^/]+)/__init__.py$" "\\1")
 foreach(entry IN LISTS entries ITEMS ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/lib)

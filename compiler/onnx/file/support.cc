@@ -84,6 +84,13 @@ class Survey {
     throw CompileError(message + "\n  to compile the part of the model before them, use --output");
   }
 
+  /// Empty where all are supported.
+  std::string unsupportedText() const {
+    std::string names;
+    for (const auto& [reason, uses] : unsupported_) names += (names.empty() ? "" : ", ") + reason;
+    return names.empty() ? "" : "unsupported: " + names;
+  }
+
  private:
   struct Uses {
     const NodeSpec* first;
@@ -138,6 +145,20 @@ int64_t requireSupport(const ModelSpec& model, const Schedule& schedule) {
   const int64_t nodes = survey.visit(schedule, model.opsets, 0).nodes;
   survey.requireAllSupported();
   return nodes;
+}
+
+std::vector<std::string> unsupportedOperators(const ModelSpec& model) {
+  std::vector<std::string> reasons;
+  for (const NodeSpec& node : model.graph->nodes) {
+    Survey survey(model);
+    try {
+      survey.visit({.nodes = {&node}}, model.opsets, 0);
+      reasons.push_back(survey.unsupportedText());
+    } catch (const CompileError& error) {
+      reasons.emplace_back(error.what());
+    }
+  }
+  return reasons;
 }
 
 }  // namespace rlx::compiler

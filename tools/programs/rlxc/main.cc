@@ -8,6 +8,7 @@
 #include "tools/programs/cli/signature.h"
 #include "tools/programs/cli/text.h"
 #include "tools/programs/files/output_file.h"
+#include "tools/programs/rlxc/check.h"
 #include "tools/programs/rlxc/host_notice.h"
 #include "tools/programs/rlxc/large_stack.h"
 #include "tools/programs/rlxc/options.h"
@@ -67,6 +68,15 @@ std::string describeDraft(const OutputFile& file) {
   return fmt::format("{}  {}\n", signatureText(plan), sizesText(plan.info()));
 }
 
+void onlyCheck(const CompilerRequest& request) {
+  Sources sources(request);
+  compiler::CompileOptions options = request.options;
+  sources.addTo(options);
+  options.reporter.notice = notice;
+  options.reporter.showIr = [](std::string_view ir) { fmt::print("{}", ir); };
+  checkModel(request, options);
+}
+
 void compileModel(const CompilerRequest& request) {
   Sources sources(request);
   OutputFile file(request.plan);
@@ -102,7 +112,7 @@ int main(int argc, char** argv) {
     if (const std::optional<CompilerRequest> request = parseCompilerRequest(argc, argv)) {
       callOnLargeStack([&] {
         keepSmallObjectsTogether(spareAddressBytes() / 2);
-        compileModel(*request);
+        request->onlyChecks ? onlyCheck(*request) : compileModel(*request);
       });
     }
   });

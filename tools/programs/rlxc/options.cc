@@ -229,6 +229,17 @@ void addGradientOptions(CommandLine& commandLine, compiler::GradientOptions& gra
       [&gradient](const std::string& text) { gradient.checkpoints = parseInteger(text, 1); });
 }
 
+void requireOneResult(const CompilerRequest& request) {
+  if (!request.onlyChecks && request.plan.empty()) throw UsageError("-o is required");
+  if (!request.onlyChecks && request.json) throw UsageError("--json needs --check");
+  if (request.onlyChecks && !(request.plan.empty() && request.manifest.empty())) {
+    throw UsageError("--check writes no file, so it takes neither -o nor --manifest");
+  }
+  if (request.json && (request.options.showsFinalIr || !request.options.showsIrAfter.empty())) {
+    throw UsageError("--json and the IR can't share standard output");
+  }
+}
+
 void requireCompanions(const compiler::CompileOptions& options) {
   const compiler::GradientOptions& gradient = options.gradient;
   if (options.maxLength > 0 && !options.generate) throw UsageError("--max-length needs --generate");
@@ -286,8 +297,11 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
   commandLine.add(
       {.names = "MODEL", .help = "An .onnx file, or ONNX text (.onnxtxt)", .required = true},
       request.model);
-  commandLine.add({.names = "-o", .value = "PLAN", .help = "The file to write", .required = true},
-                  request.plan);
+  commandLine.add({.names = "-o", .value = "PLAN", .help = "The file to write"}, request.plan);
+  commandLine.addFlag("--check", "In place of -o: only say whether it compiles",
+                      request.onlyChecks);
+  commandLine.addFlag("--json", "With --check: report as JSON, with a verdict for each node",
+                      request.json);
   commandLine.add({.names = "--target", .value = "cpu|cuda", .help = "Where it runs (default cpu)"},
                   [&](const std::string& target) {
                     if (target != "cpu" && target != "cuda") {
@@ -329,6 +343,7 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
   commandLine.addReport("--list-operators", "List the operators that have an importer",
                         operatorList);
   if (!commandLine.parse(argumentCount, arguments)) return std::nullopt;
+  requireOneResult(request);
   requireCompanions(options);
   options.winograd = !noWinograd;
   settleTarget(commandLine, options);

@@ -17,6 +17,8 @@ struct CompilerRequest {
   std::map<std::string, std::string> constantFiles;  ///< --const INPUT=FILE
   std::vector<std::string> constantArchives;         ///< --const FILE
   bool timings = false;
+  bool onlyChecks = false;
+  bool json = false;
   compiler::CompileOptions options;  ///< Without its constants and its reporter.
 };
 

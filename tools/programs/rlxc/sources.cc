@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "compiler/onnx/file/declaration.h"
 #include "tools/programs/arrays/array_file.h"
 #include "tools/programs/cli/error.h"
 #include "tools/programs/cli/json.h"
@@ -91,7 +92,8 @@ std::string Sources::manifest() const {
   return jsonText({{"constant_files", constantFiles},
                    {"data_files", named_},
                    {"data_files_read", read_},
-                   {"initializers", storedTensors_}}) +
+                   {"initializers", storedTensors_},
+                   {"model", Json::parse(compiler::declarationOf(request_.model))}}) +
          '\n';
 }
 

@@ -5,10 +5,12 @@
 #include <nanobind/stl/vector.h>
 #include <sys/mman.h>
 
+#include "tools/cache/cache_folder.h"
 #include "tools/python/extension/arrays.h"
 #include "tools/python/extension/gil.h"
 #include "tools/python/extension/interrupt.h"
 #include "tools/python/extension/plan.h"
+#include "tools/python/extension/profile.h"
 #include "tools/python/extension/session.h"
 #include "tools/python/extension/text.h"
 
@@ -113,6 +115,14 @@ void bindSession(nb::module_& module) {
       .def("pop", &PythonSession::pop);
 }
 
+void bindCache(nb::module_& module) {
+  module.attr("MOST_CACHE_BYTES") = cache::kMostBytes;
+  module.def("cache_folder", [] { return nb::bytes(cache::defaultFolder().c_str()); });
+  module.def("make_room", [](const nb::bytes& folder, uint64_t mostBytes) {
+    cache::makeRoom(folder.c_str(), mostBytes);
+  });
+}
+
 void bindArrays(nb::module_& module) {
   nb::class_<DeviceArray>(module, "DeviceArray").def_prop_ro("dtype", [](const DeviceArray& self) {
     return numpyType(self.dtype);
@@ -134,5 +144,7 @@ NB_MODULE(_native, module) {  // NOLINT(readability-identifier-naming)
   module.def("memory_file", memoryFile);
   bindPlan(module);
   bindSession(module);
+  bindProfile(module);
+  bindCache(module);
   bindArrays(module);
 }

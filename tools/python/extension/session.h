@@ -42,6 +42,7 @@ class PythonSession {
   nb::object tryRun(nb::handle inputs, nb::handle outputs, nb::handle hooks, nb::handle functions);
   bool cancel(nb::handle hooks);
   void cancelNext() { session_->cancel(); }
+  rlx_session* handle() const { return session_->get(); }
   void setSeed(uint64_t seed) { nextSeed_ = seed; }
 
   void resetState();

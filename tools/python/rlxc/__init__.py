@@ -26,8 +26,9 @@ from rlxc._errors import (
     InputError,
     TimedOutError,
 )
-from rlxc._inference_session import InferenceSession, NodeArg
 from rlxc._model import Model, TensorInfo, load
+from rlxc._ort.session import InferenceSession
+from rlxc._ort.signature import NodeArg
 
 __version__ = _native.version()
 __all__ = [
@@ -47,10 +48,11 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from rlxc import backend as backend
+    from rlxc import onnxruntime as onnxruntime
 else:
 
     def __getattr__(name: str) -> object:
-        # It is imported on first use, since it needs onnx.
-        if name == "backend":
-            return _importlib.import_module("rlxc.backend")
+        # These are imported on first use. The backend needs onnx.
+        if name in ("backend", "onnxruntime"):
+            return _importlib.import_module(f"rlxc.{name}")
         raise AttributeError(f"module 'rlxc' has no attribute {name!r}")

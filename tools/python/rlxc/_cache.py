@@ -4,8 +4,8 @@ An entry is KEY.plan, with its manifest in KEY.json. Only the compiler can tell 
 model makes it read. So the hash of all else names a list of those, REQUEST.reads, and KEY adds
 their content to that hash. A list that is lost or out of date gives a miss, never a wrong plan.
 
-Files appear by renaming, so none is ever seen in part. The lock only spares processes from
-compiling the same model at once.
+tools/cache/cache_folder.h describes the folder. The lock only spares processes from compiling the
+same model at once.
 """
 
 import contextlib
@@ -14,12 +14,12 @@ import functools
 import hashlib
 import json
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TypeAlias
 
+from rlxc import _native
 from rlxc._errors import CompileError, Error
 from rlxc._manifest import Manifest, data_path, revision
 from rlxc._options import StrPath
@@ -27,22 +27,15 @@ from rlxc._plan import Plan, write_whole
 
 Compiled: TypeAlias = tuple[Plan, Manifest]
 
-_VARIABLE = "RLX_PLAN_CACHE"
-_MOST_BYTES = 16 * 2**30
-_ABANDONED_SECONDS = 24 * 3600
+_MOST_BYTES = _native.MOST_CACHE_BYTES
 _CHUNK_BYTES = 2**20
 
 
 def folder_for(choice: bool | StrPath) -> Path | None:
     if not isinstance(choice, int):
         return Path(choice)
-    setting = os.environ.get(_VARIABLE, "")
-    if not choice or setting.lower() in ("off", "0", "no", "false"):
-        return None
-    if setting and setting.lower() not in ("on", "1", "yes", "true"):
-        return Path(setting)
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(caches, "rlxc", "plans") if os.path.isabs(caches) else None
+    folder = os.fsdecode(_native.cache_folder()) if choice else ""
+    return Path(folder) if folder else None
 
 
 def _digest(path: Path) -> str:
@@ -74,33 +67,6 @@ def _locked(path: Path) -> Iterator[None]:
             # Closing is not enough where a forked child has the file open too.
             with contextlib.suppress(OSError):
                 fcntl.flock(file, fcntl.LOCK_UN)
-
-
-def _make_room(folder: Path) -> None:
-    """Removes the least recently used plans but one, and what killed processes have left."""
-    own = "[0-9a-f]" * 64
-    plans = sorted(((path.stat(), path) for path in folder.glob(f"{own}.plan")), key=_last_use)
-    total = sum(status.st_size for status, _ in plans)
-    for status, path in plans[:-1]:
-        if total > _MOST_BYTES:
-            total -= status.st_size
-            path.unlink()
-            path.with_suffix(".json").unlink(missing_ok=True)
-    # A list is touched along with each of its plans, so this one has none left.
-    oldest = min((_last_use(entry) for entry in plans if entry[1].exists()), default=0)
-    for path in folder.glob(f"{own}.reads"):
-        if path.stat().st_mtime < oldest - _ABANDONED_SECONDS:
-            path.unlink()
-    for path in folder.glob(f"*{own}.*.draft*"):
-        if path.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
-            path.unlink()
-
-
-def _last_use(entry: tuple[os.stat_result, Path]) -> float:
-    try:
-        return entry[1].with_suffix(".json").stat().st_mtime
-    except OSError:
-        return entry[0].st_mtime
 
 
 class Entry:
@@ -165,8 +131,7 @@ class Entry:
         finally:
             draft.unlink(missing_ok=True)
         plan = Plan.map(path, is_cached=True)
-        with contextlib.suppress(OSError):
-            _make_room(path.parent)
+        _native.make_room(os.fsencode(path.parent), _MOST_BYTES)
         return plan, manifest
 
     def fetch(self, compile_to: Callable[[Path], Manifest]) -> Compiled | None:

@@ -137,3 +137,13 @@ def compile(
         if os.path.isfile(plan):
             compiled = replace(Plan.map(plan), sources=compiled.sources)
     return Model(compiled, settings)
+
+
+def declaration_of(model: object) -> dict[str, Any] | None:
+    """As `Manifest.model`, for a model that doesn't compile."""
+    with MemoryFiles() as memory:
+        path = _sources.store(model, {}, memory).model
+        command = [str(_COMPILER), "--check", "--json", "-O0", "--", str(path)]
+        report = subprocess.run(command, capture_output=True, pass_fds=memory.descriptors).stdout
+    declaration: dict[str, Any] | None = json.loads(report)["model"] if report else None
+    return declaration

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Manifest:
     data_files_read: dict[str, list[int]]
     """For each location, the file's `revision` before it was opened."""
     initializers: list[str]
+    model: dict[str, Any] | None
+    """What an ONNX model declares."""
     notices: list[str]
 
 

@@ -12,6 +12,12 @@ def version() -> str: ...
 def memory_file() -> int:
     """The descriptor of a new file that lies on no disk. Not every Python has os.memfd_create."""
 
+MOST_CACHE_BYTES: int
+
+def cache_folder() -> bytes:
+    """The one that the environment chooses. Empty where it turns the cache off."""
+
+def make_room(folder: bytes, most_bytes: int, /) -> None: ...
 def from_dlpack(capsule: object, /) -> NDArray[Any] | DeviceArray: ...
 
 class DeviceArray:
@@ -74,3 +80,13 @@ class Session:
     def close(self, name: str, /) -> None: ...
     def pop(self, name: str, timeout: float, /) -> NDArray[Any] | None:
         """None after a run's last chunk. One thread at a time may pop a stream."""
+
+class Profile:
+    def __init__(self, plan: Plan, most_events: int, /) -> None: ...
+    def watch(self, session: Session, /) -> None:
+        """Records its later runs. The session must be of that plan."""
+
+    @staticmethod
+    def stop_watching(session: Session, /) -> None: ...
+    def take(self) -> list[tuple[str, str, str, int, int, int]]:
+        """Each thunk's node, operator, kind, start and duration in nanoseconds, and thread."""

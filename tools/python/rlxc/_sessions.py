@@ -46,6 +46,7 @@ class Sessions:
         self._is_single = plan.has_state() or bool(plan.infeeds() or plan.outfeeds())
         self._all: list[_native.Session] = []
         self._threads: _native.Threads | None = None
+        self.profile: _native.Profile | None = None
         self._first_state: Callable[[], bytes | None] = lambda: state
         self._make_locks()
         _LIVING.add(self)
@@ -83,6 +84,8 @@ class Sessions:
                 settings.plugins,
             )
             self._seed(session, seen)
+            if self.profile is not None:
+                self.profile.watch(session)
             if (state := self._first_state()) is not None:
                 session.restore_state(state)
             self._first_state = lambda: None
@@ -142,6 +145,12 @@ class Sessions:
         self.settings.seed = operator.index(seed)
         for index, session in enumerate(self._all):
             self._seed(session, index)
+
+    def set_profile(self, profile: _native.Profile | None) -> None:
+        with self._adding:
+            self.profile = profile
+            for session in self._all:
+                (profile.watch if profile else _native.Profile.stop_watching)(session)
 
     def state(self) -> bytes | None:
         """None where there is nothing to keep."""

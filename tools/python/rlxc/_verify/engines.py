@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -29,6 +30,8 @@ class Reference:
         labels: Mapping[str, Sequence[int | str]],
     ) -> None:
         """`labels` are those of the outputs that a ZipMap gives, in the order of their columns."""
+        if onnxruntime.InferenceSession is rlxc.InferenceSession:
+            raise VerifyError("rlxc.onnxruntime stands in for ONNX Runtime in this process")
         self._labels = labels
         declared = {value.name for value in model.graph.output}
         added = [onnx.ValueInfoProto(name=name) for name in outputs if name not in declared]
@@ -50,13 +53,15 @@ class Reference:
         except Exception as error:  # Its errors share no narrower base.
             raise VerifyError(f"ONNX Runtime can't load it: {error}") from error
 
-    def run(self, inputs: Arrays) -> Arrays:
-        """Leaves out sequences, and optionals that are empty. A ZipMap's rows become a tensor."""
+    def values(self, inputs: Mapping[str, Any]) -> list[Any]:
         try:
-            values = self._session.run(self._outputs, inputs)
+            return list(self._session.run(self._outputs, inputs))
         except Exception as error:
             raise VerifyError(f"ONNX Runtime can't run it: {error}") from error
-        named = dict(zip(self._outputs, values, strict=True))
+
+    def run(self, inputs: Arrays) -> Arrays:
+        """Leaves out sequences, and optionals that are empty. A ZipMap's rows become a tensor."""
+        named = dict(zip(self._outputs, self.values(inputs), strict=True))
         for name in named.keys() & self._labels.keys():
             rows = [[row[label] for label in self._labels[name]] for row in named[name]]
             named[name] = np.array(rows, np.float32).reshape(-1, len(self._labels[name]))

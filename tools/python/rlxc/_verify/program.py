@@ -10,6 +10,7 @@ import numpy as np
 import rlxc
 from rlxc._errors import with_flags
 from rlxc._onnx_outputs import OnnxOutputs
+from rlxc._verify import recorded
 from rlxc._verify.common import Arrays, VerifyError
 from rlxc._verify.difference import compare
 from rlxc._verify.engines import Reference, Subject
@@ -44,7 +45,13 @@ def _tolerance(text: str) -> float:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="rlxc-verify", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="an .onnx file, or ONNX text")
+    add("model", type=Path, metavar="MODEL", help="an .onnx file, ONNX text, or a recorded folder")
+    add(
+        "--record",
+        action="store_true",
+        help="as --record FOLDER -- COMMAND...: first run an application on rlxc.onnxruntime, "
+        "and keep its models and feeds in the folder",
+    )
     add("--version", action="version", version=f"rlxc-verify {rlxc.__version__}")
     add(
         "-i",
@@ -155,9 +162,37 @@ def _verify(options: argparse.Namespace) -> bool:
     return True
 
 
+def _verify_recorded(options: argparse.Namespace, command: Sequence[str]) -> bool:
+    status = recorded.record(options.model, command) if command else 0
+    if status != 0:
+        print(f"rlxc-verify: the application ended with the status {status}", file=sys.stderr)
+    settings = {"threads": options.threads, "seed": options.seed}
+    settings |= recorded.keywords_of(options.flags or [])
+    return recorded.compare_all(options.model, settings, options.tolerance) and status == 0
+
+
+def _parse(arguments: Sequence[str]) -> tuple[argparse.Namespace, Sequence[str]]:
+    """The options, and the command to record."""
+    parser, command = _parser(), []
+    if "--" in arguments and "--record" in arguments[: arguments.index("--")]:
+        end = arguments.index("--")
+        arguments, command = arguments[:end], list(arguments[end + 1 :])
+    options = parser.parse_args(arguments)
+    if options.record and not command:
+        parser.error("--record needs a command after --")
+    has_shapes = any(flag.startswith("--shape") for flag in options.flags or ())
+    if (command or options.model.is_dir()) and (
+        options.inputs or options.dim or options.all or has_shapes
+    ):
+        parser.error("-i, --dim, --shape and --all are for one model, not for recorded runs")
+    return options, command
+
+
 def run(arguments: Sequence[str] | None) -> int:
-    options = _parser().parse_args(arguments)
+    options, command = _parse(sys.argv[1:] if arguments is None else arguments)
     try:
+        if command or options.model.is_dir():
+            return 0 if _verify_recorded(options, command) else 1
         return 0 if _verify(options) else 1
     except VerifyError as error:
         print(f"rlxc-verify: {options.model}: {error}", file=sys.stderr)

@@ -1,8 +1,8 @@
-"""Finds what ONNX Runtime's SessionOptions and RunOptions hold that would change an answer.
+"""Finds what our or ONNX Runtime's SessionOptions and RunOptions hold that would change an answer.
 
-Initializers, files and adapters can be added to them, but not read back. So ONNX Runtime, which
-whoever has such an object has too, is given the options with a probe: a model of no nodes, whose
-outputs are its initializers. What the probe returns, or how it fails, shows what was added.
+Initializers, files and adapters can be added to the latter, but not read back. So ONNX Runtime,
+which whoever has such an object has too, is given the options with a probe: a model of no nodes,
+whose outputs are its initializers. What the probe returns, or how it fails, shows what was added.
 
 The other options choose threads, memory, logs and exact rewrites, or fix a dimension.
 """
@@ -13,15 +13,15 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from rlxc._arrays import Array
 from rlxc._errors import InputError
+from rlxc._ort.options import SessionOptions
 
 _REFUSED_ENTRIES = ("session.set_denormal_as_zero", "optimization.enable_gelu_approximation")
 _DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
-_UNWRITTEN_FILES = ("optimized_model_filepath", "enable_profiling")
 _FATAL_ONLY = 4
 # With these, a probe writes no file, prints nothing and starts no thread.
 _QUIET = {
@@ -37,7 +37,16 @@ _LENDING = threading.Lock()
 
 
 def _is_ort(options: object, class_name: str) -> bool:
-    return isinstance(options, getattr(sys.modules.get("onnxruntime"), class_name, ()))
+    """Whether it is of ONNX Runtime's own class of that name."""
+    kinds = type(options).__mro__
+    if not any(k.__name__ == class_name and k.__module__.startswith("onnxruntime") for k in kinds):
+        return False
+    if not isinstance(options, getattr(sys.modules.get("onnxruntime"), class_name, ())):
+        raise InputError(
+            f"these {class_name} are of an ONNX Runtime that rlxc.onnxruntime has replaced\n"
+            "  call install() before importing the library that made them"
+        )
+    return True
 
 
 def _varint(number: int) -> bytes:
@@ -101,9 +110,23 @@ def check_settings(options: object) -> None:
     for key in _REFUSED_ENTRIES:
         if _entry(options, key) == "1":
             raise InputError(f'sess_options: rlxc has no "{key}", which changes answers\n  drop it')
-    for name in _UNWRITTEN_FILES:
-        if getattr(options, name, None):
-            warnings.warn(f"rlxc writes no file for sess_options.{name}", stacklevel=3)
+    if getattr(options, "optimized_model_filepath", None):
+        warnings.warn("rlxc writes no file for sess_options.optimized_model_filepath", stacklevel=3)
+    if _entry(options, "ep.context_enable") == "1":
+        warnings.warn('rlxc writes no file for "ep.context_enable"', stacklevel=3)
+
+
+def providers(options: object) -> list[tuple[str, dict[str, str]]]:
+    return options._providers if isinstance(options, SessionOptions) else []
+
+
+def fixed_dimensions(options: object, names: Collection[object]) -> dict[str, int]:
+    dims = options._dims if isinstance(options, SessionOptions) else {}
+    return {name: size for name, size in dims.items() if name in names}
+
+
+def external_initializers(options: object) -> dict[str, Array]:
+    return options._external_initializers if isinstance(options, SessionOptions) else {}
 
 
 def forbids_the_cpu(options: object) -> bool:
@@ -112,6 +135,10 @@ def forbids_the_cpu(options: object) -> bool:
 
 def added_initializers(options: object, names: Iterable[str]) -> dict[str, Array]:
     """What `add_initializer` gave for any of these names."""
+    if isinstance(options, SessionOptions):
+        return {
+            name: options._initializers[name] for name in names if name in options._initializers
+        }
     if not _is_ort(options, "SessionOptions"):
         return {}
     names = list(dict.fromkeys(filter(None, names))) or ["none"]
@@ -129,7 +156,7 @@ def added_initializers(options: object, names: Iterable[str]) -> dict[str, Array
 
 
 def require_no_initializers(options: object, names: Iterable[str]) -> None:
-    for name in added_initializers(options, names):
+    for name in added_initializers(options, names) | external_initializers(options):
         raise InputError(
             f'sess_options: add_initializer can\'t change "{name}" in a plan\n  give the model'
         )

@@ -1,0 +1,1 @@
+"""What stands behind `rlxc.onnxruntime` and `rlxc.InferenceSession`."""
