@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "compiler/compose/elements.h"
 #include "compiler/compose/term.h"
 #include "compiler/error.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/control.h"
+#include "compiler/ir/ops/dynamic/dynamic_slices.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 
@@ -27,6 +29,26 @@ Values scatterInOrder(Builder& b, const Combiner& combiner, const Values& target
     }
     return next;
   });
+}
+
+/// A plain combiner need have no `apply`.
+Values combine(Builder& b, const Combiner& combiner, const Values& old, Values updates) {
+  if (combiner.plain.empty()) return combiner.apply(old, updates);
+  for (size_t index = 0; index < updates.size(); ++index) {
+    Function function = Function::Add;
+    switch (combiner.plain[index]) {
+      case ScatterMode::Replace: continue;
+      case ScatterMode::Add: break;
+      case ScatterMode::Multiply: function = Function::Multiply; break;
+      case ScatterMode::Min: function = Function::Min; break;
+      case ScatterMode::Max: function = Function::Max; break;
+    }
+    const ElementType element = old[index].element();
+    const ElementType number = element == ElementType::Bool ? ElementType::Uint8 : element;
+    const Values operands = {cast(b, old[index], number), cast(b, updates[index], number)};
+    updates[index] = cast(b, applyFunction(b, function, operands), element);
+  }
+  return updates;
 }
 
 bool contains(const std::vector<int>& axes, int axis) {
@@ -82,6 +104,39 @@ class ScatterGeometry {
                     .reshaped({count * window_[axis]});
     }
     return {.rows = first + offsets, .isKept = isKept};
+  }
+
+  /// Whether there is one block, and the targets surely have room for it.
+  bool isOneBlock() const {
+    const auto fits = [](Dim size, Dim extent) { return isAtMost(size, extent) == 1; };
+    return blockCount() == 1 && indices_.count().isConstant() &&
+           std::ranges::equal(window_, shape_, fits);
+  }
+
+  /// Updates that block in place, where `locate` would have the targets copied.
+  Values updateOneBlock(const Combiner& combiner, Values targets, Values updates,
+                        bool clips) const {
+    Values starts(shape_.size());
+    Term fits(b_, scalar(b_, 1, ElementType::Bool));
+    for (size_t entry = 0; entry < indexed_.size(); ++entry) {
+      const int axis = indexed_[entry];
+      const Term start(b_, elementAt(b_, indices_, static_cast<int64_t>(entry)));
+      starts[axis] = start;
+      if (!clips)
+        fits = fits & (start >= 0) & (start <= start.likeDim(shape_[axis] - window_[axis]));
+    }
+    Values old;
+    for (size_t index = 0; index < targets.size(); ++index) {
+      TypeRule::requireElement(updates[index], targets[index].element());
+      old.push_back(dynamicSlice(b_, targets[index], starts, window_));
+      updates[index] = reshape(b_, updates[index], window_);
+    }
+    const Values combined = combine(b_, combiner, old, updates);
+    for (size_t index = 0; index < targets.size(); ++index) {
+      const Value block = where(b_, fits, combined[index], old[index]);
+      targets[index] = dynamicUpdateSlice(b_, targets[index], block, starts);
+    }
+    return targets;
   }
 
  private:
@@ -190,6 +245,7 @@ Values scatterSlices(Builder& b, const Combiner& combiner, Values targets, Value
                      const Values& updates, const ScatterAxes& axes, bool clips) {
   const Shape shape = targets.front().shape();
   const ScatterGeometry geometry(b, axes, targets.front(), indices, updates.front());
+  if (geometry.isOneBlock()) return geometry.updateOneBlock(combiner, targets, updates, clips);
   RowUpdates blocks = geometry.locate(clips);
   for (size_t index = 0; index < targets.size(); ++index) {
     TypeRule::requireElement(updates[index], targets[index].element());

@@ -93,6 +93,8 @@ void reversePrimitive(Step& step, const Slice& op);
 void reversePrimitive(Step& step, const Concat& op);
 void reversePrimitive(Step& step, const Pad& op);
 void reversePrimitive(Step& step, const UpdateSlice& op);
+void reversePrimitive(Step& step, const DynamicSlice& op);
+void reversePrimitive(Step& step, const DynamicUpdateSlice& op);
 
 [[noreturn]] void failWithoutRule(std::string_view name);
 

@@ -4,6 +4,7 @@
 #include "compiler/gradients/rules.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/dynamic/dynamic_slices.h"
 #include "compiler/ir/ops/elementwise.h"
 
 namespace rlx::compiler::gradients {
@@ -16,6 +17,12 @@ Value blockOf(Builder& b, Value x, const Shape& starts, const Shape& shape) {
 /// x with zeros in the place of the block that `like` would fill.
 Value withoutBlock(Builder& b, Value x, const Shape& starts, Value like) {
   return updateSlice(b, x, filledLike(b, 0, like), starts);
+}
+
+Values mappedStarts(const Step& step, const std::vector<int>& axes, size_t firstStart) {
+  Values starts(step.node().operand(0).rank());
+  for (const int axis : axes) starts[axis] = step.operand(firstStart++);
+  return starts;
 }
 
 }  // namespace
@@ -83,6 +90,23 @@ void reversePrimitive(Step& step, const UpdateSlice& op) {
   const Value update = step.operand(1);
   step.pass(1, blockOf(b, step.gradient(), op.starts, update.shape()));
   if (step.needs(0)) step.pass(0, withoutBlock(b, step.gradient(), op.starts, update));
+}
+
+void reversePrimitive(Step& step, const DynamicSlice& op) {
+  Builder& b = step.builder();
+  const Values starts = mappedStarts(step, op.startAxes, 1);
+  const Value sum = step.sum(0);
+  const Value block = add(b, dynamicSlice(b, sum, starts, op.shape), step.gradient());
+  step.setSum(0, dynamicUpdateSlice(b, sum, block, starts));
+}
+
+void reversePrimitive(Step& step, const DynamicUpdateSlice& op) {
+  Builder& b = step.builder();
+  const Values starts = mappedStarts(step, op.startAxes, 2);
+  const Value update = step.operand(1);
+  step.pass(1, dynamicSlice(b, step.gradient(), starts, update.shape()));
+  if (!step.needs(0)) return;
+  step.pass(0, dynamicUpdateSlice(b, step.gradient(), filledLike(b, 0, update), starts));
 }
 
 }  // namespace rlx::compiler::gradients

@@ -31,6 +31,8 @@ namespace rlx::compiler {
   ROW(MatMul)               \
   ROW(Conv)                 \
   ROW(Pool)                 \
+  ROW(DynamicSlice)         \
+  ROW(DynamicUpdateSlice)   \
   ROW(Elementwise)          \
   ROW(Fused)                \
   ROW(CustomCall)           \

@@ -47,6 +47,7 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
   add("hoist invariants", hoistInvariants);
   add("unroll loops", unrollLoops, options.unrollTrips);
   add("batch loop steps", batchLoopSteps);
+  if (target.isCuda()) require("expand dynamic slices", expandDynamicSlices);
   add("sink transposes", sinkTransposes);
   if (target.isCpu()) add("delay dequantization", delayDequantization);
   if (target.isCpu()) add("recognize quantized", recognizeQuantized);

@@ -38,6 +38,8 @@ std::unique_ptr<Thunk> makeCpuThunk(const fb::Thunk& thunk, Loader& loader) {
     case Gather:
     case GatherElements:
     case Scatter:
+    case DynamicSlice:
+    case DynamicUpdateSlice:
     case NonZero:
     case NonMaxSuppression:
     case UniqueRows: return makeIndexingThunk(thunk, loader);

@@ -1,6 +1,9 @@
-// Gathers and scatters.
+// Gathers, scatters, and blocks whose starts are data.
+#include <algorithm>
+#include <array>
 #include <cinttypes>
 
+#include "kernels/cpu/elementwise/copy.h"
 #include "kernels/cpu/indexing/gather.h"
 #include "kernels/cpu/indexing/scatter.h"
 #include "runtime/thunks/checks/indexed_operands.h"
@@ -90,6 +93,77 @@ class ScatterThunk final : public Thunk {
   IndexedAddresses at_;
 };
 
+/// Copies between a block and a tensor of its shape, in either direction.
+class BlockThunk final : public Thunk {
+ public:
+  BlockThunk(const fb::Block& block, const fb::Operand& part, bool updates)
+      : block_(block), partField_(part), updates_(updates), startCount_(block.axes()->size()) {
+    require(startCount_ <= kMaxRank && startCount_ == block.starts()->size(),
+            "a start for each axis");
+  }
+
+  void bind(Binder& binder) override {
+    const BoundOperand data = updates_ ? binder.output(block_.data()) : binder.input(block_.data());
+    const BoundOperand part = updates_ ? binder.input(&partField_) : binder.output(&partField_);
+    require(data.type == part.type, "elements of one type");
+    require(std::ranges::equal(part.extents(), data.extents(), std::less_equal()),
+            "a block inside its tensor");
+    bindStarts(binder, data, part);
+    copy_ = cpu::StridedCopy({.rank = part.rank,
+                              .extents = part.shape,
+                              .sourceStrides = updates_ ? part.strides : data.strides,
+                              .targetStrides = updates_ ? data.strides : part.strides,
+                              .elementSize = elementSize(part.type)},
+                             binder.isa());
+    data_ = data.address;
+    part_ = part.address;
+  }
+
+  void run(Executor& executor) override {
+    std::byte* block = data_.get();
+    for (const Start& start : std::span(starts_).first(startCount_)) {
+      const int64_t given =
+          start.isWide ? *start.address.get<int64_t>() : *start.address.get<int32_t>();
+      block += std::clamp<int64_t>(given, 0, start.last) * start.strideBytes;
+    }
+    copy_.run(executor.cpu, updates_ ? part_.get() : block, updates_ ? block : part_.get());
+  }
+
+ private:
+  struct Start {
+    Address address;
+    bool isWide = false;
+    int64_t last = 0;
+    int64_t strideBytes = 0;
+  };
+
+  void bindStarts(Binder& binder, const BoundOperand& data, const BoundOperand& part) {
+    int previous = -1;
+    for (uint32_t index = 0; index < startCount_; ++index) {
+      const int axis = block_.axes()->Get(index);
+      require(previous < axis && axis < data.rank, "ascending axes");
+      previous = axis;
+      const BoundOperand start = binder.input(block_.starts()->Get(index));
+      const bool isWide = start.type == ElementType::Int64;
+      require(start.count == 1 && (isWide || start.type == ElementType::Int32),
+              "an int32 or int64 start");
+      // The strides of an empty tensor, and that of an axis of extent 1, are arbitrary.
+      const int64_t last = part.count == 0 ? 0 : data.shape[axis] - part.shape[axis];
+      starts_[index] = {start.address, isWide, last,
+                        last == 0 ? 0 : data.strides[axis] * elementSize(data.type)};
+    }
+  }
+
+  const fb::Block& block_;
+  const fb::Operand& partField_;
+  bool updates_;
+  uint32_t startCount_;
+  std::array<Start, kMaxRank> starts_;
+  Address data_;
+  Address part_;
+  cpu::StridedCopy copy_;
+};
+
 }  // namespace
 
 std::unique_ptr<Thunk> makeIndexingThunk(const fb::Thunk& thunk, Loader& loader) {
@@ -98,6 +172,14 @@ std::unique_ptr<Thunk> makeIndexingThunk(const fb::Thunk& thunk, Loader& loader)
     case fb::ThunkKind::GatherElements:
       return std::make_unique<GatherElementsThunk>(*thunk.kind_as_GatherElements());
     case fb::ThunkKind::Scatter: return std::make_unique<ScatterThunk>(*thunk.kind_as_Scatter());
+    case fb::ThunkKind::DynamicSlice: {
+      const fb::DynamicSlice& fields = *thunk.kind_as_DynamicSlice();
+      return std::make_unique<BlockThunk>(*fields.block(), *fields.result(), false);
+    }
+    case fb::ThunkKind::DynamicUpdateSlice: {
+      const fb::DynamicUpdateSlice& fields = *thunk.kind_as_DynamicUpdateSlice();
+      return std::make_unique<BlockThunk>(*fields.block(), *fields.update(), true);
+    }
     default: return makeSelectionThunk(thunk, loader);
   }
 }

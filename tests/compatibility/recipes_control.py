@@ -36,6 +36,25 @@ def indexing():
 
 
 @recipe
+def dynamic_slices():
+    model = model_of(
+        "float[N, 5] x, float[2, 2] update, int32[2] starts",
+        """block = ai.rlx.DynamicSlice(x, starts, sizes)
+        updated = ai.rlx.DynamicUpdateSlice(x, update, starts)""",
+        "block updated",
+        sizes=np.array([2, 2]),
+    )
+    inputs = {"x": normal(4, 5), "update": normal(2, 2), "starts": np.array([1, 7], np.int32)}
+
+    def reference(given):
+        updated = given["x"].copy()
+        updated[1:3, 3:] = given["update"]
+        return {"block": given["x"][1:3, 3:], "updated": updated}
+
+    return Recipe(model, inputs, reference)
+
+
+@recipe
 def sizes_from_data():
     model = model_of(
         "int64[N] x, int64[1] end, float[1, 6, 4] boxes, float[1, 2, 6] scores, float[M] other",

@@ -11,6 +11,7 @@
 #include "compiler/ir/ops/attention.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/dense.h"
+#include "compiler/ir/ops/dynamic/dynamic_slices.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/ordering.h"
@@ -50,6 +51,8 @@ std::vector<Example> examples() {
       {Concat{1}, {x, {{2, 2, 4}}}},
       {Pad{{0, 1, 0}, {0, 0, 2}}, {x, {{1, 1, 1}}}},
       {UpdateSlice{{0, 1, 0}}, {x, {{2, 2, 3}}}},
+      {DynamicSlice{{1}, {2, 2, 4}}, {x, {{}, Int32}}},
+      {DynamicUpdateSlice{{1}}, {x, {{2, 2, 4}}, {{}, Int64}}},
       {Gather{1}, {x, {{5, 2}, Int64}}},
       {GatherTuples{1}, {x, {{2, 5, 1}, Int64}}},
       {GatherElements{1}, {x, {{2, 5, 3}, Int64}}},

@@ -47,6 +47,10 @@ void lowerPrimitive(const Node& node, const MatMul& op, Lowering& lowering);
 void lowerPrimitive(const Node& node, const Conv& conv, Lowering& lowering);
 void lowerPrimitive(const Node& node, const Pool& pool, Lowering& lowering);
 
+// dynamic_slices.cc
+void lowerPrimitive(const Node& node, const DynamicSlice& op, Lowering& lowering);
+void lowerPrimitive(const Node& node, const DynamicUpdateSlice& op, Lowering& lowering);
+
 // elementwise.cc
 void lowerPrimitive(const Node& node, const Elementwise& op, Lowering& lowering);
 void lowerPrimitive(const Node& node, const Fused& op, Lowering& lowering);

@@ -7,6 +7,9 @@
 
 namespace rlx::compiler {
 
+/// Writes DynamicSlice as a gather and DynamicUpdateSlice as a scatter, which a device has.
+Graph expandDynamicSlices(Graph graph);
+
 /// Makes a float32 product of depth 1 a multiplication, which --precision doesn't
 /// round. Rotary embeddings compute their angles so, and half types can't hold those.
 Graph expandOuterProducts(Graph graph);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/ops/dense.h"
+#include "compiler/ir/ops/dynamic/dynamic_slices.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 
@@ -21,6 +22,19 @@ bool gathersRowsOfOneTable(const Node& node, const std::vector<bool>& hasAxis) {
   return node.as<Gather>() != nullptr && node.as<Gather>()->axis == 0 && !hasAxis.front();
 }
 
+/// A row of one table at each of many starts is a gather.
+bool slicesRowsOfOneTable(const Node& node, const std::vector<bool>& hasAxis) {
+  const auto* op = node.as<DynamicSlice>();
+  return op != nullptr && op->startAxes.size() == 1 && op->shape[op->startAxes.front()] == 1 &&
+         !hasAxis.front();
+}
+
+Value batchedRows(Builder& b, const DynamicSlice& op, Value table, Value starts) {
+  const int axis = op.startAxes.front();
+  const Value rows = gather(b, table, clampedStarts(b, starts, table.dim(axis), 1), axis);
+  return unsqueeze(b, moveAxis(b, rows, axis, 0), axis + 1);
+}
+
 }  // namespace
 
 bool canBatch(const Node& node, const std::vector<bool>& hasAxis) {
@@ -31,7 +45,7 @@ bool canBatch(const Node& node, const std::vector<bool>& hasAxis) {
     return false;
   }
   if (node.as<MatMul>() != nullptr) return node.operands.size() == 2;
-  if (gathersRowsOfOneTable(node, hasAxis)) return true;
+  if (gathersRowsOfOneTable(node, hasAxis) || slicesRowsOfOneTable(node, hasAxis)) return true;
   const Axes axes = node.op.axes(node.operands);
   for (size_t index = 0; index < hasAxis.size(); ++index) {
     const OperandAxes& operand = axes.of(index);
@@ -43,6 +57,9 @@ bool canBatch(const Node& node, const std::vector<bool>& hasAxis) {
 Value batched(Builder& b, const Node& node, Values operands, const std::vector<bool>& hasAxis) {
   if (node.as<MatMul>() != nullptr) return batchedMatMul(b, operands, hasAxis);
   if (gathersRowsOfOneTable(node, hasAxis)) return b.add(node.op, operands);
+  if (slicesRowsOfOneTable(node, hasAxis)) {
+    return batchedRows(b, *node.as<DynamicSlice>(), operands[0], operands[1]);
+  }
   const Dim count = operands[std::ranges::find(hasAxis, true) - hasAxis.begin()].dim(0);
   const bool isAligned = node.op.axes(node.operands).isAligned();
   for (size_t index = 0; index < operands.size(); ++index) {

@@ -143,6 +143,18 @@ CASES = [
         None,
         ("hoist invariants",),
     ),
+    Case(
+        "expand dynamic slices",
+        graph("float[8] x, int64 at", "y = ai.rlx.DynamicSlice(x, at, n)", "int64[1] n = {2}"),
+        "max min reshape add gather",
+        flags=CUDA,
+    ),
+    Case(
+        "expand dynamic slices",
+        graph("float[8] x", "y = ai.rlx.DynamicSlice(x, n, n)", "int64[1] n = {2}"),
+        None,
+        flags=CUDA,
+    ),
     Case("sink transposes", between_transposes("Softmax"), "softmax"),
     Case(
         "sink transposes",
@@ -240,6 +252,7 @@ CASES = [
 REQUIRED = {
     "keep float32",
     "round each node",
+    "expand dynamic slices",
     "expand outer products",
     "split reductions",
     "expand quantization",

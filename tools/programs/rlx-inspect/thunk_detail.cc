@@ -42,11 +42,12 @@ const fb::Operand* resultIfAnyOf(const fb::Thunk& thunk) {
 const fb::Operand* resultOf(const fb::Thunk& thunk) {
   using namespace fb;
   if (const auto* scatter = thunk.kind_as_Scatter()) return scatter->data();
+  if (const auto* update = thunk.kind_as_DynamicUpdateSlice()) return update->update();
   if (const auto* sample = thunk.kind_as_Sample()) return sample->tokens();
   return resultIfAnyOf<Copy, Elementwise, Iota, WriteDims, MatMul, Convolution, Pool, Reduce,
                        ArgReduce, Cumulative, Softmax, Norm, Random, Gather, GatherElements,
-                       Attention, IntegerMatMul, IntegerConvolution, CustomCall, Fourier,
-                       BlockedMatMul, GatherColumns, Launch>(thunk);
+                       DynamicSlice, Attention, IntegerMatMul, IntegerConvolution, CustomCall,
+                       Fourier, BlockedMatMul, GatherColumns, Launch>(thunk);
 }
 
 std::string typeOf(const fb::Operand& operand, runtime::Dims& dims) {

@@ -2,13 +2,15 @@
 // them. docs/rlx-operators.md defines them. All are expressed in the existing primitives.
 #include <optional>
 
-#include "compiler/compose/dynamic_slice.h"
+#include "compiler/compose/elements.h"
 #include "compiler/compose/reduce.h"
 #include "compiler/compose/scatter.h"
 #include "compiler/compose/sort.h"
 #include "compiler/compose/windows.h"
 #include "compiler/error.h"
+#include "compiler/ir/ops/dynamic/dynamic_slices.h"
 #include "compiler/ir/ops/reduction.h"
+#include "compiler/ir/ops/views.h"
 #include "compiler/onnx/graph/dim_lists.h"
 #include "compiler/onnx/operators/rlx/scalar_body.h"
 #include "compiler/onnx/operators/standard/image/windows.h"
@@ -159,14 +161,22 @@ Values importSort(const OnnxNode& node, Builder& b) {
   return sortBy(b, tensors, comparator, axis, descending);
 }
 
+/// One for each axis of input 0.
+Values startsInput(const OnnxNode& node, Builder& b, size_t index) {
+  const Value given = node.input(index);
+  const int rank = node.input(0).rank();
+  b.require(isEqual(given.count(), rank), "it has {} starts for {} axes", {given.count(), rank});
+  return elementsOf(b, reshape(b, given, {rank}));
+}
+
 Value importDynamicSlice(const OnnxNode& node, Builder& b) {
   Shape sizes = inputDims(node, b, 2);
   for (Dim& size : sizes) size = asExtent(b, size);
-  return dynamicSlice(b, node.input(0), node.input(1), sizes);
+  return dynamicSlice(b, node.input(0), startsInput(node, b, 1), sizes);
 }
 
 Value importDynamicUpdateSlice(const OnnxNode& node, Builder& b) {
-  return dynamicUpdateSlice(b, node.input(0), node.input(1), node.input(2));
+  return dynamicUpdateSlice(b, node.input(0), node.input(1), startsInput(node, b, 2));
 }
 
 Value importInteriorPad(const OnnxNode& node, Builder& b) {
