@@ -8,12 +8,19 @@
 #include "compiler/lower/lower.h"
 #include "compiler/onnx/import.h"
 #include "compiler/passes/pipeline.h"
+#include "compiler/stablehlo/import.h"
+#include "compiler/stablehlo/program_file.h"
 
 namespace rlx::compiler {
 namespace {
 
 Graph importGraph(const std::filesystem::path& model, const CompileOptions& options) {
   const SignatureOptions& signature = options.signature;
+  if (stablehlo::isProgramFile(model)) {
+    if (options.generate) fail("--generate takes a decoder in ONNX, not a StableHLO program");
+    return stablehlo::importProgram(stablehlo::readProgramFile(model), signature, options.gradient,
+                                    options.reporter);
+  }
   if (!options.generate) return importModel(model, signature, options.gradient, options.reporter);
   if (!signature.outputs.empty() || !signature.shapes.empty() || !signature.keptInputs.empty() ||
       !signature.state.empty() || !options.gradient.loss.empty()) {

@@ -10,15 +10,6 @@
 namespace rlx::compiler {
 namespace {
 
-Reduction reductionOf(ScatterMode mode) {
-  switch (mode) {
-    case ScatterMode::Multiply: return Reduction::Product;
-    case ScatterMode::Min: return Reduction::Min;
-    case ScatterMode::Max: return Reduction::Max;
-    default: return Reduction::Sum;
-  }
-}
-
 /// The least k for which 2^k is at least `extent`.
 Dim ceilingLog2(Dim extent) {
   Dim doublings = 0;
@@ -77,6 +68,15 @@ Values reduceByTree(Builder& b, const Combiner& combiner, const Reduced& inputs,
 }
 
 }  // namespace
+
+Reduction reductionOf(ScatterMode mode) {
+  switch (mode) {
+    case ScatterMode::Multiply: return Reduction::Product;
+    case ScatterMode::Min: return Reduction::Min;
+    case ScatterMode::Max: return Reduction::Max;
+    default: return Reduction::Sum;
+  }
+}
 
 Values reduceBy(Builder& b, const Combiner& combiner, const Reduced& inputs,
                 std::vector<int> axes) {

@@ -40,7 +40,17 @@ def seed_models(corpus: Path) -> None:
         onnx.save(parsed, corpus / f"{model.parent.name}.onnx")
 
 
-SEEDERS = {"plan": seed_plans, "array": seed_arrays, "model": seed_models}
+def seed_programs(corpus: Path) -> None:
+    for program in (ROOT / "tests" / "end_to_end" / "stablehlo" / "programs").glob("*.mlir"):
+        shutil.copy(program, corpus)
+
+
+SEEDERS = {
+    "plan": seed_plans,
+    "array": seed_arrays,
+    "model": seed_models,
+    "stablehlo": seed_programs,
+}
 
 
 def main() -> int:

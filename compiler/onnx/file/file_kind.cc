@@ -52,10 +52,6 @@ constexpr std::array kKinds = {
     FileKind{0, "\xFE\xFF", "UTF-16 text", "save ONNX text as UTF-8"},
 };
 
-[[noreturn]] void refuse(std::string_view name, std::string_view remedy) {
-  fail("the file is {}, not an ONNX model\n  {}", name, remedy);
-}
-
 /// In lower case, from the first character that shows.
 std::string startOfText(std::string_view head) {
   head = withoutByteOrderMark(head);
@@ -75,7 +71,10 @@ bool isGitLfsPointer(std::string_view head) {
   return head.starts_with(kLfsStart);
 }
 
-void refuseOtherKinds(std::string_view head) {
+void refuseOtherKinds(std::string_view head, std::string_view wanted) {
+  const auto refuse = [wanted](std::string_view name, std::string_view remedy) {
+    fail("the file is {}, not {}\n  {}", name, wanted, remedy);
+  };
   for (const FileKind& kind : kKinds) {
     if (head.size() > kind.offset && head.substr(kind.offset).starts_with(kind.bytes) &&
         head.find(kind.clue) != std::string_view::npos) {

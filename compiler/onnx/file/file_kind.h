@@ -9,6 +9,6 @@ std::string_view withoutByteOrderMark(std::string_view head);
 bool isGitLfsPointer(std::string_view head);
 
 /// Throws CompileError, saying what the file is and what to do, if it is of a known other kind.
-void refuseOtherKinds(std::string_view head);
+void refuseOtherKinds(std::string_view head, std::string_view wanted = "an ONNX model");
 
 }  // namespace rlx::compiler

@@ -289,14 +289,15 @@ std::string operatorList() {
 
 std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
                                                     const char* const* arguments) {
-  CommandLine commandLine("rlxc", "Compiles an ONNX model to a plan.",
+  CommandLine commandLine("rlxc", "Compiles an ONNX model or a StableHLO program to a plan.",
                           "  rlxc model.onnx -o model.plan\n"
                           "  rlxc model.onnx -o model.plan --dim batch=1 --dim sequence=1..512");
   CompilerRequest request;
   compiler::CompileOptions& options = request.options;
-  commandLine.add(
-      {.names = "MODEL", .help = "An .onnx file, or ONNX text (.onnxtxt)", .required = true},
-      request.model);
+  commandLine.add({.names = "MODEL",
+                   .help = "An .onnx file, ONNX text (.onnxtxt) or StableHLO text (.mlir)",
+                   .required = true},
+                  request.model);
   commandLine.add({.names = "-o", .value = "PLAN", .help = "The file to write"}, request.plan);
   commandLine.addFlag("--check", "In place of -o: only say whether it compiles",
                       request.onlyChecks);

@@ -138,7 +138,7 @@ def time_python(arguments: list[str]) -> None:
 
 
 def fuzz(arguments: list[str]) -> None:
-    """plan|array|model [--seconds S]: run a libFuzzer target, in build-fuzz/"""
+    """plan|array|model|stablehlo [--seconds S]: run a libFuzzer target, in build-fuzz/"""
     _build_programs()
     _run(PYTHON, "-m", "tools.project.fuzz", *arguments)
 

@@ -4,6 +4,7 @@
 
 #include "compiler/compose/elements.h"
 #include "compiler/compose/reduce.h"
+#include "compiler/compose/scalar_body.h"
 #include "compiler/compose/scatter.h"
 #include "compiler/compose/sort.h"
 #include "compiler/compose/windows.h"
@@ -12,13 +13,35 @@
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/graph/dim_lists.h"
-#include "compiler/onnx/operators/rlx/scalar_body.h"
+#include "compiler/onnx/graph/node_call.h"
 #include "compiler/onnx/operators/standard/image/windows.h"
 #include "compiler/onnx/registry.h"
 #include "kernels/cpu/ordering/keys.h"
 
 namespace rlx::compiler {
 namespace {
+
+ScalarBody::Import graphOnScalars(const OnnxNode& node, Builder& b, const std::string& attribute) {
+  return [&node, &b, attribute](const Values& scalars) {
+    Values results;
+    const Items arguments(scalars.begin(), scalars.end());
+    for (const Item& item : node.call().importGraph(attribute, 0, arguments)) {
+      results.push_back(asScalar(b, item.tensor(), text("a result of its {}", attribute)));
+    }
+    return results;
+  };
+}
+
+ScalarBody importBody(const OnnxNode& node, Builder& b, const std::string& attribute,
+                      const std::vector<ElementType>& parameters) {
+  return {b, text("graph \"{}\"", attribute), graphOnScalars(node, b, attribute), parameters};
+}
+
+Combiner importCombiner(const OnnxNode& node, Builder& b, const std::string& attribute,
+                        const Values& tensors) {
+  return combinerFor(b, text("graph \"{}\"", attribute), graphOnScalars(node, b, attribute),
+                     tensors);
+}
 
 Reduced reducedInputs(const OnnxNode& node, Builder& b) {
   const Values inputs = node.inputs();
@@ -87,7 +110,7 @@ Values importMap(const OnnxNode& node, Builder& b) {
   const Values inputs = node.inputs();
   std::vector<ElementType> elements;
   for (const Value input : inputs) elements.push_back(input.element());
-  return ScalarBody(node, b, "body", elements).apply(inputs);
+  return importBody(node, b, "body", elements).apply(inputs);
 }
 
 Values importCustomReduce(const OnnxNode& node, Builder& b) {
@@ -108,7 +131,7 @@ Values importReduceWindow(const OnnxNode& node, Builder& b) {
 Value importSelectAndScatter(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
   const Value initial = scalarInput(node, b, 2);
-  const ScalarBody select(node, b, "select", {x.element(), x.element()});
+  const ScalarBody select = importBody(node, b, "select", {x.element(), x.element()});
   select.requireResults({ElementType::Bool});
   const Combiner scatter = importCombiner(node, b, "scatter", {initial});
   TypeRule::requireElement(node.input(1), initial.element());
@@ -152,7 +175,7 @@ Values importSort(const OnnxNode& node, Builder& b) {
   if (!node.has("comparator")) return sortByKey(b, tensors, 0, axis, descending);
   std::vector<ElementType> parameters;
   for (const Value tensor : tensors) parameters.insert(parameters.end(), 2, tensor.element());
-  const ScalarBody body(node, b, "comparator", parameters);
+  const ScalarBody body = importBody(node, b, "comparator", parameters);
   body.requireResults({ElementType::Bool});
   if (const std::optional<SortKey> key = plainKeyOf(body, tensors)) {
     return sortByKey(b, tensors, key->tensor, axis, descending != key->isReversed);

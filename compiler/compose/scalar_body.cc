@@ -1,4 +1,4 @@
-#include "compiler/onnx/operators/rlx/scalar_body.h"
+#include "compiler/compose/scalar_body.h"
 
 #include <algorithm>
 #include <optional>
@@ -10,15 +10,13 @@
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/onnx/graph/dim_lists.h"
-#include "compiler/onnx/graph/node_call.h"
 
 namespace rlx::compiler {
 namespace {
 
 /// Whether all that depends on the parameters is elementwise work on single elements, and the rest
 /// may be computed once for all elements.
-bool isElementwise(const Region& body) {
+bool worksOnElements(const Region& body) {
   std::unordered_set<const Node*> varying;
   const auto varies = [&](Value value) {
     if (!value || value.region() != &body) return false;
@@ -76,30 +74,20 @@ std::optional<ScatterMode> plainModeOf(const ScalarBody& body, size_t index, siz
 
 }  // namespace
 
-ScalarBody::ScalarBody(const OnnxNode& node, Builder& b, std::string attribute,
+ScalarBody::ScalarBody(Builder& b, std::string name, Import import,
                        const std::vector<ElementType>& parameters)
-    : node_(node), b_(b), attribute_(std::move(attribute)) {
+    : b_(b), name_(std::move(name)), importOn_(std::move(import)) {
   Types types;
   for (const ElementType element : parameters) types.push_back({element, {}});
-  trace_ = b.buildRegion(types, [&](const Values& scalars) { return importOn(scalars); });
-  isElementwise_ = isElementwise(*trace_);
-}
-
-Values ScalarBody::importOn(const Values& scalars) const {
-  Values results;
-  const Items arguments(scalars.begin(), scalars.end());
-  for (const Item& item : node_.call().importGraph(attribute_, 0, arguments)) {
-    results.push_back(asScalar(b_, item.tensor(), text("a result of its {}", attribute_)));
-  }
-  return results;
+  trace_ = b.buildRegion(types, importOn_);
+  isElementwise_ = worksOnElements(*trace_);
 }
 
 void ScalarBody::requireResults(const std::vector<ElementType>& elements) const {
   std::vector<ElementType> given;
   for (const Value result : trace_->results) given.push_back(result.element());
   if (given == elements) return;
-  fail("its graph \"{}\" gives ({}), but must give ({})", attribute_, elementsText(given),
-       elementsText(elements));
+  fail("its {} gives ({}), but must give ({})", name_, elementsText(given), elementsText(elements));
 }
 
 Values ScalarBody::apply(const Values& arguments) const {
@@ -152,7 +140,7 @@ Values ScalarBody::applyInLoop(const Values& arguments, const Shape& shape) cons
   }
   Values results =
       buildLoop(b_, inputs, [&](Value /*trip*/, const Values& /*carries*/, const Values& scalars) {
-        return importOn(scalars);
+        return importOn_(scalars);
       });
   for (Value& result : results) result = reshape(b_, result, shape);
   return results;
@@ -168,13 +156,14 @@ bool ScalarBody::returnsParameter(size_t result, size_t parameter) const {
   return isElementwise_ && trace_->results[result] == trace_->parameters[parameter];
 }
 
-Combiner importCombiner(const OnnxNode& node, Builder& b, const std::string& attribute,
-                        const Values& tensors) {
+Combiner combinerFor(Builder& b, std::string name, ScalarBody::Import import,
+                     const Values& tensors) {
   std::vector<ElementType> elements;
   for (const Value tensor : tensors) elements.push_back(tensor.element());
   std::vector<ElementType> parameters = elements;
   parameters.insert(parameters.end(), elements.begin(), elements.end());
-  const auto body = std::make_shared<const ScalarBody>(node, b, attribute, parameters);
+  const auto body =
+      std::make_shared<const ScalarBody>(b, std::move(name), std::move(import), parameters);
   body->requireResults(elements);
 
   Combiner combiner{.apply = [body](const Values& left, const Values& right) {

@@ -1,12 +1,12 @@
-// A graph attribute over scalars, applied to whole tensors.
+// A function of scalars, applied to whole tensors.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "compiler/compose/combiner.h"
-#include "compiler/onnx/graph/node.h"
 #include "kernels/program.h"
 
 namespace rlx::compiler {
@@ -15,8 +15,12 @@ namespace rlx::compiler {
 /// chain. Any other body runs in a loop over the elements.
 class ScalarBody {
  public:
-  /// It may be applied wherever the values that are visible now still are.
-  ScalarBody(const OnnxNode& node, Builder& b, std::string attribute,
+  /// Adds the body's nodes, for these scalars.
+  using Import = std::function<Values(const Values& scalars)>;
+
+  /// It may be applied wherever the values that are visible now still are. `name` is what errors
+  /// call it.
+  ScalarBody(Builder& b, std::string name, Import import,
              const std::vector<ElementType>& parameters);
 
   /// Throws CompileError unless the body gives exactly these types.
@@ -29,21 +33,23 @@ class ScalarBody {
   bool computes(size_t result, Function function, size_t first, size_t second) const;
   bool returnsParameter(size_t result, size_t parameter) const;
 
+  /// The body on scalar parameters. It never becomes part of the graph.
+  const Region& trace() const { return *trace_; }
+  bool isElementwise() const { return isElementwise_; }
+
  private:
-  Values importOn(const Values& scalars) const;
   Values replay(const Values& arguments) const;
   Values applyInLoop(const Values& arguments, const Shape& shape) const;
 
-  const OnnxNode& node_;
   Builder& b_;
-  std::string attribute_;
-  /// The body on scalar parameters. It never becomes part of the graph.
+  std::string name_;
+  Import importOn_;
   std::unique_ptr<Region> trace_;
   bool isElementwise_;
 };
 
 /// From a body that takes the left tuple's scalars and then the right one's.
-Combiner importCombiner(const OnnxNode& node, Builder& b, const std::string& attribute,
-                        const Values& tensors);
+Combiner combinerFor(Builder& b, std::string name, ScalarBody::Import import,
+                     const Values& tensors);
 
 }  // namespace rlx::compiler
