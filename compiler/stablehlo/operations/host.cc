@@ -22,11 +22,12 @@ Array fromStored(const Call& call, Builder& b, size_t result, Value value) {
   return call.resultType(result).isComplex ? deinterleaved(b, value) : value;
 }
 
-/// A string as it is, and a dictionary as it is written.
+/// A string as it is, and a dictionary as it is written. JAX writes an empty one for none.
 std::string configurationOf(const Call& call) {
   for (const std::string_view name : {"mhlo.backend_config", "backend_config"}) {
     if (const Attribute* given = call.find(name)) {
-      return given->word ? *given->word : std::string(given->source);
+      if (given->word) return *given->word;
+      if (given->source != "{}") return std::string(given->source);
     }
   }
   return {};

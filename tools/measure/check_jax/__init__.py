@@ -1,1 +1,1 @@
-"""Checks against JAX itself, which the test suite does without."""
+"""Checks against JAX that need more packages than the test suite has, or that are timed."""

@@ -1,4 +1,4 @@
-"""Checks jax2onnx's exports and the ai.rlx operators against JAX, and times a Kalman filter."""
+"""Checks Flax networks, an optax step, the ai.rlx operators and jax2onnx's exports against JAX."""
 
 import argparse
 import importlib
@@ -10,7 +10,7 @@ from pathlib import Path
 from tools.measure.compare.accuracy import MismatchError
 from tools.project.programs import ProgramError
 
-_PARTS = ["exports", "operators", "kalman"]
+_PARTS = ["networks", "operators", "kalman", "exports"]
 
 
 def main() -> int:
@@ -32,10 +32,11 @@ def main() -> int:
                     failures += 1
                     print(f"{case.name:20}FAILED: {error}", flush=True)
                     continue
-                if name == "kalman" and not options.untimed:
-                    ours, theirs = part.milliseconds(case, Path(scratch))
-                    report += f"; {ours:.2f} ms, JAX {theirs:.2f} ms"
                 print(f"{case.name:20}{report}", flush=True)
+                if hasattr(part, "timings") and not options.untimed:
+                    for timing in part.timings(case, Path(scratch)):
+                        failures += timing.is_slower
+                        print(f"{'':20}{timing}", flush=True)
     return 1 if failures else 0
 
 

@@ -1,18 +1,22 @@
 """JAX programs with control flow, as jax2onnx exports them."""
 
-import contextlib
-import re
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax.numpy as jnp
-import onnx
 from jax import lax
 from jax2onnx import to_onnx
 
 from tools.measure.check_jax.case import Case, normal
-from tools.project.setup.environment import ROOT
+
+
+def _smooth(xs: Any) -> Any:
+    def step(level: Any, x: Any) -> Any:
+        gap = lax.while_loop(lambda gap: jnp.abs(gap).max() > 1, lambda gap: gap / 2, x - level)
+        level = lax.cond(gap.sum() > 0, lambda: level + 0.5 * gap, lambda: level + 0.1 * gap)
+        return level, level
+
+    return lax.scan(step, jnp.zeros(3), xs)[1]
 
 
 def _recurrent(h0: Any, xs: Any, w: Any) -> Any:
@@ -80,19 +84,8 @@ def _exported(function: Callable[..., Any], shapes: Sequence[tuple[int | str, ..
     return Case(function.__name__[1:], to_onnx(function, inputs=shapes), function, argument_sets)
 
 
-def _example_of_the_docs() -> Case:
-    page = (ROOT / "docs" / "exporting.md").read_text(encoding="utf-8")
-    section = page.partition("## JAX")[2]
-    names: dict[str, Any] = {}
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        exec(re.findall(r"```python\n(.*?)```", section, re.DOTALL)[0], names)
-        return Case(
-            "the manual's", onnx.load("smooth.onnx"), names["smooth"], [[4 * normal(0, 100, 3)]]
-        )
-
-
 def cases() -> Iterator[Case]:
-    yield _example_of_the_docs()
+    yield _exported(_smooth, [("T", 3)])
     yield _exported(_recurrent, [(8,), ("T", 8), (8, 8)])
     yield _exported(_discounted_returns, [(50, 3)])
     yield _exported(_oscillator, [(5,)])

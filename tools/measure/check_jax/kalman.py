@@ -1,17 +1,16 @@
 """A Kalman filter as a Scan with a Cholesky factorization in each step, timed beside JAX's."""
 
-import statistics
-import timeit
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.scipy.linalg import cho_solve
 
 from tools.measure.check_jax.case import Case, normal, parse
+from tools.measure.check_jax.timing import Timing, time_beside_xla
 
 _STEPS = 2048
 _SIZES = [(4, 2), (12, 6), (32, 16)]
@@ -71,17 +70,6 @@ def cases() -> list[Case]:
     return [_case(*sizes) for sizes in _SIZES]
 
 
-def milliseconds(case: Case, folder: Path) -> tuple[float, float]:
-    """Our median time and JAX's, in alternating rounds."""
-    plan = case.compile(folder)
-    inputs = case.save_inputs(folder, case.argument_sets[0])
-    arguments = jax.device_put(list(case.argument_sets[0]))
-    function = jax.jit(case.function).lower(*arguments).compile()
-    ours, theirs = [], []
-    for _ in range(3):
-        ours.append(plan.bench(inputs, threads=1, seconds=0.15)["median_ms"])
-        times = timeit.repeat(
-            lambda: jax.block_until_ready(function(*arguments)), number=1, repeat=9
-        )
-        theirs.append(1e3 * statistics.median(times))
-    return statistics.median(ours), statistics.median(theirs)
+def timings(case: Case, folder: Path) -> Iterator[Timing]:
+    plan, arguments = case.compile(folder), case.argument_sets[0]
+    yield time_beside_xla("", plan, case.save_inputs(folder, arguments), case.function, arguments)

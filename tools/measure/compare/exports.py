@@ -13,8 +13,6 @@ from tools.project.setup.environment import ROOT
 def main() -> int:
     page = (ROOT / "docs" / "exporting.md").read_text(encoding="utf-8")
     for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        if "jax2onnx" in code:  # check-jax runs it, in the environment that has that package.
-            continue
         with tempfile.TemporaryDirectory() as scratch:
             subprocess.run([sys.executable, "-c", code], cwd=scratch, check=True)
             (model,) = Path(scratch).glob("*.onnx")

@@ -205,8 +205,8 @@ def check_generation(arguments: list[str]) -> None:
 
 
 def check_jax(arguments: list[str]) -> None:
-    """[--untimed]: check jax2onnx's exports and the ai.rlx operators against JAX"""
-    _build_programs()
+    """[--untimed]: check Flax networks, optax, the ai.rlx operators and jax2onnx against JAX"""
+    _build_python()
     _run(environment.ensure_jax_environment(), "-m", "tools.measure.check_jax", *arguments)
 
 

@@ -135,7 +135,7 @@ def ensure_peers_environment() -> Path:
 
 
 def ensure_jax_environment() -> Path:
-    """The Python that has jax2onnx, which brings Flax and much else that the peers don't need."""
+    """The Python that has Flax, optax and jax2onnx, which bring much that the peers don't need."""
     return _ensure_shared_environment(
         "jax", ROOT / "tools" / "measure" / "check_jax" / "requirements.txt"
     )

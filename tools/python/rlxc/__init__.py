@@ -26,6 +26,7 @@ from rlxc._errors import (
     InputError,
     TimedOutError,
 )
+from rlxc._jit import jit
 from rlxc._model import Model, TensorInfo, load
 from rlxc._ort.session import InferenceSession
 from rlxc._ort.signature import NodeArg
@@ -43,6 +44,7 @@ __all__ = [
     "TensorInfo",
     "TimedOutError",
     "compile",
+    "jit",
     "load",
 ]
 

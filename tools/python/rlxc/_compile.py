@@ -22,9 +22,12 @@ from rlxc._manifest import Manifest, data_path
 from rlxc._model import Model, settings_of
 from rlxc._options import CompileOptions, StrPath, checked, compiler_flags, listed
 from rlxc._plan import Plan, require_distinct, write_whole
-from rlxc._sources import MemoryFiles, Sources, is_in_memory
+from rlxc._program import changes_signature
+from rlxc._sources import MemoryFiles, Sources, is_in_memory, named_constants
+from rlxc._stablehlo import program_of
 
 if TYPE_CHECKING:
+    import jax
     import onnx
     from typing_extensions import Unpack
 
@@ -116,11 +119,14 @@ def compile_plan(model: object, options: Mapping[str, Any]) -> _cache.Compiled:
 
 
 def compile(
-    model: StrPath | bytes | onnx.ModelProto,
+    model: StrPath | bytes | onnx.ModelProto | jax.export.Exported | jax.stages.Lowered,
     plan: StrPath | None = None,
     **options: Unpack[CompileOptions],
 ) -> Model:
-    """Compiles an ONNX model, or finds it in the cache. With `plan`, also writes that file.
+    """Compiles a model, or finds it in the cache. With `plan`, also writes that file.
+
+    The model is ONNX, StableHLO's text or bytecode, or a function that JAX exported or lowered,
+    whose Model can also be called as that function is.
 
     The options stand for the flags of the program rlxc, as `dims={"batch": (1, 8)}` does for
     `--dim batch=1..8`, and those of `load` are taken too. `cache` is False, True or a folder.
@@ -128,7 +134,12 @@ def compile(
     """
     given = checked(options, CompileOptions.__annotations__)
     settings = settings_of(given)
-    compiled, manifest = compile_plan(model, given)
+    program = program_of(model)
+    new_model = Model if changes_signature(given) else program.new_model
+    if program.constants:
+        given["constants"] = {**program.constants, **named_constants(given.get("constants", {}))}
+    compiled, manifest = compile_plan(program.model, given)
+    compiled = replace(compiled, sources=compiled.sources + program.files)
     for notice in manifest.notices:
         warnings.warn(notice, CompileWarning, stacklevel=2)
     if plan is not None:
@@ -136,7 +147,7 @@ def compile(
         write_whole(Path(plan), compiled.content)
         if os.path.isfile(plan):
             compiled = replace(Plan.map(plan), sources=compiled.sources)
-    return Model(compiled, settings)
+    return new_model(compiled, settings)
 
 
 def declaration_of(model: object) -> dict[str, Any] | None:
