@@ -26,7 +26,6 @@ constexpr Refusal kRefusals[] = {
     {"stablehlo.recv", "a transfer over a channel, and a plan runs on one device"},
     {"stablehlo.send", "a transfer over a channel, and a plan runs on one device"},
     {"sdy.all_", kCollective},
-    {"sdy.manual_computation", "a shard_map, and a plan runs on one device"},
     {"@ragged_all_to_all", kCollective},
     {"@lapack_", "a routine of LAPACK that rlxc lacks"},
     {"@cusolver", kOtherPlatform},

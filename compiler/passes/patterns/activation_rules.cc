@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "compiler/ir/ops/constants.h"
+#include "compiler/passes/patterns/erfc_expansion.h"
 #include "compiler/passes/patterns/function_rules.h"
 #include "compiler/passes/patterns/matcher.h"
 #include "compiler/passes/patterns/patterns.h"
@@ -41,6 +42,10 @@ std::optional<Cubic> cubicOf(Value value, Value x, int depth = kMaxDepth) {
     const std::optional<Cubic> inner = cubicOf(scaled->value, x, depth - 1);
     return inner ? productOf(*inner, {scaled->number}) : inner;
   }
+  if (appliedBy(value, Function::Negate) != nullptr) {
+    const std::optional<Cubic> inner = cubicOf(sourceOf(value), x, depth - 1);
+    return inner ? productOf(*inner, {-1}) : inner;
+  }
   const bool isSum = appliedBy(value, Function::Add) != nullptr;
   if (!isSum && appliedBy(value, Function::Multiply) == nullptr) return {};
   std::optional<Cubic> left = cubicOf(value.producer()->operands[0], x, depth - 1);
@@ -59,7 +64,7 @@ bool isCubic(Value value, Value x, const Cubic& wanted) {
   if (x.element() == ElementType::Float16) tolerance = 1e-3;
   const std::optional<Cubic> found = cubicOf(value, x);
   return found && std::ranges::equal(*found, wanted, [&](double actual, double exact) {
-           return std::abs(actual - exact) <= tolerance * exact;
+           return std::abs(actual - exact) <= tolerance * std::abs(exact);
          });
 }
 
@@ -84,6 +89,9 @@ void collectFactors(const Uses& uses, Value value, Factors& factors, int depth =
 /// The function for which x * gate / 2 is function(x).
 std::optional<Function> geluGatedBy(Value gate, Value x) {
   constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  if (const Value z = erfcArgumentOf(gate); z && isCubic(z, x, {0, -1 / std::numbers::sqrt2})) {
+    return Function::Gelu;
+  }
   const Variable inner;
   const auto is = [&](const auto& curve, const Cubic& cubic) {
     return matches(gate, typed(gate.type(), curve) + exactly(1),
@@ -92,6 +100,16 @@ std::optional<Function> geluGatedBy(Value gate, Value x) {
   if (is(erf(inner), {0, 1 / std::numbers::sqrt2})) return Function::Gelu;
   if (is(tanh(inner), {0, kSlope, 0, kSlope * 0.044715})) return Function::GeluTanh;
   return {};
+}
+
+auto spelledSigmoid(const Uses& uses, const Variable& x) {
+  return exactly(1) / usedOnce(uses, exactly(1) + usedOnce(uses, applied(Function::Exp, -x)));
+}
+
+/// Null unless x has the node's type, which the constants of a pattern may have broadcast.
+Value replacedBy(Function function, Rewriter& rewriter, const Node& node, Value x) {
+  if (x.type() != node.result().type()) return {};
+  return applyFunction(rewriter.builder(), function, {rewriter.mapped(x)});
 }
 
 }  // namespace
@@ -111,10 +129,29 @@ Value matchGelu(Rewriter& rewriter, const Node& node) {
   return {};
 }
 
+Value matchSigmoid(Rewriter& rewriter, const Node& node) {
+  const Variable x;
+  if (!matches(node.result(), spelledSigmoid(rewriter.uses(), x))) return {};
+  return replacedBy(Function::Sigmoid, rewriter, node, *x);
+}
+
 Value matchSilu(Rewriter& rewriter, const Node& node) {
   const Variable x;
-  if (!matches(node.result(), x * usedOnce(rewriter.uses(), sigmoid(x)))) return {};
-  return applyFunction(rewriter.builder(), Function::Silu, {rewriter.mapped(*x)});
+  const Uses& uses = rewriter.uses();
+  if (!matches(node.result(), x * usedOnce(uses, sigmoid(x) | spelledSigmoid(uses, x)))) return {};
+  return replacedBy(Function::Silu, rewriter, node, *x);
+}
+
+Value matchSoftplus(Rewriter& rewriter, const Node& node) {
+  using enum Function;
+  const Variable x;
+  const auto tail = applied(Log1p, applied(Exp, -applied(Abs, x)));
+  const auto sum = applied(Add, applied(Max, x, exactly(0)), tail);
+  if (!matches(node.result(),
+               applied(Select, applied(IsNan, x), applied(Add, x, exactly(0)), sum))) {
+    return {};
+  }
+  return replacedBy(Softplus, rewriter, node, *x);
 }
 
 }  // namespace rlx::compiler

@@ -24,6 +24,12 @@ bool isPlainProduct(const Node* node) {
          !product->epilogue.program;
 }
 
+/// How a value that the walk has come to relates to the second product's operand.
+struct Arrangement {
+  Shape leading;
+  Permutation order;  ///< Transposed by this, the value has those leading axes. Empty if it has.
+};
+
 /// Walks back from the second product. Every value that it passes has one user, so no node is
 /// visited from two products.
 class Finder {
@@ -31,28 +37,34 @@ class Finder {
   Finder(const Uses& uses, std::optional<ElementType> narrow, Dim queries)
       : uses_(uses), narrow_(narrow), queries_(queries) {}
 
-  bool findWeights(Value weights, Shape leading) {
+  bool findWeights(Value weights, Arrangement seen) {
     // Rounding the weights, as float16 exports do, can't overflow.
-    if (!skipDisguises(weights, leading, narrow_.value_or(ElementType::Float16))) return false;
+    if (!skipDisguises(weights, seen, narrow_.value_or(ElementType::Float16))) return false;
     if (const Value guarded = guardedBy(weights)) {
       pattern.zeroesNan = true;
       weights = guarded;
     }
     const auto* softmax = producedBy<Softmax>(weights);
     return softmax != nullptr && !softmax->logarithm && softmax->axis == weights.rank() - 1 &&
-           findScores(sourceOf(weights), leading, 0);
+           (seen.order.empty() || seen.order.back() == softmax->axis) &&
+           findScores(sourceOf(weights), seen, 0);
   }
 
   AttentionPattern pattern;
 
  private:
-  /// Passes casts and regroupings. False where a value has other users, or a regrouped one is
-  /// broadcast afterwards.
-  bool skipDisguises(Value& value, Shape& leading, std::optional<ElementType> narrow) const {
+  /// Passes casts, transposes and regroupings. False where a value has other users, or a regrouped
+  /// one is broadcast afterwards.
+  bool skipDisguises(Value& value, Arrangement& seen, std::optional<ElementType> narrow) const {
     for (; uses_.soleUser(value) != nullptr; value = sourceOf(value)) {
       if (regroupsMatrices(value)) {
-        if (leadingOf(value) != leading || value.dim(-2) != queries_) return false;
-        leading = leadingOf(sourceOf(value));
+        if (!seen.order.empty() || leadingOf(value) != seen.leading || value.dim(-2) != queries_)
+          return false;
+        seen.leading = leadingOf(sourceOf(value));
+      } else if (const auto* turned = producedBy<Transpose>(value)) {
+        seen.order =
+            seen.order.empty() ? turned->permutation : permute(turned->permutation, seen.order);
+        if (std::ranges::is_sorted(seen.order)) seen.order.clear();
       } else if (!changesPrecision(value, narrow)) {
         return true;
       }
@@ -72,18 +84,21 @@ class Finder {
     return matches(value, guard, hasNoOtherUse) ? *x : Value();
   }
 
-  bool findScores(Value scores, Shape leading, int depth) {
-    if (depth > kMaxSteps || !skipDisguises(scores, leading, narrow_)) return false;
+  bool findScores(Value scores, Arrangement seen, int depth) {
+    if (depth > kMaxSteps || !skipDisguises(scores, seen, narrow_)) return false;
     if (isPlainProduct(scores.producer())) {
       pattern.scoring = scores.producer();
-      pattern.scoringLeading = leading;
-      return true;
+      pattern.scoringLeading = seen.leading;
+      pattern.isScoringTransposed = !seen.order.empty();
+      if (seen.order.empty()) return true;
+      std::swap(seen.order[scores.rank() - 2], seen.order.back());
+      return std::ranges::is_sorted(seen.order);
     }
     const auto* op = producedBy<Elementwise>(scores);
     if (op == nullptr) return false;
     const auto through = [&](Value earlier, Kind kind, double number, Value operand = {}) {
-      if (earlier == operand || !findScores(earlier, leading, depth + 1)) return false;
-      pattern.steps.push_back({kind, number, operand, leading});
+      if (earlier == operand || !findScores(earlier, seen, depth + 1)) return false;
+      pattern.steps.push_back({kind, number, operand, seen.leading, seen.order});
       return true;
     };
     if (const std::optional<WithNumber> scaled = scalingOf(scores)) {
@@ -139,7 +154,7 @@ std::optional<AttentionPattern> findAttention(const Uses& uses, const Node& mixi
   if (!isPlainProduct(&mixing) || mixing.result().element() != ElementType::Float32) return {};
   Finder finder(uses, narrow, mixing.result().dim(-2));
   if (mixing.operands[0] == mixing.operands[1] ||
-      !finder.findWeights(mixing.operands[0], leadingOf(mixing.result()))) {
+      !finder.findWeights(mixing.operands[0], {leadingOf(mixing.result())})) {
     return {};
   }
   AttentionPattern& pattern = finder.pattern;

@@ -6,12 +6,14 @@
 // - masks that are added or subtracted, a Where that fills with a negative constant, and a floor at
 //   the lowest float;
 // - the guard Where(IsNaN(p), 0, p) after the softmax;
-// - key and value heads that are repeated or broadcast, and heads folded into the batch.
+// - key and value heads that are repeated or broadcast, and heads folded into the batch;
+// - transposes between the products that cancel, as JAX has around grouped heads.
 #pragma once
 
 #include <optional>
 #include <vector>
 
+#include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
 
 namespace rlx::compiler {
@@ -34,16 +36,18 @@ struct ScoreStep {
   Kind kind;
   double number = 0;
   Value operand;
-  Shape leading;  ///< The axes before the queries, which `operand` broadcasts to.
+  Shape leading;      ///< The axes before the queries, which `operand` broadcasts to.
+  Permutation order;  ///< What `operand` must first be transposed by, if anything.
 
   bool fills() const { return kind == Kind::FillWhere || kind == Kind::FillUnless; }
   bool masks() const { return kind != Kind::Scale && kind != Kind::Tanh; }
 };
 
 struct AttentionPattern {
-  const Node* scoring = nullptr;  ///< The MatMul of queries and transposed keys.
-  Shape scoringLeading;           ///< The leading axes that its operands broadcast to.
-  std::vector<ScoreStep> steps;   ///< In the order that they are applied.
+  const Node* scoring = nullptr;     ///< The MatMul of queries and transposed keys.
+  Shape scoringLeading;              ///< The leading axes that its operands broadcast to.
+  std::vector<ScoreStep> steps;      ///< In the order that they are applied.
+  bool isScoringTransposed = false;  ///< It is that of keys and transposed queries instead.
   bool zeroesNan = false;
   /// The only mask is a fill. Otherwise every fill is overwhelming, and so can be added.
   bool maskReplaces = false;

@@ -7,13 +7,21 @@
 
 namespace rlx::compiler {
 
-/// Layer norm or RMS norm over trailing axes, without scale or bias.
+/// Layer norm or RMS norm over trailing axes, with no bias, and with a scale only where that
+/// multiplies the reciprocal root, as in Flax.
 Value matchNorm(Rewriter& rewriter, const Node& node);
 /// A scale or a bias that follows a Norm.
 Value matchNormRow(Rewriter& rewriter, const Node& node);
-/// x / 2 * (1 + erf(x / sqrt(2))) and its approximation by tanh, with the factors in any order.
+/// exp(x - max) / sum, and its logarithm, along one axis.
+Value matchSoftmax(Rewriter& rewriter, const Node& node);
+
+/// x / 2 * (1 + erf(x / sqrt(2))), the same by erfc, and its approximation by tanh, with the
+/// factors in any order.
 Value matchGelu(Rewriter& rewriter, const Node& node);
+Value matchSigmoid(Rewriter& rewriter, const Node& node);
 Value matchSilu(Rewriter& rewriter, const Node& node);
+/// As JAX's logaddexp(x, 0).
+Value matchSoftplus(Rewriter& rewriter, const Node& node);
 /// x * cos + concat(-second, first) * sin. It becomes one sum for each half, which fusion writes
 /// straight into the result.
 Value matchRotation(Rewriter& rewriter, const Node& node);

@@ -107,8 +107,9 @@ Value combineSteps(Rewriter& rewriter, const AttentionPattern& pattern, Frame fr
   const auto number = [&](double value) { return scalar(b, value, ElementType::Float32); };
   Value mask;
   for (const ScoreStep& step : pattern.steps) {
-    Value operand;
-    if (step.operand) operand = inFrame(b, rewriter.mapped(step.operand), step.leading, frame);
+    Value operand = rewriter.mapped(step.operand);
+    if (operand && !step.order.empty()) operand = transpose(b, operand, step.order);
+    if (operand) operand = inFrame(b, operand, step.leading, frame);
     if (step.kind == Kind::Add || step.kind == Kind::Subtract) {
       operand = cast(b, operand, ElementType::Float32);
       if (step.kind == Kind::Subtract) operand = applyFunction(b, Function::Negate, {operand});
@@ -136,8 +137,12 @@ Value buildAttention(Rewriter& rewriter, const Node& mixing, const AttentionPatt
                      std::optional<ElementType> narrow, std::optional<ElementType> cached) {
   Builder& b = rewriter.builder();
   double scale = 1;
-  Value q = peeled(b, rewriter.mapped(pattern.scoring->operands[0]), narrow, &scale);
-  Value k = peeled(b, rewriter.mapped(pattern.scoring->operands[1]), cached, &scale);
+  Values factors = rewriter.mapped(pattern.scoring->operands);
+  if (pattern.isScoringTransposed) {
+    factors = {moveAxis(b, factors[1], -1, -2), moveAxis(b, factors[0], -1, -2)};
+  }
+  Value q = peeled(b, factors[0], narrow, &scale);
+  Value k = peeled(b, factors[1], cached, &scale);
   Value v = peeled(b, rewriter.mapped(mixing.operands[1]), cached, nullptr);
   const auto fits = [&](Value x) { return x.element() == narrow.value_or(ElementType::Float32); };
   if (!fits(q) || (narrow && (!fits(k) || !fits(v)))) return {};

@@ -11,7 +11,8 @@ Graph recognizeFunctions(Graph graph) {
       return true;
     }
     if (node.as<Elementwise>() == nullptr || !isFloat(node.result().element())) return false;
-    for (const auto rule : {matchNorm, matchNormRow, matchGelu, matchSilu, matchRotation}) {
+    for (const auto rule : {matchNorm, matchNormRow, matchSoftmax, matchGelu, matchSigmoid,
+                            matchSilu, matchSoftplus, matchRotation}) {
       if (const Value simpler = rule(rewriter, node)) {
         rewriter.replace(node.result(), simpler);
         return true;

@@ -32,6 +32,18 @@ Arrays importCopy(const Call& call, Builder& /*b*/) {
   return call.resultCount() > 0 ? call.operands() : Arrays();
 }
 
+/// On a mesh of one device, a shard is the whole.
+Arrays importShardMap(const Call& call, Builder& /*b*/) {
+  const Body body = call.body();
+  call.requireOperands(body.parameters.size());
+  for (size_t index = 0; index < call.operandCount(); ++index) {
+    const TensorType& shard = body.parameters[index];
+    if (!shard.isStatic() || shapeOf(shard.shape) == call.operand(index).shape()) continue;
+    fail("it splits an operand into shards of {}, and a plan runs on one device", shard.text());
+  }
+  return body.run(call.operands());
+}
+
 Array importDeviceNumber(const Call& /*call*/, Builder& b) {
   return scalar(b, 0, ElementType::Uint32);
 }
@@ -137,6 +149,7 @@ OperationTable controlOperations() {
       {"@xla.sdy.PropagationBarrier", importCopy},
       {"@xla.sdy.ShardingGroup", importCopy},
       {"func.call", importCall},
+      {"sdy.manual_computation", importShardMap},
       {"sdy.propagation_barrier", importCopy},
       {"sdy.reshard", importCopy},
       {"sdy.sharding_constraint", importCopy},

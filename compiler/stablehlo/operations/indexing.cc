@@ -73,7 +73,6 @@ class Gatherer {
         indexed_(call.axes("start_index_map", rank_)),
         batch_(call.axes("operand_batching_dims", rank_)),
         offsets_(otherAxes(rank_, batch_, call.axes("collapsed_slice_dims", rank_))),
-        rest_(otherAxes(rank_, batch_, indexed_)),
         sizes_(call.operandCount() > 2 ? call.extents(2, rank_)
                                        : shapeOf(call.integers("slice_sizes", rank_, -1, 0))) {
     const int resultRank = indices_.tensor.rank() - 1 + static_cast<int>(offsets_.size());
@@ -95,6 +94,7 @@ class Gatherer {
 
  private:
   void requireFit() const {
+    otherAxes(rank_, batch_, indexed_);  // Which refuses an axis that is both.
     b_.require(isEqual(indices_.tensor.dim(-1), std::ssize(indexed_)),
                "the indices have {} coordinates, but start_index_map lists {}",
                {indices_.tensor.dim(-1), std::ssize(indexed_)});
@@ -120,7 +120,11 @@ class Gatherer {
 
   /// The elements of [positions..., the slice's axes in order...], in some shape.
   Value manyBlocks(Value x) const {
-    for (const int axis : rest_) x = sliceAxis(b_, x, axis, 0, sizes_[axis]);
+    // A slice that takes a whole axis starts at 0, whatever its index says.
+    std::vector<int> moving = indexed_;
+    std::erase_if(moving, [&](int axis) { return sizes_[axis] == shape_[axis]; });
+    const std::vector<int> rest = otherAxes(rank_, batch_, moving);
+    for (const int axis : rest) x = sliceAxis(b_, x, axis, 0, sizes_[axis]);
     const Permutation batchFirst =
         joined(indices_.batchAxes, otherAxes(indices_.tensor.rank() - 1, indices_.batchAxes));
     const Shape positions = permute(indices_.positions(), batchFirst);
@@ -130,25 +134,26 @@ class Gatherer {
 
     // A slice's extent along an indexed axis becomes more positions.
     Shape grid = {batch, count};
-    for (const int axis : indexed_) grid.push_back(sizes_[axis]);
+    for (const int axis : moving) grid.push_back(sizes_[axis]);
     Values coordinates;
-    for (const int axis : indexed_) {
-      const size_t entry = coordinates.size();
+    for (const int axis : moving) {
+      const size_t entry = std::ranges::find(indexed_, axis) - indexed_.begin();
       const Value given = permuted(b_, indices_.coordinate(b_, entry), batchFirst);
       Shape alone(grid.size(), 1);
       std::copy_n(grid.begin(), 2, alone.begin());
       Value places = reshape(b_, clampedStarts(b_, given, shape_[axis], sizes_[axis]), alone);
       places =
-          add(b_, places, countAlong(b_, grid, 2 + static_cast<int>(entry), ElementType::Int64));
+          add(b_, places,
+              countAlong(b_, grid, 2 + static_cast<int>(coordinates.size()), ElementType::Int64));
       coordinates.push_back(reshape(b_, places, {batch, product(std::span(grid).subspan(1)), 1}));
     }
 
     // What is picked is [batch, positions, the indexed axes, the rest].
-    std::vector<int> sliceAxes = joined(indexed_, rest_);
+    std::vector<int> sliceAxes = joined(moving, rest);
     const Value source = permuted(b_, x, joined(batch_, sliceAxes));
     Value picked;
-    if (batch_.empty() && indexed_.size() == 1) {
-      const int axis = indexed_.front();
+    if (batch_.empty() && moving.size() == 1) {
+      const int axis = moving.front();
       const Value places = reshape(b_, coordinates.front(), {coordinates.front().count()});
       picked = permuted(b_, gather(b_, x, places, axis), sliceAxes);
     } else {
@@ -160,8 +165,8 @@ class Gatherer {
       merged.insert(merged.begin(), batch);
       picked = reshape(b_, source, merged);
       merged.insert(merged.begin() + 1, count);
-      picked = indexed_.empty() ? broadcastTo(b_, unsqueeze(b_, picked, 1), merged)
-                                : gatherTuples(b_, picked, concat(b_, coordinates, -1), 1);
+      picked = moving.empty() ? broadcastTo(b_, unsqueeze(b_, picked, 1), merged)
+                              : gatherTuples(b_, picked, concat(b_, coordinates, -1), 1);
     }
 
     std::erase_if(sliceAxes, [&](int axis) { return sizes_[axis] == 1; });
@@ -181,7 +186,6 @@ class Gatherer {
   std::vector<int> indexed_;
   std::vector<int> batch_;
   std::vector<int> offsets_;  ///< Those that the result keeps.
-  std::vector<int> rest_;     ///< Neither indexed nor of the batch.
   Shape sizes_;
   Permutation resultOrder_;
 };

@@ -36,7 +36,7 @@ Shape extended(Shape shape, const Shape& more) {
   return shape;
 }
 
-/// Gives [batch..., left's free axes..., right's free axes...].
+/// Gives [batch..., left's free axes..., right's free axes...]. A batch extent of `right` may be 1.
 Value contract(Builder& b, const Factor& left, const Factor& right) {
   const Shape batch = left.extents(left.batch);
   const Shape rows = left.extents(left.free);
@@ -46,16 +46,35 @@ Value contract(Builder& b, const Factor& left, const Factor& right) {
   const Shape shape = extended(extended(batch, rows), columns);
   if (left.summed.empty()) {
     const Shape ofLeft = extended(extended(batch, rows), Shape(columns.size(), 1));
-    const Shape ofRight = extended(extended(batch, Shape(rows.size(), 1)), columns);
+    const Shape ofRight =
+        extended(extended(right.extents(right.batch), Shape(rows.size(), 1)), columns);
     return multiply(b, reshape(b, x, ofLeft), reshape(b, y, ofRight));
   }
   const Dim depth = product(left.extents(left.summed));
   // A layer's leading axes stay as they are, so that its bias and residual need no reshape.
   const Shape leading = batch.empty() && !rows.empty() ? rows : extended(batch, {product(rows)});
-  return reshape(b,
-                 matMul(b, reshape(b, x, extended(leading, {depth})),
-                        reshape(b, y, extended(batch, {depth, product(columns)}))),
-                 shape);
+  return reshape(
+      b,
+      matMul(b, reshape(b, x, extended(leading, {depth})),
+             reshape(b, y, extended(right.extents(right.batch), {depth, product(columns)}))),
+      shape);
+}
+
+/// Grouped attention has two kinds of rows: queries, and the heads that share keys. The shorter
+/// kind becomes a batch axis along which the other operand is repeated, as in ONNX.
+Value contractInGroups(Builder& b, const Factor& left, const Factor& right) {
+  const Shape rows = left.extents(left.free);
+  if (left.batch.empty() || left.summed.empty() || rows.size() != 2 || rows[0] == 1 ||
+      rows[1] == 1 || right.free.size() != 1) {
+    return contract(b, left, right);
+  }
+  const bool groupsAreLast = rows[1].range().upper < rows[0].range().upper;
+  const int groups = left.free[groupsAreLast ? 1 : 0];
+  const Value repeated = unsqueeze(b, right.value, -1);
+  const Value result =
+      contract(b, {left.value, joined(left.batch, {groups}), left.summed},
+               {repeated, joined(right.batch, {right.value.rank()}), right.summed});
+  return groupsAreLast ? moveAxis(b, result, -3, -2) : result;
 }
 
 Value generalProduct(Builder& b, const Factor& left, const Factor& right) {
@@ -69,12 +88,12 @@ Value generalProduct(Builder& b, const Factor& left, const Factor& right) {
               {first[index], second[index]});
   }
   if (left.endsWithSummed() || !right.endsWithSummed() || right.free.empty()) {
-    return contract(b, left, right);
+    return contractInGroups(b, left, right);
   }
   // Both would be transposed, as JAX's einsum leaves attention's weights and values.
   const auto batch = static_cast<int>(left.batch.size());
   const int middle = batch + static_cast<int>(right.free.size());
-  const Value swapped = contract(b, right, left);
+  const Value swapped = contractInGroups(b, right, left);
   return permuted(
       b, swapped,
       joined(axisRange(0, batch), axisRange(middle, swapped.rank()), axisRange(batch, middle)));

@@ -46,14 +46,20 @@ Array importDynamicIota(const Call& call, Builder& b) {
 Array reshapedTo(Builder& b, const Array& x, const Shape& shape) {
   return eachPart(x, [&](Value part) {
     const Value distinct = distinctPart(b, part);
-    if (distinct == part || !agreeButForOnes(part.shape(), shape)) return reshape(b, part, shape);
-    Shape kept = shape;
-    int source = 0;
-    for (Dim& extent : kept) {
-      if (extent == 1) continue;
-      while (part.dim(source) == 1) ++source;
-      extent = distinct.dim(source++);
+    if (distinct == part || part.count() != product(shape)) return reshape(b, part, shape);
+    Shape strides = denseStrides(distinct.shape());
+    for (int axis = 0; axis < part.rank(); ++axis) {
+      if (distinct.dim(axis) == 1) strides[axis] = 0;
+      // An extent that may be 1 at run time may repeat then.
+      if (distinct.dim(axis) != 1 && distinct.dim(axis) != part.dim(axis))
+        return reshape(b, part, shape);
     }
+    const std::optional<Shape> seen = reshapedStrides(part.shape(), strides, shape);
+    Shape kept = shape;
+    for (size_t axis = 0; seen && axis < kept.size(); ++axis) {
+      if ((*seen)[axis] == 0) kept[axis] = 1;
+    }
+    if (!seen || product(kept) != distinct.count()) return reshape(b, part, shape);
     return broadcastTo(b, reshape(b, distinct, kept), shape);
   });
 }

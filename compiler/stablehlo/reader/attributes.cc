@@ -11,6 +11,8 @@ namespace {
 
 using Kind = Attribute::Kind;
 
+constexpr size_t kMaxAliasBytes = 4096;
+
 Attribute holding(Kind kind, Attributes entries) {
   return {.kind = kind, .entries = std::make_shared<Attributes>(std::move(entries))};
 }
@@ -119,7 +121,12 @@ Attribute AttributeReader::ofDialect() {
   if (!lexer_.touches('<')) {
     // Aliases of aliases could nest without limit, and no operation's attribute is written so.
     const auto found = aliases_.find(name);
-    return found == aliases_.end() || isInAlias_ ? Attribute() : found->second;
+    if (found == aliases_.end() || isInAlias_) return {};
+    // Each use of a list or a dictionary takes time for all of it.
+    if (!found->second.dense && found->second.source.size() > kMaxAliasBytes) {
+      lexer_.fail(text("the alias {} stands for over {} bytes", name, kMaxAliasBytes));
+    }
+    return found->second;
   }
   if (name == "#stablehlo" || name == "#chlo") {  // As #stablehlo<comparison_direction LT>.
     const size_t start = lexer_.offset();
@@ -182,8 +189,7 @@ void AttributeReader::defineAlias() {
 
 std::string AttributeReader::nameAt(std::string_view location) const {
   constexpr int kMaxAliases = 8;
-  constexpr size_t kMaxLocationBytes = 4096;
-  for (int step = 0; step < kMaxAliases && location.size() <= kMaxLocationBytes; ++step) {
+  for (int step = 0; step < kMaxAliases && location.size() <= kMaxAliasBytes; ++step) {
     Lexer inside(location);
     if (!inside.acceptWord("loc") || !inside.accept("(")) break;
     if (inside.peek() == '"') {

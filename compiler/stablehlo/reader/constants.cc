@@ -195,6 +195,7 @@ std::shared_ptr<DenseConstant> ConstantReader::resource() {
   lexer_.expect("<");
   Reference reference{.offset = lexer_.offset()};
   reference.key = key();
+  reference.operation = lexer_.operation();
   lexer_.expect(">");
   reference.constant = std::make_shared<DenseConstant>(staticType());
   return references_.emplace_back(std::move(reference)).constant;
@@ -219,7 +220,8 @@ void ConstantReader::metadata() {
 void ConstantReader::resolveResources() {
   constexpr size_t kAlignmentDigits = 8;  // A resource starts with the alignment that it wants.
   std::map<std::string_view, Tensor> decoded;
-  for (const auto& [key, offset, constant] : references_) {
+  for (const auto& [key, offset, operation, constant] : references_) {
+    lexer_.enter(operation);
     lexer_.seek(offset);
     const auto found = resources_.find(key);
     if (found == resources_.end()) {

@@ -26,6 +26,7 @@ class ConstantReader {
   struct Reference {
     std::string key;
     size_t offset;
+    std::string operation;
     std::shared_ptr<DenseConstant> constant;
   };
 

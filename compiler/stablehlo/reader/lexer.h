@@ -69,6 +69,7 @@ class Lexer {
 
   /// Errors name this operation from now on. Returns the previous one.
   std::string enter(std::string operation);
+  const std::string& operation() const { return operation_; }
   [[noreturn]] void fail(std::string_view message);
   [[noreturn]] void failExpecting(std::string_view wanted);
 

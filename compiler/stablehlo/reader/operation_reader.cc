@@ -9,7 +9,7 @@ namespace rlx::compiler::stablehlo {
 namespace {
 
 bool endsBlock(std::string_view name) {
-  return name == "stablehlo.return" || name == "func.return";
+  return name == "stablehlo.return" || name == "func.return" || name == "sdy.return";
 }
 
 /// Whether it only gathers tensors and tokens, or takes one out of a tuple.
@@ -74,7 +74,8 @@ Slots OperationReader::newSlots(const ValueType& type) {
 
 void OperationReader::define(std::string_view name, std::vector<Slots> values) {
   if (!values_.emplace(name, std::move(values)).second) {
-    lexer_.fail(text("before this, {} is defined a second time", name));
+    lexer_.seek(lexer_.offsetOf(name));
+    lexer_.fail(text("{} is defined a second time", name));
   }
   names_.push_back(name);
 }

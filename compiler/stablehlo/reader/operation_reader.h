@@ -69,6 +69,7 @@ class OperationReader {
   void readClause(Operation& operation, std::string_view key);
   void readSliceRanges(Operation& operation);
   void readConstant(Draft& draft);
+  void readManualComputation(Draft& draft);
   void readWhile(Draft& draft);
   void readReduce(Draft& draft);
 

@@ -60,6 +60,7 @@ void OperationReader::readUsual(Draft& draft) {
   Operation& operation = draft.operation;
   const std::string& name = operation.name;
   if (name == "stablehlo.constant" || name == "chlo.constant") return readConstant(draft);
+  if (name == "sdy.manual_computation") return readManualComputation(draft);
   if (name == "stablehlo.while") return readWhile(draft);
   if (name == "stablehlo.reduce") return readReduce(draft);
   if (name == "stablehlo.optimization_barrier" && draft.resultCount == 0 && lexer_.accept("()")) {
@@ -151,6 +152,21 @@ void OperationReader::readConstant(Draft& draft) {
   }
   attributes.push_back({"value", value});
   draft.type.results.push_back({{value.dense->type}});
+}
+
+void OperationReader::readManualComputation(Draft& draft) {
+  Operation& operation = draft.operation;
+  lexer_.list("(", ")", [&] { use(operation.operands); });
+  while (lexer_.atWord()) {  // Its shardings.
+    lexer_.word();
+    lexer_.expect("=");
+    lexer_.skipGroup();
+  }
+  Parameters shards = parameters();
+  operation.regions.push_back(block(shards));
+  readClauses(operation);
+  lexer_.expect(":");
+  draft.type = types_.operationType(draft.resultCount);
 }
 
 void OperationReader::readWhile(Draft& draft) {
