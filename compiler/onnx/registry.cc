@@ -4,6 +4,11 @@
 #include <array>
 #include <utility>
 
+#include "compiler/onnx/operators/standard/grouped.h"
+#include "compiler/onnx/operators/standard/packed/packed.h"
+#include "compiler/onnx/operators/standard/stateful.h"
+#include "compiler/onnx/operators/training/optimizers.h"
+
 namespace rlx::compiler {
 namespace {
 
@@ -29,7 +34,9 @@ constexpr std::array kFamilies = {
     samplingGridOperators,  scanOperators,
     selectionOperators,     sequenceOperators,
     shapeOperators,         signalOperators,
-    slicingOperators,
+    slicingOperators,       groupedOperators,
+    optimizerOperators,     packedOperators,
+    statefulOperators,
 };
 
 std::pair<std::string_view, std::string_view> keyOf(const OperatorEntry& entry) {

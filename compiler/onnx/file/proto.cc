@@ -159,6 +159,20 @@ ModelSpec takeModel(onnx::ModelProto& proto) {
   return model;
 }
 
+/// A newer IR version is usually only the stamp of a newer exporter, and a new element type is
+/// refused where it is met. A new field, though, would be dropped in silence.
+void requireKnownFields(onnx::ModelProto& proto) {
+  constexpr int64_t kNewestIrVersion = 14;
+  if (proto.ir_version() <= kNewestIrVersion) return;
+  const size_t size = proto.ByteSizeLong();
+  proto.DiscardUnknownFields();
+  if (proto.ByteSizeLong() == size) return;
+  fail(
+      "the model has IR version {}, and uses fields that came after version {}, the newest that is "
+      "supported\n  export it again with an older version of onnx",
+      proto.ir_version(), kNewestIrVersion);
+}
+
 class SourceStream final : public google::protobuf::io::CopyingInputStream {
  public:
   explicit SourceStream(const ByteSource& source) : source_(source) {}
@@ -245,6 +259,7 @@ ModelSpec parseBinaryModel(const ByteSource& source) {
     fail("the file is truncated or damaged, or is not an ONNX model{}\n  copy or export it again",
          isWhole ? text(": it has no {}", proto.has_graph() ? "opset" : "graph") : "");
   }
+  requireKnownFields(proto);
   return takeModel(proto);
 }
 

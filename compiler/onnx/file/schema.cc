@@ -11,6 +11,10 @@
 namespace rlx::compiler {
 namespace {
 
+/// The newest opset whose changes the importers follow. It doesn't depend on libonnx: an operator
+/// that changed after opset 27 has an importer, which reads all of its new attributes.
+constexpr int kNewestOnnxOpset = 29;
+
 const onnx::OpSchema* schemaOf(const NodeSpec& node, int opset) {
   return onnx::OpSchemaRegistry::Schema(node.opType, opset, node.domain);
 }
@@ -63,6 +67,7 @@ const Opsets& newestOpsets() {
          onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map()) {
       opsets[domain] = range.second;
     }
+    opsets[std::string(kOnnxDomain)] = kNewestOnnxOpset;
     return opsets;
   }();
   return kNewest;

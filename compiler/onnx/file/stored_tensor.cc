@@ -92,6 +92,11 @@ ElementType elementTypeNumbered(int64_t number) {
   constexpr int64_t kComplex128 = 15;
   if (number == kString) fail("string tensors are not supported");
   if (number == kComplex64 || number == kComplex128) fail("complex tensors are not supported");
+  constexpr int64_t kFloat6E2m3 = 27;
+  constexpr int64_t kFloat6E3m2 = 28;
+  if (number == kFloat6E2m3 || number == kFloat6E3m2) {
+    fail("float6{} tensors are not supported", number == kFloat6E2m3 ? "e2m3" : "e3m2");
+  }
   if (!std::in_range<uint8_t>(number) || !isValid(static_cast<ElementType>(number))) {
     fail("{} is not the number of an element type", number);
   }

@@ -22,6 +22,10 @@ std::string_view domainText(std::string_view domain) {
 /// Empty for a supported operator; otherwise its name, with the reason where there is more to say.
 std::string whyUnsupported(const NodeSpec& node, const Opsets& opsets) {
   const bool hasImporter = findOperator(node.domain, node.opType) != nullptr;
+  if (node.domain == "com.microsoft.nchwc") {
+    // Its weights are laid out for a CPU that the file doesn't name.
+    return node.qualifiedType() + " (have ONNX Runtime save the model at ORT_ENABLE_EXTENDED)";
+  }
   if (!hasImporter && !newestOpsets().contains(node.domain)) return node.qualifiedType();
   const int opset = opsetOf(node.domain, opsets);
   const bool isOld = node.domain.empty() && opset < kOldestOpset;
@@ -124,13 +128,15 @@ class Survey {
 
 int opsetOf(std::string_view domain, const Opsets& opsets) {
   const auto imported = opsets.find(domain);
+  const auto newest = newestOpsets().find(domain);
   if (imported == opsets.end()) {
+    // onnx.helper.make_model imports only ONNX's own domain, and ONNX Runtime supplies the others.
+    if (domain != kOnnxDomain && newest != newestOpsets().end()) return newest->second;
     throw FatalError(
         text("the model uses the domain \"{0}\" but doesn't import it\n"
              "  add \"{0}\" to its opset_import",
              domainText(domain)));
   }
-  const auto newest = newestOpsets().find(domain);
   if (newest != newestOpsets().end() && imported->second > newest->second) {
     throw FatalError(
         text("the model has opset {} of {}, but the newest that is supported is {}\n"

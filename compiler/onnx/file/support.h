@@ -10,7 +10,7 @@
 
 namespace rlx::compiler {
 
-/// Throws CompileError where the domain isn't imported, or at a version that is too new.
+/// Throws CompileError for a version that is too new, or where ONNX's own domain isn't imported.
 int opsetOf(std::string_view domain, const Opsets& opsets);
 
 /// Throws CompileError that lists every unsupported operator which the schedule needs, in nested

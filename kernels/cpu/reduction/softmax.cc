@@ -48,15 +48,16 @@ HWY_INLINE void exponentiate(std::array<VectorOf<T>, kCount>& values) {
   }
 }
 
-/// What turns shifted exponentials into a softmax, or shifted inputs into its logarithm.
+/// What turns shifted exponentials into a softmax, or shifted inputs into its logarithm. For that,
+/// `sum` lacks the 1 of one maximum, beside which the other terms would lose their digits.
 template <bool kLogarithm, typename T>
 HWY_INLINE VectorOf<T> normalizerOf(VectorOf<T> sum) {
   if constexpr (!kLogarithm) {
     return hn::Div(splat<T>(1), sum);
   } else if constexpr (std::is_same_v<T, float>) {
-    return math::log(TagOf<T>(), sum);
+    return math::log1p(TagOf<T>(), sum);
   } else {
-    return mapLanes(sum, [](double lane) { return std::log(lane); });
+    return mapLanes(sum, [](double lane) { return std::log1p(lane); });
   }
 }
 
@@ -66,7 +67,7 @@ HWY_INLINE V normalize(V kept, V normalizer) {
 }
 
 /// Takes kCount vectors that lie `spacing` apart. Stores what the last pass needs of each, and
-/// returns their shifted exponentials.
+/// returns their shifted exponentials. For a logarithm, those of the maxima are 0.
 template <bool kLogarithm, size_t kCount, typename T, typename Count, typename Greatest>
 HWY_INLINE auto keepAndExponentiate(const T* x, T* kept, int64_t spacing, Count count,
                                     const Greatest& greatest) {
@@ -76,10 +77,32 @@ HWY_INLINE auto keepAndExponentiate(const T* x, T* kept, int64_t spacing, Count 
   forEachWay<kCount>([&](int64_t way) HWY_ATTR {
     values[way] = hn::Sub(loadLanes(x + way * spacing, count), greatest(way));
   });
-  if constexpr (kLogarithm) forEachWay<kCount>(keep);
+  if constexpr (kLogarithm) {
+    forEachWay<kCount>(keep);
+    forEachWay<kCount>([&](int64_t way) HWY_ATTR {
+      values[way] = hn::IfThenElse(hn::Eq(values[way], splat<T>(0)),
+                                   splat(-std::numeric_limits<T>::infinity()), values[way]);
+    });
+  }
   exponentiate<T>(values);
   if constexpr (!kLogarithm) forEachWay<kCount>(keep);
   return values;
+}
+
+/// 1 for each of `count` shifted inputs that was a maximum, and 0 in all other lanes.
+template <typename T, typename Count>
+HWY_INLINE VectorOf<T> maximaAt(const T* shifted, Count count) {
+  const auto isMaximum = hn::Eq(loadLanes(shifted, count), splat<T>(0));
+  return zeroAfter(hn::IfThenElseZero(isMaximum, splat<T>(1)), count);
+}
+
+template <typename T>
+HWY_INLINE T countMaxima(const T* shifted, int64_t length) {
+  VectorOf<T> counts = splat<T>(0);
+  forEachVector<T>(length, [&](int64_t index, auto count) HWY_ATTR {
+    counts = hn::Add(counts, maximaAt(shifted + index, count));
+  });
+  return foldLanes<AddOperation>(counts);
 }
 
 /// The middle pass over kCount runs of `length` that follow each other. Each run's statistic goes
@@ -164,6 +187,9 @@ void softmaxRows(const RowTile& tile, const void* /*options*/) {
         exponentiateRuns<kLogarithm, 1>(x + start, y + start, length, ahead, &statistics[row]);
         ++row;
       }
+    }
+    for (int64_t row = 0; kLogarithm && row < rows; ++row) {
+      statistics[row] += countMaxima(y + row * length, length) - 1;
     }
     for (int64_t row = 0; row < rows; row += kLanesOf<T>) {
       storeLanes(normalizerOf<kLogarithm, T>(loadLanes(&statistics[row])), &statistics[row]);
@@ -273,6 +299,17 @@ void softmaxColumns(const ColumnTile& tile, const void* /*options*/) {
     }
   }
   shareAmongFolds<AddOperation>(sums.data(), folded.width, tile.width);
+  if constexpr (kLogarithm) {
+    auto& maxima = groupSums;  // They are all 0 again.
+    for (int64_t row = 0; row < folded.rows; ++row) {
+      forEachVector<T>(folded.widthOf(row), [&](int64_t index, auto count) HWY_ATTR {
+        const auto found = maximaAt(work + row * folded.workStride + index, count);
+        storeLanes(hn::Add(loadLanes(&maxima[index]), found), &maxima[index]);
+      });
+    }
+    shareAmongFolds<AddOperation>(maxima.data(), folded.width, tile.width);
+    for (int64_t index = 0; index < folded.width; ++index) sums[index] += maxima[index] - 1;
+  }
   for (int64_t index = 0; index < folded.width; index += kLanesOf<T>) {
     storeLanes(normalizerOf<kLogarithm, T>(loadLanes(&sums[index])), &sums[index]);
   }
@@ -302,8 +339,9 @@ Softmax::Part startPart(bool logarithm, const float* x, float* y, int64_t length
   // Kept finite, so that a part that is wholly masked has the sum 0.
   const float greatest =
       std::max(foldElements<QuickMaxOperation>(x, length), std::numeric_limits<float>::lowest());
-  return {greatest, logarithm ? exponentiateRow<true>(x, y, length, 0, greatest)
-                              : exponentiateRow<false>(x, y, length, 0, greatest)};
+  if (!logarithm) return {greatest, exponentiateRow<false>(x, y, length, 0, greatest)};
+  const double others = exponentiateRow<true>(x, y, length, 0, greatest);
+  return {greatest, others + countMaxima(y, length)};
 }
 
 void finishPart(bool logarithm, float* y, int64_t length, float normalizer) {

@@ -27,7 +27,7 @@ class Softmax {
   /// Of one part of a row: its greatest element, and the sum of exponentials shifted by that.
   struct Part {
     float greatest;
-    float sum;
+    double sum;
   };
 
  private:

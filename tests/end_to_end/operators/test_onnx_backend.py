@@ -1,9 +1,11 @@
 """ONNX's own node tests, from the `onnx` package, wherever inputs and outputs are numeric tensors.
 
 A test that onnx_backend_refusals.txt lists must be refused with that message. All others must pass.
+`tools/dev check-onnx` runs those of the newest package.
 """
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from harness import BIN, COMPILE_FLAGS, Plan, assert_outputs, onnx_runtime
 
 PACKAGED = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 BUNDLED = BIN.parent / "onnx-node-tests"
-FOLDER = BUNDLED if BUNDLED.exists() else PACKAGED
+FOLDER = Path(os.environ.get("RLX_NODE_TESTS", BUNDLED if BUNDLED.exists() else PACKAGED))
 LIST = Path(__file__).with_name("onnx_backend_refusals.txt")
 REFUSALS = dict(
     line.split(maxsplit=1) for line in LIST.read_text().splitlines() if line and line[0] != "#"
@@ -24,8 +26,18 @@ REFUSALS = dict(
 RANDOM = re.compile("test_bernoulli|test_training_dropout(?!_zero_ratio)")
 # Their expected values have a rounding error of 1.9e-7 where the exact answer is 0.
 NOISY = {"test_dft_inverse", "test_dft_inverse_opset19"}
-# Its indices count in a smaller shape than output_shape, unlike those that MaxPool gives.
-MISPLACED = "test_maxunpool_export_with_output_shape"
+# Up to onnx 1.22 these contradict ONNX's own text. Newer packages expect what ONNX Runtime gives.
+MENDED_LATER = {
+    "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+}
+# From onnx 1.24 it counts what a last window hangs over the padding by, unlike earlier packages,
+# ONNX Runtime and PyTorch.
+OVERHANGING = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+# ONNX leaves a float beyond an integer's range undefined. What these expect of one is whatever the
+# version of ml_dtypes gave that made them.
+OVERFLOWING = re.compile("test_cast(like)?_FLOAT(16)?_to_U?INT[24]")
 
 
 def is_numeric(folder):
@@ -82,8 +94,14 @@ def test_node(rlx, name):
         assert plan, refusal
         actual = plan.run(inputs, "--threads", 1)
         expected = read_arrays(data_set, "output", graph.output)
-        if name == MISPLACED:
+        if name == OVERHANGING or (name in MENDED_LATER and "RLX_NODE_TESTS" not in os.environ):
             expected = onnx_runtime(folder / "model.onnx", given)
+        if OVERFLOWING.match(name):
+            wanted = expected["output"]
+            fits = wanted.astype(np.float32) == given["input"]
+            actual["output"] = actual["output"][fits]
+            expected["output"] = wanted[fits]
+            assert fits.sum() >= 4
         if RANDOM.match(name):
             actual, expected = (
                 {key: np.zeros_like(array) for key, array in arrays.items()}
@@ -97,4 +115,4 @@ def test_node(rlx, name):
 
 def test_refusals_are_few_and_current():
     assert set(REFUSALS) <= set(NAMES)
-    assert len(REFUSALS) <= 0.02 * len(NAMES)
+    assert len(REFUSALS) <= 0.01 * len(NAMES)

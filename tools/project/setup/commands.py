@@ -210,6 +210,18 @@ def check_jax(arguments: list[str]) -> None:
     _run(environment.ensure_jax_environment(), "-m", "tools.measure.check_jax", *arguments)
 
 
+def check_onnx(arguments: list[str]) -> None:
+    """[PYTEST ARGUMENTS]: run the node tests of the newest onnx package"""
+    _build("release", "build", ["rlxc", "rlx-run"])
+    python = environment.ensure_onnx_environment()
+    folder = ROOT / "build" / "newest-onnx-node-tests"
+    _run(python, "-m", "tools.project.node_tests", folder)
+    os.environ["RLX_NODE_TESTS"] = str(folder)
+    tests = ROOT / "tests" / "end_to_end" / "operators"
+    files = [tests / "test_onnx_backend.py", tests / "test_recent_opsets.py"]
+    _run(python, "-m", "pytest", "-n", _jobs(), *files, *arguments)
+
+
 def bundle(arguments: list[str]) -> None:
     """[FOLDER]: pack the programs and tests for a machine with a GPU (default: build/bundle)"""
     _build("release", "build", [])
@@ -246,6 +258,7 @@ _COMMANDS = {
         check_exports,
         check_generation,
         check_jax,
+        check_onnx,
         bundle,
         shell,
     )

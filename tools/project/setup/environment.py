@@ -141,6 +141,11 @@ def ensure_jax_environment() -> Path:
     )
 
 
+def ensure_onnx_environment() -> Path:
+    """The Python that has the newest onnx package, where ours has that of libonnx's version."""
+    return _ensure_shared_environment("onnx", ROOT / "tools" / "project" / "newest_onnx.txt")
+
+
 def activate_toolchain() -> None:
     """Points child processes at the environment's tools, and at one cache for all clones."""
     triple = f"{platform.machine()}-conda-linux-gnu"

@@ -1,66 +1,20 @@
-// The fused norms, activations and products of com.microsoft, and the table of that domain.
+// The fused activations and products of com.microsoft, its small operators, and its table.
 #include "compiler/onnx/operators/microsoft/microsoft.h"
 
+#include "compiler/compose/term.h"
 #include "compiler/error.h"
+#include "compiler/ir/ops/algebra.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/dense.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/onnx/graph/dim_lists.h"
+#include "compiler/onnx/operators/microsoft/as_standard.h"
 
 namespace rlx::compiler {
 namespace {
-
-Value plusOptional(Builder& b, Value x, Value addend) {
-  return addend ? add(b, x, addend) : x;
-}
-
-/// What the operator of the default domain makes of this node.
-Value importAs(std::string_view name, const OnnxNode& node, Builder& b) {
-  using OneResult = Value (*)(const OnnxNode&, Builder&);
-  return std::get<OneResult>(findOperator(kOnnxDomain, name)->importer)(node, b);
-}
-
-template <bool kSubtractsMean>
-Values importSkipNormalization(const OnnxNode& node, Builder& b) {
-  if (node.usesOutput(1) || node.usesOutput(2)) {
-    fail("the outputs mean and inv_std_var are not supported");
-  }
-  // The sum may not fit a narrow type that the result does.
-  const auto wide = [&](size_t index) {
-    return node.hasInput(index) ? widened(b, node.input(index)) : Value();
-  };
-  const Value biased = plusOptional(b, widened(b, node.input(0)), wide(kSubtractsMean ? 4 : 3));
-  const Value sum = add(b, biased, widened(b, node.input(1)));
-  const Value scale = widened(b, node.input(2));
-  const Norm norm{kSubtractsMean, node.real("epsilon", 1e-12)};
-  const Value y = normalize(b, sum, norm, -1, scale, kSubtractsMean ? wide(3) : Value());
-  const ElementType element = node.input(0).element();
-  return {cast(b, y, element), {}, {}, cast(b, sum, element)};
-}
-
-Value importSimplifiedNormalization(const OnnxNode& node, Builder& b) {
-  if (node.usesOutput(1)) fail("the output inv_std_var is not supported");
-  return importAs("RMSNormalization", node, b);
-}
-
-Values importEmbedLayerNormalization(const OnnxNode& node, Builder& b) {
-  const Value ids = node.input(0);
-  if (ids.rank() != 2) fail("input_ids must have rank 2, not {}", ids.type().text());
-  const Value positions = node.hasInput(8) ? node.input(8) : iota(b, ids.dim(1));
-  const Value words = gather(b, node.input(2), ids, 0);
-  Value sum = add(b, words, gather(b, node.input(3), positions, 0));
-  if (node.hasInput(1)) sum = add(b, sum, gather(b, node.input(4), node.input(1), 0));
-
-  Value lengths = broadcastTo(b, scalar(b, 0, ElementType::Int32), {ids.dim(0)});
-  if (const Value mask = node.optionalInput(7)) {
-    const Value ones = cast(b, equal(b, mask, scalarLike(b, 1, mask)), ElementType::Int32);
-    lengths = dropAxes(b, reduce(b, ones, Reduction::Sum, {1}), {1});
-  }
-  const Norm norm{.epsilon = node.real("epsilon", 1e-12)};
-  return {normalize(b, sum, norm, -1, node.input(5), node.input(6)), lengths, sum};
-}
 
 /// Of the input plus an optional bias.
 template <Function kFunction>
@@ -94,40 +48,98 @@ Value importFusedMatMul(const OnnxNode& node, Builder& b) {
   return cast(b, multiply(b, y, scalarLike(b, node.real("alpha", 1), y)), node.input(0).element());
 }
 
-Value activated(const OnnxNode& node, Builder& b, Value x, const std::vector<double>& parameters) {
-  const std::string name = node.word("activation", "");
-  const auto number = [&](double value) { return scalarLike(b, value, x); };
-  const auto parameter = [&](size_t index) {
-    if (index >= parameters.size()) fail("the activation {} needs more parameters", name);
-    return number(parameters[index]);
-  };
-  const auto between = [&](Value y, Value lowest, Value highest) {
-    return minimum(b, maximum(b, y, lowest), highest);
-  };
-  if (name.empty()) return x;
-  if (name == "Relu") return maximum(b, x, number(0));
-  if (name == "Tanh") return applyFunction(b, Function::Tanh, {x});
-  if (name == "Sigmoid") return applyFunction(b, Function::Sigmoid, {x});
-  if (name == "Clip") return between(x, parameter(0), parameter(1));
-  if (name == "LeakyRelu") return where(b, less(b, x, number(0)), multiply(b, x, parameter(0)), x);
-  if (name == "HardSigmoid") {
-    return between(add(b, multiply(b, x, parameter(0)), parameter(1)), number(0), number(1));
-  }
-  fail("the activation {} is not supported", name);
-}
-
 Value importFusedConv(const OnnxNode& node, Builder& b) {
-  const Value sum = plusOptional(b, importAs("Conv", node, b), node.optionalInput(3));
-  return activated(node, b, sum, node.reals("activation_params"));
+  const Value y = importAs(node, b, "Conv", {node.input(0), node.input(1), node.optionalInput(2)});
+  const std::string activation = node.word("activation", "");
+  std::vector<std::string_view> names = {"alpha", "beta"};
+  if (activation == "Clip") names = {"min", "max"};
+  const std::vector<double> numbers = node.reals("activation_params");
+  if (numbers.size() > names.size())
+    fail("it has {} activation_params, not at most 2", numbers.size());
+  std::vector<std::pair<std::string_view, double>> parameters;
+  for (size_t index = 0; index < numbers.size(); ++index)
+    parameters.emplace_back(names[index], numbers[index]);
+  return applyActivation(node, b, plusOptional(b, y, node.optionalInput(3)), parameters);
 }
 
 Value importFusedGemm(const OnnxNode& node, Builder& b) {
-  std::vector<double> parameters;
-  for (const std::string_view name : {"activation_alpha", "activation_beta"}) {
-    if (!node.has(name)) break;
-    parameters.push_back(node.real(name));
+  std::vector<std::pair<std::string_view, double>> parameters;
+  for (const std::string_view name : {"alpha", "beta", "gamma"}) {
+    const std::string attribute = text("activation_{}", name);
+    if (node.has(attribute)) parameters.emplace_back(name, node.real(attribute));
   }
-  return activated(node, b, importAs("Gemm", node, b), parameters);
+  const Value y = importAs(node, b, "Gemm", {node.input(0), node.input(1), node.optionalInput(2)});
+  return applyActivation(node, b, y, parameters);
+}
+
+Value importGemmFastGelu(const OnnxNode& node, Builder& b) {
+  const Value y = plusOptional(b, matMul(b, node.input(0), node.input(1)), node.optionalInput(2));
+  return applyFunction(b, Function::GeluTanh, {y});
+}
+
+Value importBiasAdd(const OnnxNode& node, Builder& b) {
+  return add(b, add(b, node.input(0), node.input(1)), node.input(2));
+}
+
+/// Its weights are channels-last too.
+Value importNhwcConv(const OnnxNode& node, Builder& b) {
+  const Values inputs = {moveAxis(b, node.input(0), -1, 1), moveAxis(b, node.input(1), -1, 1),
+                         node.optionalInput(2)};
+  return moveAxis(b, importAs(node, b, "Conv", inputs), 1, -1);
+}
+
+Value importNhwcMaxPool(const OnnxNode& node, Builder& b) {
+  return moveAxis(b, importAs(node, b, "MaxPool", {moveAxis(b, node.input(0), -1, 1)}), 1, -1);
+}
+
+/// For those that ONNX took up as they were.
+Value importNamesake(const OnnxNode& node, Builder& b) {
+  return importAs(node, b, node.opType(), {node.input(0), node.optionalInput(1)});
+}
+
+Value importRange(const OnnxNode& node, Builder& b) {
+  const Value delta = node.hasInput(2) ? node.input(2) : scalarLike(b, 1, node.input(0));
+  return importAs(node, b, "Range", {node.input(0), node.input(1), delta});
+}
+
+Value importExpandDims(const OnnxNode& node, Builder& b) {
+  return importAs(node, b, "Unsqueeze", {node.input(0), unsqueeze(b, scalarInput(node, b, 1), 0)});
+}
+
+Value importInverse(const OnnxNode& node, Builder& b) {
+  const Value x = asReal(b, node.input(0));
+  b.require(isEqual(x.dim(-2), x.dim(-1)), "a matrix of {} by {} has no inverse",
+            {x.dim(-2), x.dim(-1)});
+  const Values lu = factorize(b, x, {Factorization::Lu});
+  const Term permutation = equals({b, unsqueeze(b, lu[1], -1)}, iota(b, x.dim(-1))).as(x.element());
+  const Value half = triangularSolve(b, lu[0], permutation, {.lower = true, .unitDiagonal = true});
+  return cast(b, triangularSolve(b, lu[0], half, {.lower = false}), node.input(0).element());
+}
+
+/// By one product, as in ONNX Runtime: the differences of all pairs would not fit in memory.
+Value importCDist(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  const Value y = node.input(1);
+  if (x.rank() != 2 || y.rank() != 2)
+    fail("{} and {} must be matrices", x.type().text(), y.type().text());
+  const Term products(b, matMul(b, x, transpose(b, y, {1, 0})));
+  const auto squares = [&](Value rows) { return reduce(b, rows, Reduction::SumOfSquares, {1}); };
+  const Term distances = atLeast(products * -2 + squares(x) + transpose(b, squares(y), {1, 0}), 0);
+  const bool takesRoot = node.choice<bool>("metric", {{"sqeuclidean", false}, {"euclidean", true}});
+  return takesRoot ? distances.apply(Function::Sqrt) : distances;
+}
+
+Value importUnfoldTensor(const OnnxNode& node, Builder& b) {
+  const Value x = node.input(0);
+  const int axis = node.axis("dim", -1);
+  const int64_t size = node.integer("size");
+  const int64_t step = node.integer("step", 1);
+  if (size < 1 || step < 1) fail("size and step must be positive");
+  b.require(isAtMost(size, x.dim(axis)), "a size of {} is over the extent {}", {size, x.dim(axis)});
+  const Dim count = asExtent(b, floorDivide(x.dim(axis) - size, step) + 1);
+  const Term window = positions(b, count, ElementType::Int64).reshaped({count, 1});
+  return moveAxis(b, gather(b, x, window * window.likeDim(step) + iota(b, size), axis), axis + 1,
+                  -1);
 }
 
 }  // namespace
@@ -143,27 +155,41 @@ void refuseOption(const OnnxNode& node, std::string_view name, int64_t usual) {
   if (value != usual) fail("{} = {} is not supported", name, value);
 }
 
+Value plusOptional(Builder& b, Value x, Value addend) {
+  return addend ? add(b, x, addend) : x;
+}
+
 OperatorTable microsoftOperators() {
-  return {
-      {kMicrosoftDomain, "Attention", importMicrosoftAttention},
+  OperatorTable table = {
+      {kMicrosoftDomain, "BiasAdd", importBiasAdd},
       {kMicrosoftDomain, "BiasGelu", importBiased<Function::Gelu>},
       {kMicrosoftDomain, "BiasSplitGelu", importBiasSplitGelu},
-      {kMicrosoftDomain, "EmbedLayerNormalization", importEmbedLayerNormalization},
+      {kMicrosoftDomain, "CDist", importCDist},
+      {kMicrosoftDomain, "ExpandDims", importExpandDims},
       {kMicrosoftDomain, "FastGelu", importBiased<Function::GeluTanh>},
       {kMicrosoftDomain, "FusedConv", importFusedConv},
       {kMicrosoftDomain, "FusedGemm", importFusedGemm},
       {kMicrosoftDomain, "FusedMatMul", importFusedMatMul},
+      {kMicrosoftDomain, "GatherND", importNamesake},
       {kMicrosoftDomain, "Gelu", importBiased<Function::Gelu>},
-      {kMicrosoftDomain, "GroupQueryAttention", importGroupQueryAttention},
-      {kMicrosoftDomain, "MatMulNBits", importMatMulNBits},
-      {kMicrosoftDomain, "MultiHeadAttention", importMultiHeadAttention},
+      {kMicrosoftDomain, "GemmFastGelu", importGemmFastGelu},
+      {kMicrosoftDomain, "GridSample", importNamesake},
+      {kMicrosoftDomain, "Inverse", importInverse},
+      {kMicrosoftDomain, "NhwcConv", importNhwcConv},
+      {kMicrosoftDomain, "NhwcMaxPool", importNhwcMaxPool},
       {kMicrosoftDomain, "QuickGelu", importQuickGelu},
-      {kMicrosoftDomain, "RotaryEmbedding", importMicrosoftRotaryEmbedding},
-      {kMicrosoftDomain, "SkipLayerNormalization", importSkipNormalization<true>},
-      {kMicrosoftDomain, "SkipSimplifiedLayerNormalization", importSkipNormalization<false>},
-      // ONNX Runtime defines this one in the default domain.
-      {kOnnxDomain, "SimplifiedLayerNormalization", importSimplifiedNormalization},
+      {kMicrosoftDomain, "Range", importRange},
+      {kMicrosoftDomain, "TransposeMatMul", importFusedMatMul},
+      {kMicrosoftDomain, "Trilu", importNamesake},
+      {kMicrosoftDomain, "UnfoldTensor", importUnfoldTensor},
   };
+  for (const auto part :
+       {codedWeightOperators, expertOperators, gatedOperators, microsoftAttentionOperators,
+        microsoftNormOperators, withdrawnOperators}) {
+    const OperatorTable more = part();
+    table.insert(table.end(), more.begin(), more.end());
+  }
+  return table;
 }
 
 }  // namespace rlx::compiler

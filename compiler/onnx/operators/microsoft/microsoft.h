@@ -5,11 +5,15 @@
 
 namespace rlx::compiler {
 
-Values importMicrosoftAttention(const OnnxNode& node, Builder& b);
-Values importMultiHeadAttention(const OnnxNode& node, Builder& b);
-Values importGroupQueryAttention(const OnnxNode& node, Builder& b);
-Value importMicrosoftRotaryEmbedding(const OnnxNode& node, Builder& b);
-Value importMatMulNBits(const OnnxNode& node, Builder& b);
+OperatorTable codedWeightOperators();
+OperatorTable expertOperators();
+OperatorTable gatedOperators();
+OperatorTable microsoftAttentionOperators();
+OperatorTable microsoftNormOperators();
+OperatorTable withdrawnOperators();
+
+/// `addend` may be null.
+Value plusOptional(Builder& b, Value x, Value addend);
 
 // For what microsoft_schemas.cc lists and an importer doesn't implement.
 

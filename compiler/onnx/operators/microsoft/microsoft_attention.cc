@@ -1,16 +1,21 @@
 // The attention operators of com.microsoft, as ONNX Runtime's CPU provider computes them.
+#include <algorithm>
 #include <array>
 
+#include "compiler/compose/term.h"
 #include "compiler/error.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/dense.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/indexing.h"
+#include "compiler/ir/ops/quantization.h"
+#include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/graph/dim_lists.h"
 #include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/operators/microsoft/microsoft.h"
+#include "compiler/onnx/operators/microsoft/quantized_arithmetic.h"
 #include "compiler/onnx/operators/standard/heads.h"
 
 namespace rlx::compiler {
@@ -54,8 +59,8 @@ Value keptByMask(Builder& b, Value mask, Dim batch, Dim keys) {
 }
 
 /// What Attention and MultiHeadAttention do with their heads, of which `past` positions are cached.
-Value attendWithMask(const OnnxNode& node, Builder& b, const Heads& heads, Dim past, Value mask,
-                     Value bias) {
+SpelledAttention attendWithMask(const OnnxNode& node, Builder& b, const Heads& heads, Dim past,
+                                Value mask, Value bias) {
   ScoreRecipe recipe = recipeOf(node, bias);
   const Dim keys = heads.k.dim(2);
   if (mask) {
@@ -70,7 +75,7 @@ Value attendWithMask(const OnnxNode& node, Builder& b, const Heads& heads, Dim p
     const Value queries = queryPositions(b, count, dimScalar(b, first));
     recipe.conditions.push_back(atMost(b, keyPositions(b, keys), queries));
   }
-  return mergeHeads(b, spellAttention(b, heads.q, heads.k, heads.v, recipe).result);
+  return spellAttention(b, heads.q, heads.k, heads.v, recipe);
 }
 
 /// Cuts the last axis into queries, keys and values of these widths, and those into heads.
@@ -155,21 +160,24 @@ Heads groupedHeads(const OnnxNode& node, Builder& b) {
   return splitPacked(b, q, {depth * heads, depth * keyHeads, depth * keyHeads}, heads, keyHeads);
 }
 
+/// Null where there is none.
+Value windowOf(const OnnxNode& node, Builder& b) {
+  const int64_t window = node.integer("local_window_size", -1);
+  return window < 0 ? Value() : dimScalar(b, std::min(window, kMaxExtent));
+}
+
 ScoreRecipe groupedRecipe(const OnnxNode& node, Builder& b, Value queries, Value isKey, Dim keys) {
   Value bias = node.optionalInput(10);
-  if (bias) {
-    // It covers the positions so far, and not the rest of the cache.
-    bias = withRank(b, bias, 4);
-    bias = sliceAxis(b, bias, 3, 0, minOf(bias.dim(3), keys));
-    bias = pad(b, bias, scalarLike(b, 0, bias), Shape(4, 0), {0, 0, 0, keys - bias.dim(3)});
-  }
+  // It covers the positions so far, and not the rest of the cache.
+  if (bias) bias = withExtent(b, withRank(b, bias, 4), 3, keys);
   ScoreRecipe recipe = recipeOf(node, bias);
   recipe.cap = node.real("softcap", 0);
   const Value positions = keyPositions(b, keys);
-  recipe.conditions = {atMost(b, positions, queries), isKey};
-  if (const int64_t window = node.integer("local_window_size", -1); window >= 0) {
-    recipe.conditions.push_back(less(b, subtract(b, queries, dimScalar(b, window)), positions));
-    recipe.zeroesEmptyRows = true;
+  if (node.flag("causal", true)) recipe.conditions.push_back(atMost(b, positions, queries));
+  recipe.conditions.push_back(isKey);
+  if (const Value window = windowOf(node, b)) {
+    if (!node.flag("causal", true)) fail("local_window_size needs causal = 1");
+    recipe.conditions.push_back(less(b, subtract(b, queries, window), positions));
   }
   recipe.sinks = node.optionalInput(11);
   if (!recipe.sinks && node.integer("smooth_softmax", 0) == 1) {
@@ -178,45 +186,106 @@ ScoreRecipe groupedRecipe(const OnnxNode& node, Builder& b, Value queries, Value
   return recipe;
 }
 
-/// `positions` is [batch, queries], and serves where the node is given none.
-void rotateIfAsked(const OnnxNode& node, Builder& b, Heads& heads, Value positions) {
+void normalizeIfAsked(const OnnxNode& node, Builder& b, Heads& heads) {
+  if (!node.hasInput(14) && !node.hasInput(15)) return;
+  const auto apply = [&](Value& x, size_t scale, std::string_view epsilon) {
+    const Norm norm{false, node.real(epsilon, node.real("qk_norm_epsilon", 1e-6F))};
+    x = normalize(b, x, norm, -1, node.input(scale));
+  };
+  apply(heads.q, 14, "q_norm_epsilon");
+  apply(heads.k, 15, "k_norm_epsilon");
+}
+
+/// How keys or values are held in their cache: as they are, or as 8 bits that count `scale`.
+struct CacheFormat {
+  ElementType element;
+  Value scale;
+
+  Value encode(Builder& b, Value x) const {
+    return scale ? quantize(b, widened(b, x), scale, {}, element) : x;
+  }
+  Value decode(Builder& b, Value cache, Value like) const {
+    return scale ? cast(b, dequantizeByArithmetic(b, cache, scale, {}), like.element()) : cache;
+  }
+};
+
+/// `which` is 0 for the keys, and 1 for the values.
+CacheFormat cacheFormatOf(const OnnxNode& node, Builder& b, size_t which, Value x) {
+  if (node.choiceIndex(which == 0 ? "k_quant_type" : "v_quant_type",
+                       {"NONE", "PER_TENSOR", "PER_CHANNEL"}) == 0) {
+    return {x.element(), {}};
+  }
+  refuseOption(node, "kv_cache_bit_width", 8);
+  const ElementType element = node.input(3 + which).element();
+  if (element != ElementType::Int8)
+    fail("a quantized cache of {} is not supported", nameOf(element));
+  const Value scale = node.input(12 + which);
+  return {element, reshape(b, scale, scale.count() == 1 ? Shape() : Shape{x.dim(1), 1, x.dim(3)})};
+}
+
+/// How many of `total` positions a sliding cache has dropped. It drops as many at once as leaves a
+/// window, so that the number depends on nothing else.
+Term evictedAt(Term total, Dim capacity, Value window) {
+  const Term stride = total.likeDim(capacity + 1) - window;
+  return (atLeast(total - total.likeDim(capacity), 0) + stride - 1) / stride * stride;
+}
+
+/// The rows of each batch from its own `first` on, and the last row for those that x lacks.
+Value rowsFrom(Builder& b, Value x, Term first, Dim count) {
+  const Term rows =
+      clamped(first + reshape(b, iota(b, count), {count, 1}), 0, first.likeDim(x.dim(2) - 1));
+  return gatherTuples(b, x, broadcastTo(b, rows, {x.dim(0), x.dim(1), count, 1}), 2);
+}
+
+/// `positions` broadcasts to [batch, queries]. The tables are inputs `cosines` and the next.
+void rotateIfAsked(const OnnxNode& node, Builder& b, Heads& heads, Value positions,
+                   size_t cosines) {
   if (!node.flag("do_rotary")) return;
-  if (node.hasInput(9)) positions = givenPositions(b, node.input(9), heads.q.dim(2));
   for (Value* x : {&heads.q, &heads.k}) {
     if (x->dim(2) == 0) continue;
     const Value own = x->dim(2) == heads.q.dim(2)
                           ? positions
                           : sliceAxis(b, positions, 1, 0, minOf(x->dim(2), positions.dim(1)));
-    *x = rotateAt(b, *x, own, node.input(7), node.input(8), node.input(7).dim(-1),
-                  node.flag("rotary_interleaved"));
+    *x = rotateAt(b, *x, own, node.input(cosines), node.input(cosines + 1),
+                  node.input(cosines).dim(-1), node.flag("rotary_interleaved"));
   }
 }
 
-/// The node's lengths can describe only padding on the right, so the step's mask stands in for
-/// them. Every row then appends at the same place.
-Values attendWhileGenerating(const OnnxNode& node, Builder& b, Heads heads,
-                             const GenerationStep& step) {
-  rotateIfAsked(node, b, heads, step.positions);
-  const Value k = appendToPast(b, node.optionalInput(3), heads.k);
-  const Value v = appendToPast(b, node.optionalInput(4), heads.v);
-  const Dim count = heads.q.dim(2);
-  const Dim keys = k.dim(2);
-  const Value queries = queryPositions(b, count, dimScalar(b, keys - count));
-  const Value isKey =
-      reshape(b, cast(b, step.mask, ElementType::Bool), {step.mask.dim(0), 1, 1, keys});
-  ScoreRecipe recipe = groupedRecipe(node, b, queries, isKey, keys);
-  recipe.zeroesEmptyRows = true;
-  return {mergeHeads(b, spellAttention(b, heads.q, k, v, recipe).result), k, v};
+/// Norms and rotation. `positions` is [batch, queries], and serves where the node is given none.
+void prepareGroupedHeads(const OnnxNode& node, Builder& b, Heads& heads, Value positions) {
+  normalizeIfAsked(node, b, heads);
+  if (node.hasInput(9)) positions = givenPositions(b, node.input(9), heads.q.dim(2));
+  rotateIfAsked(node, b, heads, positions, 7);
 }
 
-}  // namespace
+/// The node's lengths can describe only padding on the right, so the step's mask stands in for
+/// them. Every row then appends at the same place, and no cache slides.
+Values attendWhileGenerating(const OnnxNode& node, Builder& b, Heads heads,
+                             const GenerationStep& step) {
+  prepareGroupedHeads(node, b, heads, step.positions);
+  const std::array formats = {cacheFormatOf(node, b, 0, heads.k),
+                              cacheFormatOf(node, b, 1, heads.v)};
+  const Value k = appendToPast(b, node.optionalInput(3), formats[0].encode(b, heads.k));
+  const Value v = appendToPast(b, node.optionalInput(4), formats[1].encode(b, heads.v));
+  const Dim count = heads.q.dim(2);
+  const Dim keys = k.dim(2);
+  const Term queries(b, queryPositions(b, count, dimScalar(b, keys - count)));
+  const Term isToken =
+      Term(b, step.mask).as(ElementType::Bool).reshaped({step.mask.dim(0), 1, 1, keys});
+  // Padding sees itself, since a query that saw nothing would give NaN.
+  const ScoreRecipe recipe =
+      groupedRecipe(node, b, queries, isToken | equals(queries, keyPositions(b, keys)), keys);
+  const Value y = spellAttention(b, heads.q, formats[0].decode(b, k, heads.q),
+                                 formats[1].decode(b, v, heads.q), recipe)
+                      .result;
+  return {mergeHeads(b, y), k, v};
+}
 
-Values importMicrosoftAttention(const OnnxNode& node, Builder& b) {
-  refuseInputsFrom(node, 6, "past_sequence_length");
+/// What Attention and QAttention do after their product. `past` and the masks may be null.
+Values attendToPacked(const OnnxNode& node, Builder& b, Value packed, Value past, Value mask,
+                      Value bias) {
   refuseOption(node, "past_present_share_buffer");
   refuseOption(node, "do_rotary");
-  Value packed = matMul(b, node.input(0), node.input(1));
-  if (node.hasInput(2)) packed = add(b, packed, node.input(2));
   const Dim third = floorDivide(packed.dim(-1), 3);
   std::array widths = {third, third, third};
   if (const std::vector<int64_t> given = node.integers("qkv_hidden_sizes"); !given.empty()) {
@@ -225,22 +294,36 @@ Values importMicrosoftAttention(const OnnxNode& node, Builder& b) {
   }
   Heads heads =
       splitPacked(b, packed, widths, node.integer("num_heads"), node.integer("num_heads"));
-  const Value past = node.optionalInput(4);
   if (past) {
     if (past.rank() != 5) fail("the past must have rank 5, not {}", past.type().text());
     b.require(isEqual(past.dim(0), 2), "the past has {} parts, not 2", {past.dim(0)});
     heads.k = appendToPast(b, squeeze(b, sliceAxis(b, past, 0, 0, 1), 0), heads.k);
     heads.v = appendToPast(b, squeeze(b, sliceAxis(b, past, 0, 1, 1), 0), heads.v);
   }
-  const Value y = attendWithMask(node, b, heads, past ? past.dim(3) : 0, node.optionalInput(3),
-                                 node.optionalInput(5));
+  const Value y =
+      mergeHeads(b, attendWithMask(node, b, heads, past ? past.dim(3) : 0, mask, bias).result);
   if (!node.usesOutput(1)) return {y};
   return {y, concat(b, {unsqueeze(b, heads.k, 0), unsqueeze(b, heads.v, 0)}, 0)};
 }
 
+Values importAttention(const OnnxNode& node, Builder& b) {
+  refuseInputsFrom(node, 6, "past_sequence_length");
+  const Value packed =
+      plusOptional(b, matMul(b, node.input(0), node.input(1)), node.optionalInput(2));
+  return attendToPacked(node, b, packed, node.optionalInput(4), node.optionalInput(3),
+                        node.optionalInput(5));
+}
+
+Values importQAttention(const OnnxNode& node, Builder& b) {
+  const Value packed =
+      realProduct(b, {node.input(0), node.input(3), node.optionalInput(6)},
+                  {node.input(1), node.input(4), node.optionalInput(7)}, node.input(2));
+  return attendToPacked(node, b, cast(b, packed, node.input(2).element()), node.optionalInput(8),
+                        node.optionalInput(5), {});
+}
+
 Values importMultiHeadAttention(const OnnxNode& node, Builder& b) {
   refuseInputsFrom(node, 8, "past_sequence_length or cache_indirection");
-  if (node.usesOutput(3)) fail("the output qk is not supported");
   std::array<Value, 3> inputs = separateInputs(node, b);
   Dim start = 0;
   for (Value& x : inputs) {
@@ -257,18 +340,18 @@ Values importMultiHeadAttention(const OnnxNode& node, Builder& b) {
   const Value past = node.optionalInput(6);
   const Heads heads{inputs[0], appendToPast(b, past, inputs[1]),
                     appendToPast(b, node.optionalInput(7), inputs[2])};
-  return {attendWithMask(node, b, heads, past ? past.dim(2) : 0, node.optionalInput(4),
-                         node.optionalInput(5)),
-          heads.k, heads.v};
+  const SpelledAttention steps = attendWithMask(node, b, heads, past ? past.dim(2) : 0,
+                                                node.optionalInput(4), node.optionalInput(5));
+  return {mergeHeads(b, steps.result), heads.k, heads.v, cast(b, steps.masked, heads.q.element())};
+}
+
+/// Where each batch's new tokens start, given the lengths with them. A first prompt may be padded
+/// on the right, and starts at 0 whatever its length.
+Term firstPositions(Term lengths, Dim count, Dim total) {
+  return (lengths - lengths.likeDim(count)) * lengths.likeDim(negation(isEqual(total, count)));
 }
 
 Values importGroupQueryAttention(const OnnxNode& node, Builder& b) {
-  refuseInputsFrom(node, 12, "a scale of the cache, a norm's weight or query_seqlens");
-  refuseOption(node, "kv_cache_bit_width");
-  refuseOption(node, "sliding_window_cache");
-  refuseOption(node, "causal", 1);
-  for (const std::string_view name : {"k_quant_type", "v_quant_type"})
-    node.choiceIndex(name, {"NONE"});
   if (node.usesOutput(3)) fail("the output output_qk is not supported");
   Heads heads = groupedHeads(node, b);
   if (const auto& step = node.call().importer.generation) {
@@ -276,26 +359,142 @@ Values importGroupQueryAttention(const OnnxNode& node, Builder& b) {
   }
   const Dim count = heads.q.dim(2);
   const Dim total = asExtent(b, inputDim(node, b, 6));
-  const Value lengths = add(b, perBatch(b, node.input(5)), dimScalar(b, 1));
-  // A first prompt may be padded on the right, and starts at 0 whatever its length.
-  const Value first = multiply(b, subtract(b, lengths, dimScalar(b, count)),
-                               dimScalar(b, negation(isEqual(total, count))));
-  const Value queries = queryPositions(b, count, first);
-  rotateIfAsked(node, b, heads, reshape(b, queries, {queries.dim(0), count}));
-  const Dim keys = node.hasInput(3) ? maxOf(total, node.input(3).dim(2)) : total;
+  Term lengths = Term(b, perBatch(b, node.input(5))) + 1;
+  Term first = node.hasInput(16) ? lengths - perBatch(b, node.input(16))
+                                 : firstPositions(lengths, count, total);
+  prepareGroupedHeads(node, b, heads,
+                      reshape(b, queryPositions(b, count, first), {first.value().dim(0), count}));
+
+  Dim keys = node.hasInput(3) ? maxOf(total, node.input(3).dim(2)) : total;
+  const Value window = windowOf(node, b);
+  // Where the cache slides, the rows that are dropped from it after this step.
+  std::optional<Term> dropped;
+  if (node.flag("sliding_window_cache")) {
+    if (node.hasInput(10)) fail("attention_bias is not supported with sliding_window_cache");
+    const Dim capacity = node.input(3).dim(2);
+    const int64_t size = node.integer("local_window_size", -1);
+    b.require(both(isLess(0, size), isAtMost(size, capacity)),
+              "a sliding cache of {} rows can't hold a window of {}", {capacity, size});
+    // From here on, positions count from the first that the past still holds.
+    const Term origin = evictedAt(first, capacity, window);
+    dropped = evictedAt(lengths, capacity, window) - origin;
+    first = first - origin;
+    lengths = lengths - origin;
+    keys = capacity + count;
+  }
+  const Term queries(b, queryPositions(b, count, first));
   const Dim own = heads.k.dim(2);
   const Value borrows = dimScalar(b, own == count ? 0 : isEqual(own, 0), ElementType::Bool);
   const Value kept = where(b, borrows, lengths, first);
   const Value places = sliceAxis(b, queries, 2, 0, own);
-  const Value k = updatedCache(b, node.optionalInput(3), heads.k, kept, places, keys);
-  const Value v = updatedCache(b, node.optionalInput(4), heads.v, kept, places, keys);
-  const ScoreRecipe recipe =
-      groupedRecipe(node, b, queries, less(b, keyPositions(b, keys), lengths), keys);
-  return {mergeHeads(b, spellAttention(b, heads.q, k, v, recipe).result), k, v};
+  Values outputs = {Value(), heads.k, heads.v};
+  Values seen;
+  for (const size_t which : {0, 1}) {
+    Value& cache = outputs[1 + which];
+    const CacheFormat format = cacheFormatOf(node, b, which, cache);
+    cache =
+        updatedCache(b, node.optionalInput(3 + which), format.encode(b, cache), kept, places, keys);
+    seen.push_back(format.decode(b, cache, heads.q));
+    if (dropped) cache = rowsFrom(b, cache, *dropped, node.input(3).dim(2));
+  }
+  ScoreRecipe recipe = groupedRecipe(node, b, queries, lengths > keyPositions(b, keys), keys);
+  // The window of a prompt's padding may lie past all of its tokens.
+  if (window) recipe.isBlind = atMost(queries, lengths - 1) <= atLeast(queries - window, -1);
+  outputs[0] = mergeHeads(b, spellAttention(b, heads.q, seen[0], seen[1], recipe).result);
+  return outputs;
 }
 
-Value importMicrosoftRotaryEmbedding(const OnnxNode& node, Builder& b) {
-  if (node.real("scale", 1) != 1) fail("a scale other than 1 is not supported");
+/// bool[layouts, blocks, blocks], from the rows' starts and the columns of a compressed matrix.
+Value denseBlockMask(Builder& b, Value starts, Value columns) {
+  if (starts.rank() != 2 || columns.rank() != 2) fail("the indices of its blocks must be matrices");
+  const Dim layouts = starts.dim(0);
+  const Dim blocks = asExtent(b, starts.dim(1) - 1);
+  const Term entry = positions(b, columns.dim(1), starts.element());
+  const Term isPast = entry >= unsqueeze(b, sliceAxis(b, starts, 1, 1, blocks), 2);
+  const Term row(b, squeeze(b, reduce(b, isPast.as(ElementType::Int64), Reduction::Sum, {1}), 1));
+  // Padding follows the last row, and goes to a place of its own.
+  const Term side = row.likeDim(blocks);
+  const Term place =
+      choose(row < side, row * side + cast(b, columns, ElementType::Int64), side * side);
+  const auto filled = [&](double flag, const Shape& shape) {
+    return broadcastTo(b, scalar(b, flag, ElementType::Bool), shape);
+  };
+  const Value flat = scatterElements(b, filled(0, {layouts, blocks * blocks + 1}), place,
+                                     filled(1, columns.shape()), 1, ScatterMode::Replace);
+  return reshape(b, sliceAxis(b, flat, 1, 0, blocks * blocks), {layouts, blocks, blocks});
+}
+
+Values importSparseAttention(const OnnxNode& node, Builder& b) {
+  if (node.call().importer.generation) fail("--generate doesn't support it");
+  Heads heads = groupedHeads(node, b);
+  const Dim count = heads.q.dim(2);
+  const Dim total = asExtent(b, inputDim(node, b, 7));
+  const Term lengths(b, perBatch(b, node.input(8)));
+  const Term first = firstPositions(lengths, count, total);
+  const Term queries(b, queryPositions(b, count, first));
+  const Term byBatch = queries.reshaped({queries.value().dim(0), count});
+  rotateIfAsked(node, b, heads, byBatch, 9);
+  const Dim capacity = maxOf(total, node.input(3).dim(2));
+  const Value k = updatedCache(b, node.input(3), heads.k, first, queries, capacity);
+  const Value v = updatedCache(b, node.input(4), heads.v, first, queries, capacity);
+
+  const int64_t size = node.integer("sparse_block_size");
+  if (size < 1) fail("sparse_block_size must be positive");
+  const Value blocks = denseBlockMask(b, node.input(5), node.input(6));
+  const Term head = positions(b, heads.q.dim(1), ElementType::Int64);
+  const Term key = positions(b, total, ElementType::Int64);
+  const Value rows = gather(b, gather(b, blocks, byBatch / byBatch.likeDim(size), 1),
+                            head % head.likeDim(blocks.dim(0)), 0);
+  ScoreRecipe recipe = recipeOf(node, {});
+  recipe.conditions = {key <= queries, key < lengths,
+                       gather(b, moveAxis(b, rows, 0, 1), key / key.likeDim(size), 3)};
+  const Value y =
+      spellAttention(b, heads.q, sliceAxis(b, k, 2, 0, total), sliceAxis(b, v, 2, 0, total), recipe)
+          .result;
+  return {mergeHeads(b, y), k, v};
+}
+
+/// For each pair of MRotaryEmbedding, which of the three positions it turns by.
+std::vector<int64_t> streamsOf(const OnnxNode& node, Dim pairs) {
+  const std::vector<int64_t> sections = node.integers("mrope_section");
+  if (sections.size() != 3 || std::ranges::min(sections) < 0 ||
+      pairs != Dim(sections[0]) + sections[1] + sections[2]) {
+    fail("mrope_section must be three numbers that add up to the {} pairs", pairs.text());
+  }
+  const bool alternates = node.flag("mrope_layout");
+  std::vector<int64_t> streams(pairs.constant());
+  for (int64_t pair = 0; pair < pairs.constant(); ++pair) {
+    if (alternates) {
+      streams[pair] = pair / 3 < sections[pair % 3] ? pair % 3 : 0;
+    } else {
+      streams[pair] = pair < sections[0] ? 0 : pair < sections[0] + sections[1] ? 1 : 2;
+    }
+  }
+  return streams;
+}
+
+/// `positions` is [3, batch, sequence].
+Value rotateInSpaceAndTime(const OnnxNode& node, Builder& b, Value x, Dim pairs) {
+  const Value positions = withShape(b, node.input(1), "position_ids", {3, x.dim(0), x.dim(2)});
+  b.require(isAtMost(pairs, minOf(node.input(2).dim(-1), node.input(3).dim(-1))),
+            "too few angles are given for {} pairs", {pairs});
+  const Term stream = integerVector(b, streamsOf(node, pairs));
+  const auto anglesOf = [&](Value table) {
+    if (table.rank() != 2) fail("a table of angles must have rank 2, not {}", table.rank());
+    const Value all = sliceAxis(b, gather(b, table, positions, 0), -1, 0, pairs);
+    const auto of = [&](int index) {
+      return Term(b, moveAxis(b, sliceAxis(b, all, 0, index, 1), 0, 1));
+    };
+    return choose(equals(stream, 0), of(0), choose(equals(stream, 1), of(1), of(2))) *
+           node.real("scale", 1);
+  };
+  const Value cosines = anglesOf(node.input(2));
+  return rotatePairs(b, x, cosines, anglesOf(node.input(3)), node.flag("interleaved"));
+}
+
+template <bool kIsMultimodal>
+Value importRotaryEmbedding(const OnnxNode& node, Builder& b) {
+  if (!kIsMultimodal && node.real("scale", 1) != 1) fail("a scale other than 1 is not supported");
   const Value given = node.input(0);
   const int64_t declared = node.integer("rotary_embedding_dim", 0);
   const Dim pairs = declared != 0 ? declared / 2 : node.input(2).dim(-1);
@@ -304,9 +503,25 @@ Value importMicrosoftRotaryEmbedding(const OnnxNode& node, Builder& b) {
     x = splitHeads(b, x,
                    declared != 0 ? node.integer("num_heads") : floorDivide(x.dim(-1), 2 * pairs));
   }
-  const Value y = rotateAt(b, x, givenPositions(b, node.input(1), x.dim(2)), node.input(2),
-                           node.input(3), pairs, node.flag("interleaved"));
+  const Value y = kIsMultimodal
+                      ? rotateInSpaceAndTime(node, b, x, pairs)
+                      : rotateAt(b, x, givenPositions(b, node.input(1), x.dim(2)), node.input(2),
+                                 node.input(3), pairs, node.flag("interleaved"));
   return given.rank() == 4 ? y : mergeHeads(b, y);
+}
+
+}  // namespace
+
+OperatorTable microsoftAttentionOperators() {
+  return {
+      {kMicrosoftDomain, "Attention", importAttention},
+      {kMicrosoftDomain, "GroupQueryAttention", importGroupQueryAttention},
+      {kMicrosoftDomain, "MRotaryEmbedding", importRotaryEmbedding<true>},
+      {kMicrosoftDomain, "MultiHeadAttention", importMultiHeadAttention},
+      {kMicrosoftDomain, "QAttention", importQAttention},
+      {kMicrosoftDomain, "RotaryEmbedding", importRotaryEmbedding<false>},
+      {kMicrosoftDomain, "SparseAttention", importSparseAttention},
+  };
 }
 
 }  // namespace rlx::compiler

@@ -2,15 +2,14 @@
 // are taken in float64, where they are exact, until a pass hands them to the integer kernels.
 #include "compiler/onnx/operators/microsoft/quantized_arithmetic.h"
 
-#include <utility>
-
 #include "compiler/error.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/dense.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/quantization.h"
 #include "compiler/ir/ops/views.h"
-#include "compiler/onnx/graph/node_call.h"
+#include "compiler/onnx/operators/microsoft/as_standard.h"
 
 namespace rlx::compiler {
 namespace {
@@ -18,18 +17,6 @@ namespace {
 using enum ElementType;
 
 constexpr int kFloatOpset = 19;
-
-/// The standard operator `name` on `inputs`, with the node's attributes.
-Value importAs(const OnnxNode& node, Builder& b, std::string_view name, const Values& inputs,
-               int opset = kFloatOpset) {
-  NodeCall call = node.call();
-  call.opset = opset;
-  call.inputs.assign(inputs.begin(), inputs.end());
-  const Importer& importer = findOperator(kOnnxDomain, name)->importer;
-  const Value result = std::get<0>(importer)(OnnxNode(call), b);
-  node.call().attributes = std::move(call.attributes);
-  return result;
-}
 
 Value integersOf(const OnnxNode& node, size_t index) {
   const Value x = node.input(index);
@@ -76,10 +63,10 @@ Value quantizeResult(const OnnxNode& node, Builder& b, Value y, size_t first) {
   return quantize(b, y, single(b, scaleOf(node, b, first)), zero, element);
 }
 
-Value integerMatMul(const OnnxNode& node, Builder& b, const Values& factors, const Values& zeros) {
+Value integerMatMul(Builder& b, const Values& factors, const Values& zeros) {
   const Value left = steps(b, factors[0], along(b, zeros[0], 1));
   const Value right = steps(b, factors[1], along(b, zeros[1], 0));
-  return cast(b, importAs(node, b, "MatMul", {left, right}), Int32);
+  return cast(b, matMul(b, left, right), Int32);
 }
 
 Value integerConv(const OnnxNode& node, Builder& b, const Values& factors, const Values& zeros) {
@@ -99,7 +86,7 @@ Value requantize(Builder& b, Value sums, Value scale, Value resultScale, Value z
 }
 
 Value importMatMulInteger(const OnnxNode& node, Builder& b) {
-  return integerMatMul(node, b, {integersOf(node, 0), integersOf(node, 1)},
+  return integerMatMul(b, {integersOf(node, 0), integersOf(node, 1)},
                        {node.optionalInput(2), node.optionalInput(3)});
 }
 
@@ -109,23 +96,36 @@ Value importConvInteger(const OnnxNode& node, Builder& b) {
 }
 
 Value importQLinearMatMul(const OnnxNode& node, Builder& b) {
-  const Value sums = integerMatMul(node, b, {integersOf(node, 0), integersOf(node, 3)},
-                                   {node.input(2), node.input(5)});
+  const Value sums =
+      integerMatMul(b, {integersOf(node, 0), integersOf(node, 3)}, {node.input(2), node.input(5)});
   const Value scale =
       multiply(b, along(b, scaleOf(node, b, 1), 1), along(b, scaleOf(node, b, 4), 0));
   return requantize(b, sums, scale, along(b, scaleOf(node, b, 6), 1), along(b, node.input(7), 1));
 }
 
 Value importQLinearConv(const OnnxNode& node, Builder& b) {
-  Value sums = integerConv(node, b, {integersOf(node, 0), integersOf(node, 3)},
-                           {node.input(2), node.input(5)});
+  const bool isChannelsLast = node.opset() == 1 && node.flag("channels_last");
+  const Value x = isChannelsLast ? moveAxis(b, integersOf(node, 0), -1, 1) : integersOf(node, 0);
+  Value sums = integerConv(node, b, {x, integersOf(node, 3)}, {node.input(2), node.input(5)});
   const int spatialAxes = sums.rank() - 2;
   if (node.hasInput(8)) {
     sums = broadcastTo(b, add(b, sums, along(b, node.input(8), spatialAxes)), sums.shape());
   }
   const Value scale =
       multiply(b, single(b, scaleOf(node, b, 1)), along(b, scaleOf(node, b, 4), spatialAxes));
-  return requantize(b, sums, scale, single(b, scaleOf(node, b, 6)), single(b, node.input(7)));
+  const Value y =
+      requantize(b, sums, scale, single(b, scaleOf(node, b, 6)), single(b, node.input(7)));
+  return isChannelsLast ? moveAxis(b, y, 1, -1) : y;
+}
+
+Value importMatMulInteger16(const OnnxNode& node, Builder& b) {
+  Values factors = {node.input(0), node.input(1)};
+  const bool isUnsigned = factors[0].element() == Uint16 && factors[1].element() == Uint16;
+  for (Value& factor : factors) {
+    if (factor.element() != Uint16) TypeRule::requireElement(factor, Int16);
+    factor = cast(b, factor, Int64);
+  }
+  return cast(b, matMul(b, factors[0], factors[1]), isUnsigned ? Uint32 : Int32);
 }
 
 Value importQGemm(const OnnxNode& node, Builder& b) {
@@ -134,7 +134,7 @@ Value importQGemm(const OnnxNode& node, Builder& b) {
     if (x.rank() != 2) fail("input {} is {}, not a matrix", index, x.type().text());
     return node.flag(transposes) ? transpose(b, x, {1, 0}) : x;
   };
-  Value sums = integerMatMul(node, b, {matrix(0, "transA"), matrix(3, "transB")},
+  Value sums = integerMatMul(b, {matrix(0, "transA"), matrix(3, "transB")},
                              {single(b, node.input(2)), node.input(5)});
   if (node.hasInput(6)) sums = add(b, sums, broadcastTo(b, node.input(6), sums.shape()));
   const Value alpha = scalar(b, node.real("alpha", 1), Float32);
@@ -144,23 +144,15 @@ Value importQGemm(const OnnxNode& node, Builder& b) {
   return requantize(b, sums, scale, single(b, scaleOf(node, b, 7)), single(b, node.input(8)));
 }
 
-/// The product of two tensors that are each given as {integers, scale, zero point}.
-Value realProduct(const OnnxNode& node, Builder& b, const Values& left, const Values& right,
-                  Value bias) {
-  const Value sums = integerMatMul(node, b, {left[0], right[0]}, {left[2], right[2]});
-  const Value y = scaled(b, sums, multiply(b, along(b, left[1], 1), along(b, right[1], 0)));
-  return bias ? add(b, y, broadcastTo(b, cast(b, bias, Float32), y.shape())) : y;
-}
-
 Value importMatMulIntegerToFloat(const OnnxNode& node, Builder& b) {
-  const Value y = realProduct(
-      node, b, {integersOf(node, 0), scaleOf(node, b, 2), node.optionalInput(4)},
-      {integersOf(node, 1), scaleOf(node, b, 3), node.optionalInput(5)}, node.optionalInput(6));
+  const Value y = realProduct(b, {integersOf(node, 0), scaleOf(node, b, 2), node.optionalInput(4)},
+                              {integersOf(node, 1), scaleOf(node, b, 3), node.optionalInput(5)},
+                              node.optionalInput(6));
   return cast(b, y, node.input(2).element());
 }
 
 Value importDynamicQuantizeMatMul(const OnnxNode& node, Builder& b) {
-  return realProduct(node, b, b.addNode(DynamicQuantize{}, {node.input(0)}),
+  return realProduct(b, b.addNode(DynamicQuantize{}, {node.input(0)}),
                      {integersOf(node, 1), scaleOf(node, b, 2), node.optionalInput(3)},
                      node.optionalInput(4));
 }
@@ -202,6 +194,17 @@ Value importQLinearWhere(const OnnxNode& node, Builder& b) {
 
 }  // namespace
 
+Value realProduct(Builder& b, const Values& left, const Values& right, Value bias) {
+  for (const Value x : {left[0], right[0]}) {
+    if (!isByteInteger(x.element())) fail("a factor is {}, not of 8 bits", x.type().text());
+  }
+  const Value sums = integerMatMul(b, {left[0], right[0]}, {left[2], right[2]});
+  const Value y = scaled(
+      b, sums,
+      multiply(b, along(b, cast(b, left[1], Float32), 1), along(b, cast(b, right[1], Float32), 0)));
+  return bias ? add(b, y, broadcastTo(b, cast(b, bias, Float32), y.shape())) : y;
+}
+
 OperatorTable quantizedArithmeticOperators() {
   return {
       {kOnnxDomain, "ConvInteger", importConvInteger},
@@ -209,11 +212,13 @@ OperatorTable quantizedArithmeticOperators() {
       {kOnnxDomain, "QLinearConv", importQLinearConv},
       {kOnnxDomain, "QLinearMatMul", importQLinearMatMul},
       {kMicrosoftDomain, "DynamicQuantizeMatMul", importDynamicQuantizeMatMul},
+      {kMicrosoftDomain, "MatMulInteger16", importMatMulInteger16},
       {kMicrosoftDomain, "MatMulIntegerToFloat", importMatMulIntegerToFloat},
       {kMicrosoftDomain, "QGemm", importQGemm},
       {kMicrosoftDomain, "QLinearAdd", importBinary<Function::Add>},
       {kMicrosoftDomain, "QLinearAveragePool", importUnary},
       {kMicrosoftDomain, "QLinearConcat", importQLinearConcat},
+      {kMicrosoftDomain, "QLinearConv", importQLinearConv},
       {kMicrosoftDomain, "QLinearGlobalAveragePool", importUnary},
       {kMicrosoftDomain, "QLinearLeakyRelu", importUnary},
       {kMicrosoftDomain, "QLinearMul", importBinary<Function::Multiply>},

@@ -1,4 +1,5 @@
 // Activations that take more than one function of the IR.
+#include "compiler/compose/term.h"
 #include "compiler/compose/widened_float.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
@@ -99,10 +100,20 @@ Value importPRelu(const OnnxNode& node, Builder& b) {
   return belowZero(b, x, multiply(b, x, node.input(1)));
 }
 
-Value importGelu(const OnnxNode& node, Builder& b) {
+Value gelu(const OnnxNode& node, Builder& b, Value x) {
   const auto function = node.choice<Function>(
       "approximate", {{"none", Function::Gelu}, {"tanh", Function::GeluTanh}});
-  return applyFunction(b, function, {node.input(0)});
+  return applyFunction(b, function, {x});
+}
+
+Value importGelu(const OnnxNode& node, Builder& b) {
+  return gelu(node, b, node.input(0));
+}
+
+template <Formula F>
+Value gated(const OnnxNode& node, Builder& b, Value gate) {
+  const Value linear = withShape(b, node.input(1), "B", gate.shape());
+  return multiply(b, F(node, b, gate), widenedFloat(b, linear));
 }
 
 Value importClip(const OnnxNode& node, Builder& b) {
@@ -123,6 +134,7 @@ OperatorTable activationOperators() {
       {kOnnxDomain, "Celu", importFormula<celu>},
       {kOnnxDomain, "Clip", importClip},
       {kOnnxDomain, "Elu", importFormula<elu>},
+      {kOnnxDomain, "GeGLU", importFormula<gated<gelu>>},
       {kOnnxDomain, "Gelu", importGelu},
       {kOnnxDomain, "HardSigmoid", importFormula<hardSigmoid>},
       {kOnnxDomain, "HardSwish", importFormula<hardSwish>},
@@ -133,6 +145,7 @@ OperatorTable activationOperators() {
       {kOnnxDomain, "Selu", importFormula<selu>},
       {kOnnxDomain, "Shrink", importFormula<shrink>},
       {kOnnxDomain, "Softsign", importFormula<softsign>},
+      {kOnnxDomain, "SwiGLU", importFormula<gated<swish>>},
       {kOnnxDomain, "Swish", importFormula<swish>},
       {kOnnxDomain, "ThresholdedRelu", importFormula<thresholdedRelu>},
   };

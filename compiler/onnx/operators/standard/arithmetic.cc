@@ -96,11 +96,13 @@ Value importPow(const OnnxNode& node, Builder& b) {
 
 Value importBitShift(const OnnxNode& node, Builder& b) {
   if (!node.has("direction")) fail("it lacks the attribute \"direction\"");
-  if (!isUnsignedInteger(node.input(0).element())) {
-    fail("it shifts unsigned integers, not {}", nameOf(node.input(0).element()));
+  if (node.opset() < 28 && !isUnsignedInteger(node.input(0).element())) {
+    fail("before opset 28 it shifts unsigned integers, not {}", nameOf(node.input(0).element()));
   }
-  const auto function = node.choice<Function>(
-      "direction", {{"LEFT", Function::ShiftLeft}, {"RIGHT", Function::ShiftRight}});
+  const Function right = isSignedInteger(node.input(0).element()) ? Function::ShiftRightArithmetic
+                                                                  : Function::ShiftRight;
+  const auto function =
+      node.choice<Function>("direction", {{"LEFT", Function::ShiftLeft}, {"RIGHT", right}});
   return applyFunction(b, function, {node.input(0), node.input(1)});
 }
 
@@ -141,6 +143,7 @@ OperatorTable arithmeticOperators() {
       {kOnnxDomain, "Equal", importFunction<Equal>},
       {kOnnxDomain, "Erf", importFunction<Erf>},
       {kOnnxDomain, "Exp", importFunction<Exp>},
+      {kOnnxDomain, "Expm1", importFunction<Expm1>},
       {kOnnxDomain, "Floor", importFunction<Floor>},
       {kOnnxDomain, "Greater", importSwapped<Less>},
       {kOnnxDomain, "GreaterOrEqual", importSwapped<LessOrEqual>},
@@ -149,6 +152,7 @@ OperatorTable arithmeticOperators() {
       {kOnnxDomain, "Less", importFunction<Less>},
       {kOnnxDomain, "LessOrEqual", importFunction<LessOrEqual>},
       {kOnnxDomain, "Log", importFunction<Log>},
+      {kOnnxDomain, "Log1p", importFunction<Log1p>},
       {kOnnxDomain, "Max", importVariadic<Max>},
       {kOnnxDomain, "Mean", importMean},
       {kOnnxDomain, "Min", importVariadic<Min>},

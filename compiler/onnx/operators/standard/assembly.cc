@@ -1,12 +1,15 @@
 // Operators that put a larger tensor together from their inputs.
 #include "compiler/ir/ops/assembly.h"
 
+#include <algorithm>
+
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/graph/dim_lists.h"
+#include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/graph/short_extents.h"
 #include "compiler/onnx/registry.h"
 
@@ -15,8 +18,53 @@ namespace {
 
 enum class PadMode : uint8_t { Constant, Reflect, Edge, Wrap };
 
+/// The extent that the parts which aren't empty have on the axis `other`. Empty where stating it
+/// would hide which sizes are equal, on which the choice of a product's kernel depends.
+std::optional<Dim> commonExtent(const OnnxNode& node, const Values& parts, int axis, int other) {
+  constexpr size_t kMaxChoices = 8;
+  for (const Value part : parts) {
+    if (part.dim(other).isConstant()) return part.dim(other);
+  }
+  const auto isLikeLast = [&](Value part) { return part.dim(other) == parts.back().dim(other); };
+  if (parts.size() > kMaxChoices || std::ranges::all_of(parts, isLikeLast) ||
+      node.call().importer.leadsToHeavyWork(node.call())) {
+    return {};
+  }
+  Dim extent = parts.back().dim(other);
+  for (const Value part : parts) {
+    if (isEqual(part.dim(axis), 0) == 0) return part.dim(other);
+    extent = select(isEqual(part.dim(axis), 0), extent, part.dim(other));
+  }
+  return extent;
+}
+
+/// As in ONNX Runtime and PyTorch, a part that adds nothing need not fit the others.
 Value importConcat(const OnnxNode& node, Builder& b) {
-  return concatMany(b, node.inputs(), node.axis("axis"));
+  Values parts = node.inputs();
+  const auto full = std::ranges::find_if(parts, [](Value part) { return part.count() != 0; });
+  if (full == parts.end()) return concatMany(b, parts, node.axis("axis"));
+  const Type type = full->type();
+  const int axis = node.axis("axis", {}, type.rank());
+  std::erase_if(parts, [&](Value part) {
+    return part.element() == type.element && part.count() == 0 &&
+           (part.rank() != type.rank() || part.dim(axis) == 0);
+  });
+  if (std::ranges::any_of(parts, [&](Value part) { return part.rank() != type.rank(); })) {
+    return concat(b, parts, axis);
+  }
+  for (int other = 0; other < type.rank(); ++other) {
+    const auto extent = other != axis ? commonExtent(node, parts, axis, other) : std::nullopt;
+    if (!extent) continue;
+    for (Value& part : parts) {
+      Shape shape = part.shape();
+      if (shape[other] == *extent || shape[other].isConstant()) continue;
+      b.require(either(isEqual(shape[axis], 0), isEqual(shape[other], *extent)),
+                "the extents of joined tensors differ: {} and {}", {shape[other], *extent});
+      shape[other] = *extent;
+      part = reshape(b, part, shape);
+    }
+  }
+  return concatMany(b, parts, axis);
 }
 
 Value importTile(const OnnxNode& node, Builder& b) {

@@ -55,9 +55,7 @@ Value weigh(Builder& b, Value scores, const ScoreRecipe& recipe) {
     const Value column = broadcastTo(b, sinks, {scores.dim(0), scores.dim(1), scores.dim(2), 1});
     return sliceAxis(b, softmax(b, concat(b, {scores, column}, 3), 3), 3, 0, scores.dim(3));
   }
-  const Value weights = softmax(b, scores, 3);
-  if (!recipe.zeroesEmptyRows) return weights;
-  return where(b, applyFunction(b, Function::IsNan, {weights}), scalarLike(b, 0, weights), weights);
+  return softmax(b, scores, 3);
 }
 
 }  // namespace
@@ -111,6 +109,11 @@ SpelledAttention spellAttention(Builder& b, Value q, Value k, Value v, const Sco
   steps.weights = weigh(b, steps.masked, recipe);
   const Value values = cast(b, repeatHeads(b, v, q.dim(1)), products.element());
   steps.result = cast(b, matMul(b, steps.weights, values), q.element());
+  if (!recipe.isBlind) return steps;
+  // Their softmax is NaN, but so is that of a row whose NaN must show.
+  for (Value* rows : {&steps.weights, &steps.result}) {
+    *rows = where(b, recipe.isBlind, scalarLike(b, 0, *rows), *rows);
+  }
   return steps;
 }
 

@@ -27,7 +27,9 @@ struct ScoreRecipe {
   Values biases;  ///< Floats to add to the scores.
   /// Bools that must all hold for a query to see a key.
   Values conditions;
-  bool zeroesEmptyRows = false;
+  /// Bools that broadcast to [batch, heads, queries, 1]: the queries that see no key, and give
+  /// zeros.
+  Value isBlind;
   Value sinks;  ///< For each head, a score that takes weight but has no value.
 };
 

@@ -28,11 +28,28 @@ Value vectorInput(const OnnxNode& node, Builder& b, size_t index, Dim extent) {
   return reshape(b, cast(b, vector, kIndex), {extent});
 }
 
-ScatterMode reductionOf(const OnnxNode& node) {
+/// Applies the node's updates and reduction. `scatter` takes (data, updates, mode).
+template <typename Scatter>
+Value reduceUpdates(const OnnxNode& node, Builder& b, const Scatter& scatter) {
   using enum ScatterMode;
-  return node.choice<ScatterMode>(
-      "reduction",
-      {{"none", Replace}, {"add", Add}, {"mul", Multiply}, {"min", Min}, {"max", Max}});
+  const Value x = node.input(0);
+  const Value updates = node.input(2);
+  if (node.opset() < 29 || node.word("reduction", "") != "mean") {
+    return scatter(
+        x, updates,
+        node.choice<ScatterMode>(
+            "reduction",
+            {{"none", Replace}, {"add", Add}, {"mul", Multiply}, {"min", Min}, {"max", Max}}));
+  }
+  if (x.element() == ElementType::Bool) fail("booleans have no mean");
+  TypeRule::requireElement(updates, x.element());
+  const ElementType wide = isFloat(x.element()) ? ElementType::Float64 : computeTypeOf(x.element());
+  const auto ones = [&](Value like) { return broadcastTo(b, scalar(b, 1, wide), like.shape()); };
+  const Value counts = scatter(ones(x), ones(updates), Add);
+  Value sums = scatter(cast(b, x, wide), cast(b, updates, wide), Add);
+  // An integer mean is rounded down, where division truncates.
+  if (!isFloat(wide)) sums = subtract(b, sums, applyFunction(b, Function::Modulo, {sums, counts}));
+  return cast(b, divide(b, sums, counts), x.element());
 }
 
 Value importGather(const OnnxNode& node, Builder& b) {
@@ -50,12 +67,15 @@ Value importGatherNd(const OnnxNode& node, Builder& b) {
 }
 
 Value importScatterElements(const OnnxNode& node, Builder& b) {
-  return scatterElements(b, node.input(0), node.input(1), node.input(2), node.axis("axis", 0),
-                         reductionOf(node));
+  return reduceUpdates(node, b, [&](Value x, Value updates, ScatterMode mode) {
+    return scatterElements(b, x, node.input(1), updates, node.axis("axis", 0), mode);
+  });
 }
 
 Value importScatterNd(const OnnxNode& node, Builder& b) {
-  return scatterTuples(b, node.input(0), node.input(1), node.input(2), reductionOf(node));
+  return reduceUpdates(node, b, [&](Value x, Value updates, ScatterMode mode) {
+    return scatterTuples(b, x, node.input(1), updates, mode);
+  });
 }
 
 Value importTensorScatter(const OnnxNode& node, Builder& b) {

@@ -17,8 +17,10 @@ Value importMatMul(const OnnxNode& node, Builder& b) {
 Value importGemm(const OnnxNode& node, Builder& b) {
   const auto matrix = [&](size_t index, std::string_view transposes) {
     const Value x = node.input(index);
-    if (x.rank() != 2) fail("input {} is {}, not a matrix", index, x.type().text());
-    return widened(b, node.flag(transposes) ? transpose(b, x, {1, 0}) : x);
+    const bool takesAnyRank = index == 0 && node.opset() >= 29 && x.rank() > 0;
+    if (x.rank() != 2 && !takesAnyRank)
+      fail("input {} is {}, not a matrix", index, x.type().text());
+    return widened(b, node.flag(transposes) && x.rank() > 1 ? moveAxis(b, x, -1, -2) : x);
   };
   const auto scaled = [&](Value x, double factor) {
     if (factor == 1) return x;

@@ -96,21 +96,25 @@ Value importLpNormalization(const OnnxNode& node, Builder& b) {
 
 /// Before ONNX defined the operator at opset 9, it had flags in the place of axes.
 std::vector<int> normalizedAxesOf(const OnnxNode& node, int rank) {
-  if (node.opset() >= 9) return normalizeAxes(node.integers("axes", {0, 2, 3}), rank);
   std::vector<int> axes = axisRange(0, rank);
+  if (node.opset() >= 9) {
+    const std::vector<int64_t> listed = node.integers("axes", {0, 2, 3});
+    return listed.empty() ? axes : normalizeAxes(listed, rank);
+  }
   if (!node.flag("across_channels")) std::erase(axes, 1);
   return axes;
 }
 
 Value importMeanVarianceNormalization(const OnnxNode& node, Builder& b) {
-  constexpr double kEpsilon = 1e-9;  // Fixed by the operator's definition.
+  constexpr double kUsualEpsilon = 1e-9;
+  const double epsilon = node.opset() >= 29 ? node.real("epsilon", kUsualEpsilon) : kUsualEpsilon;
   const Value x = node.input(0);
   const Moments moments = momentsOf(b, x, normalizedAxesOf(node, x.rank()));
   if (node.opset() < 9 && !node.flag("normalize_variance", true)) {
     return cast(b, moments.deviations, x.element());
   }
   const Value spread = applyFunction(b, Function::Sqrt, {moments.variance});
-  return cast(b, divide(b, moments.deviations, add(b, spread, scalarLike(b, kEpsilon, spread))),
+  return cast(b, divide(b, moments.deviations, add(b, spread, scalarLike(b, epsilon, spread))),
               x.element());
 }
 

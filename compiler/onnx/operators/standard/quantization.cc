@@ -6,20 +6,11 @@
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/operators/microsoft/quantized_arithmetic.h"
+#include "compiler/onnx/operators/standard/packed/packed.h"
 #include "compiler/onnx/registry.h"
 
 namespace rlx::compiler {
 namespace {
-
-/// Repeats each position of `axis` `times` times, and keeps the first `extent`.
-Value repeatAlong(Builder& b, Value x, int axis, Dim times, Dim extent) {
-  Shape merged = x.shape();
-  merged[axis] = merged[axis] * times;
-  Shape repeated = x.shape();
-  repeated.insert(repeated.begin() + axis + 1, times);
-  const Value all = reshape(b, broadcastTo(b, unsqueeze(b, x, axis + 1), repeated), merged);
-  return sliceAxis(b, all, axis, 0, extent);
-}
 
 /// Input `index`, a scale or a zero point, shaped to broadcast to input 0. Null where it is absent.
 Value parameterOf(const OnnxNode& node, Builder& b, size_t index) {

@@ -1,5 +1,5 @@
-// RNN, GRU and LSTM. Each direction is one product of the whole input with W, and a loop that
-// multiplies the state by R.
+// RNN, GRU, LSTM and its quantized form. Each direction is one product of the whole input with W,
+// and a loop that multiplies the state by R.
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -9,13 +9,15 @@
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/dense.h"
+#include "compiler/ir/ops/quantization.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/onnx/operators/microsoft/quantized_arithmetic.h"
 #include "compiler/onnx/registry.h"
 
 namespace rlx::compiler {
 namespace {
 
-enum Input : uint8_t { X, W, R, Bias, Lengths, FirstState, Peepholes = 7 };
+enum Input : uint8_t { X, W, R, Bias, Lengths, FirstState, Peepholes = 7, WScale, RScale = 10 };
 
 struct ActivationKind {
   std::string_view name;  ///< In lower case.
@@ -100,13 +102,26 @@ std::vector<Activation> activationsOf(const OnnxNode& node, const std::vector<st
   return activations;
 }
 
+/// A matrix [inputs, gates * hidden], of floats or of 8-bit integers.
+struct Weights {
+  Value matrix;
+  Value scale;  ///< Null for floats.
+  Value zero;
+
+  /// Integers multiply x as it is quantized for this product alone.
+  Term multiply(Builder& b, Value x) const {
+    if (!scale) return {b, matMul(b, x, matrix)};
+    return {b, realProduct(b, b.addNode(DynamicQuantize{}, {x}), {matrix, scale, zero})};
+  }
+};
+
 /// One direction's parameters.
 struct Cell {
   const OnnxNode& node;
   Builder& b;
   Dim hidden;
   std::span<const Activation> activations;
-  Value recurrence;      ///< [hidden, gates * hidden]
+  Weights recurrence;
   Value recurrenceBias;  ///< Null unless it can't be added to the input's projection.
   Value peepholes;       ///< May be null.
 
@@ -125,25 +140,25 @@ struct Cell {
 using Step = Values (*)(const Cell& cell, Value projected, const Values& states);
 
 Values stepRnn(const Cell& cell, Value projected, const Values& states) {
-  return {cell.activate(0, cell.times(states[0], cell.recurrence) + projected)};
+  return {cell.activate(0, cell.recurrence.multiply(cell.b, states[0]) + projected)};
 }
 
 Values stepGru(const Cell& cell, Value projected, const Values& states) {
   const Term previous(cell.b, states[0]);
   const bool resetsLast = cell.node.flag("linear_before_reset");
-  Term recurrent = cell.times(previous, cell.gate(cell.recurrence, 0, resetsLast ? 3 : 2));
+  Term recurrent = cell.times(previous, cell.gate(cell.recurrence.matrix, 0, resetsLast ? 3 : 2));
   if (cell.recurrenceBias) recurrent = recurrent + cell.recurrenceBias;
   const Term update = cell.activate(0, cell.gate(recurrent, 0) + cell.gate(projected, 0));
   const Term reset = cell.activate(0, cell.gate(recurrent, 1) + cell.gate(projected, 1));
   const Term kept = resetsLast ? reset * cell.gate(recurrent, 2)
-                               : cell.times(reset * previous, cell.gate(cell.recurrence, 2));
+                               : cell.times(reset * previous, cell.gate(cell.recurrence.matrix, 2));
   const Term candidate = cell.activate(1, kept + cell.gate(projected, 2));
   return {(1 - update) * candidate + update * previous};
 }
 
 Values stepLstm(const Cell& cell, Value projected, const Values& states) {
   enum Gate : uint8_t { In, Out, Forget, Candidate };
-  const Term sums = cell.times(states[0], cell.recurrence) + projected;
+  const Term sums = cell.recurrence.multiply(cell.b, states[0]) + projected;
   const auto openness = [&](Gate gate, Value memory) {
     const Term sum = cell.gate(sums, gate);
     return cell.activate(0, cell.peepholes ? sum + cell.gate(cell.peepholes, gate) * memory : sum);
@@ -161,6 +176,7 @@ struct CellKind {
   int states;
   std::vector<std::string> activations;
   Step step;
+  bool isQuantized = false;
 };
 
 class RecurrentLayer {
@@ -171,6 +187,7 @@ class RecurrentLayer {
  private:
   /// Null where it is absent.
   Value checkedInput(size_t index, std::string_view name, const Shape& shape) const;
+  Weights weightsOf(Input index, Dim inputs, int direction) const;
   Value firstStates(int index) const;
   /// bool[steps, batch, 1]: whether each step lies inside its sequence.
   Value stepMask() const;
@@ -198,7 +215,8 @@ RecurrentLayer::RecurrentLayer(const OnnxNode& node, Builder& b, CellKind kind)
       isBatchFirst_(node.flag("layout")),
       activations_(activationsOf(node, kind_.activations, directions_)),
       x_(asReal(b, node.input(X))),
-      hidden_(node.has("hidden_size") ? node.integer("hidden_size") : node.input(R).dim(-1)) {
+      hidden_(node.has("hidden_size") ? node.integer("hidden_size")
+                                      : node.input(R).dim(kind_.isQuantized ? 1 : -1)) {
   if (x_.rank() != 3) fail("the input is {}, but must have rank 3", x_.type().text());
   if (isBatchFirst_) x_ = moveAxis(b, x_, 1, 0);
 }
@@ -206,6 +224,24 @@ RecurrentLayer::RecurrentLayer(const OnnxNode& node, Builder& b, CellKind kind)
 Value RecurrentLayer::checkedInput(size_t index, std::string_view name, const Shape& shape) const {
   if (!node_.hasInput(index)) return {};
   return asReal(b_, withShape(b_, node_.input(index), name, shape));
+}
+
+Weights RecurrentLayer::weightsOf(Input index, Dim inputs, int direction) const {
+  const auto own = [&](Value all) { return squeeze(b_, sliceAxis(b_, all, 0, direction, 1), 0); };
+  const std::string_view name = index == W ? "W" : "R";
+  const Dim width = hidden_ * kind_.gates;
+  if (!kind_.isQuantized) {
+    const Value all = withShape(b_, node_.input(index), name, {directions_, width, inputs});
+    return {.matrix = transpose(b_, own(asReal(b_, all)), {1, 0})};
+  }
+  const auto parameter = [&](size_t at) {
+    const Value given = node_.input(at);
+    return own(withShape(b_, given, text("a scale or zero point of {}", name),
+                         given.rank() == 2 ? Shape{directions_, width} : Shape{directions_}));
+  };
+  const size_t scale = index == W ? WScale : RScale;
+  return {own(withShape(b_, node_.input(index), name, {directions_, inputs, width})),
+          parameter(scale), parameter(scale + 1)};
 }
 
 Value RecurrentLayer::firstStates(int index) const {
@@ -229,19 +265,16 @@ Values RecurrentLayer::buildDirection(int direction, bool isReversed) const {
     return all ? squeeze(b_, sliceAxis(b_, all, 0, direction, 1), 0) : all;
   };
   const Dim width = hidden_ * kind_.gates;
-  const Value weights = own(checkedInput(W, "W", {directions_, width, x_.dim(2)}));
-  const Value recurrence = own(checkedInput(R, "R", {directions_, width, hidden_}));
-  if (!weights || !recurrence) fail("the inputs W and R are required");
   const size_t count = kind_.activations.size();
   Cell cell{.node = node_,
             .b = b_,
             .hidden = hidden_,
             .activations = std::span(activations_).subspan(direction * count, count),
-            .recurrence = transpose(b_, recurrence, {1, 0}),
+            .recurrence = weightsOf(R, hidden_, direction),
             .recurrenceBias = {},
             .peepholes = own(checkedInput(Peepholes, "P", {directions_, hidden_ * 3}))};
 
-  Term projected = cell.times(flatten(b_, x_, 2), transpose(b_, weights, {1, 0}));
+  Term projected = weightsOf(W, x_.dim(2), direction).multiply(b_, flatten(b_, x_, 2));
   if (const Value biases = own(checkedInput(Bias, "B", {directions_, width * 2}))) {
     Term bias = cell.gate(biases, 0, kind_.gates);
     const Term second = cell.gate(biases, kind_.gates, kind_.gates);
@@ -312,8 +345,10 @@ Values importGru(const OnnxNode& node, Builder& b) {
   return RecurrentLayer(node, b, {3, 1, {"Sigmoid", "Tanh"}, stepGru}).build();
 }
 
+template <bool kIsQuantized>
 Values importLstm(const OnnxNode& node, Builder& b) {
-  return RecurrentLayer(node, b, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, stepLstm}).build();
+  return RecurrentLayer(node, b, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, stepLstm, kIsQuantized})
+      .build();
 }
 
 }  // namespace
@@ -321,8 +356,9 @@ Values importLstm(const OnnxNode& node, Builder& b) {
 OperatorTable recurrentOperators() {
   return {
       {kOnnxDomain, "GRU", importGru},
-      {kOnnxDomain, "LSTM", importLstm},
+      {kOnnxDomain, "LSTM", importLstm<false>},
       {kOnnxDomain, "RNN", importRnn},
+      {kMicrosoftDomain, "DynamicQuantizeLSTM", importLstm<true>},
   };
 }
 

@@ -269,8 +269,11 @@ Value importSpaceToDepth(const OnnxNode& node, Builder& b) {
   const Dim height = exactParts(b, x.dim(2), size);
   const Dim width = exactParts(b, x.dim(3), size);
   const Value blocks = reshape(b, x, {x.dim(0), x.dim(1), height, size, width, size});
-  return reshape(b, transpose(b, blocks, {0, 3, 5, 1, 2, 4}),
-                 {x.dim(0), x.dim(1) * size * size, height, width});
+  const bool isDepthFirst =
+      node.opset() < 28 || node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}});
+  const Permutation order =
+      isDepthFirst ? Permutation{0, 3, 5, 1, 2, 4} : Permutation{0, 1, 3, 5, 2, 4};
+  return reshape(b, transpose(b, blocks, order), {x.dim(0), x.dim(1) * size * size, height, width});
 }
 
 }  // namespace

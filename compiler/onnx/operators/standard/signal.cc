@@ -1,6 +1,7 @@
-// Spectra and their phases. The window functions are expanded from ONNX's own definitions.
+// Spectra and their phases. Hann's and Blackman's windows are expanded from ONNX's definitions.
 #include <algorithm>
 #include <array>
+#include <numbers>
 
 #include "compiler/compose/term.h"
 #include "compiler/error.h"
@@ -145,6 +146,17 @@ Value importAtan(const OnnxNode& node, Builder& b) {
   return where(b, isSilent, zero, angle);
 }
 
+Value importHammingWindow(const OnnxNode& node, Builder& b) {
+  const bool takesWeights = node.opset() >= 29;
+  const double alpha = takesWeights ? node.real("alpha", 0.54F) : 25.0 / 46;
+  const double beta = takesWeights ? node.real("beta", 0.46F) : 21.0 / 46;
+  const Dim size = asExtent(b, inputDim(node, b, 0));
+  const Term at = positions(b, size, ElementType::Float64);
+  const Term period = at.likeDim(node.flag("periodic", true) ? size : size - 1);
+  const Term window = alpha - (at * (2 * std::numbers::pi) / period).apply(Function::Cos) * beta;
+  return window.as(node.elementType("output_datatype", ElementType::Float32));
+}
+
 Value importMelWeightMatrix(const OnnxNode& node, Builder& b) {
   constexpr double kBreakHertz = 700;
   const auto number = [&](size_t index) {
@@ -174,6 +186,7 @@ OperatorTable signalOperators() {
   return {
       {kOnnxDomain, "Atan", importAtan},
       {kOnnxDomain, "DFT", importDft},
+      {kOnnxDomain, "HammingWindow", importHammingWindow},
       {kOnnxDomain, "MelWeightMatrix", importMelWeightMatrix},
       {kOnnxDomain, "STFT", importStft},
   };

@@ -121,15 +121,7 @@ std::vector<AxisResize> Resizer::planByScales(Value scales, const std::vector<in
       resize.to = floorDivide(resize.from * (whole / common), kUnit / common);
       if (common == kUnit) resize.wholeScale = whole / kUnit;
     } else {
-      const Term length = scale * scale.likeDim(resize.from);
-      resize.to = extentFrom(length);
-      if (mapping_ == Mapping::AlignCorners && !splatOf(scale)) {
-        b_.require(readDims(b_, equals(length, length.apply(Function::Floor))).front(),
-                   "with align_corners, a scale given at run time must make axis {} a whole "
-                   "length: ONNX's definition and its tests disagree on other lengths\n"
-                   "  give sizes, or freeze the scales with --const to follow the definition",
-                   {axis});
-      }
+      resize.to = extentFrom(scale * scale.likeDim(resize.from));
     }
     resizes.push_back(resize);
   }
