@@ -20,13 +20,19 @@ class Step {
   /// Null where it is absent.
   Value operand(size_t index) const { return widenedValue(node_.operand(index)); }
   Value result(size_t index = 0) const { return widenedValue(node_.results[index]); }
-  /// Of the loss, by the first result.
-  Value gradient() const { return sums_.of(node_.result()); }
+  /// Of the loss, by that result.
+  Value gradient(size_t index = 0) const { return sums_.of(node_.results[index]); }
+  /// Whether the node has that result, and anything was passed back to it.
+  bool hasGradient(size_t index) const {
+    return index < node_.results.size() && sums_.find(node_.results[index]);
+  }
 
   /// Whether that operand wants a gradient.
   bool needs(size_t index) const { return activity_.has(node_.operand(index)); }
   /// Adds to an operand's gradient.
   void pass(size_t index, Value gradient) { sums_.add(node_.operand(index), gradient); }
+  /// As `pass`, for an old value that an operand is made from in the same region.
+  void passOn(Value source, Value gradient) { sums_.add(source, gradient); }
   /// As `pass`, for an operand that the node broadcasts.
   void passSummed(size_t index, Value gradient);
 
@@ -61,7 +67,6 @@ using RefusedPrimitives = PrimitiveList<Bitcast, Quantize, Dequantize, DynamicQu
 // algebra.cc
 void reversePrimitive(Step& step, const TriangularSolve& op);
 void reversePrimitive(Step& step, const Fourier& op);
-void reversePrimitive(Step& step, const Factorize& op);
 
 // dense.cc
 void reversePrimitive(Step& step, const MatMul& op);
@@ -70,6 +75,9 @@ void reversePrimitive(Step& step, const Pool& op);
 
 // elementwise.cc
 void reversePrimitive(Step& step, const Elementwise& op);
+
+// factorizations.cc
+void reversePrimitive(Step& step, const Factorize& op);
 
 // indexing.cc
 void reversePrimitive(Step& step, const Gather& op);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cinttypes>
 #include <initializer_list>
 
@@ -42,58 +43,68 @@ class FactorizeThunk final : public Thunk {
     problem_ = {problem_.factorization, a.type, a.shape[0], a.shape[1], a.shape[2]};
     require(!needsSquareMatrix(problem_.factorization) || problem_.rows == problem_.columns,
             "square matrices");
+    problem_.isTolerant = fields_.tolerant();
+    if (problem_.factorization == Factorization::ReflectorProduct) {
+      taus_ = addressOf(binder.denseInput(fields_.taus()), a.type,
+                        {problem_.batch, std::min(problem_.rows, problem_.columns)});
+    }
     bindResults(binder);
     binder.needScratch(cpu::factorizeScratchBytes(problem_, binder.workerCount()));
   }
 
   void run(Executor& executor) override {
     const auto failed =
-        cpu::factorize(executor.cpu, problem_, a_.get(), first_.get(), second_.getOrNull());
+        cpu::factorize(executor.cpu, problem_,
+                       {a_.get(),
+                        taus_.getOrNull(),
+                        {results_[0].get(), results_[1].getOrNull(), results_[2].getOrNull()}});
     if (failed) failMatrix(*failed, problem_.batch, fault());
   }
 
  private:
   void bindResults(Binder& binder) {
-    const ElementType type = problem_.type;
-    const int64_t batch = problem_.batch;
-    const int64_t rows = problem_.rows;
-    const int64_t columns = problem_.columns;
-    const BoundOperand first = binder.denseOutput(fields_.first());
-    const auto second = [&] { return binder.denseOutput(fields_.second()); };
-    switch (problem_.factorization) {
-      case Factorization::Cholesky: first_ = addressOf(first, type, {batch, rows, rows}); break;
-      case Factorization::Qr:
-        problem_.basisSize = first.shape[2] == rows ? rows : std::min(rows, columns);
-        first_ = addressOf(first, type, {batch, rows, problem_.basisSize});
-        second_ = addressOf(second(), type, {batch, problem_.basisSize, columns});
-        break;
-      case Factorization::Lu:
-        first_ = addressOf(first, type, {batch, rows, columns});
-        second_ = addressOf(second(), ElementType::Int64, {batch, rows});
-        break;
-      case Factorization::SymmetricEigen:
-        first_ = addressOf(first, type, {batch, rows});
-        second_ = addressOf(second(), type, {batch, rows, rows});
-        break;
-      case Factorization::Determinant: first_ = addressOf(first, type, {batch}); return;
+    const std::array stored = {fields_.first(), fields_.second(), fields_.third()};
+    const bool isLu = problem_.factorization == Factorization::Lu;
+    problem_.hasOptionalResults = stored[isLu ? 2 : 1] != nullptr;
+    const int count = problem_.resultCount();
+    std::array<BoundOperand, cpu::kMaxFactors> results;
+    for (int index = 0; index < count; ++index) results[index] = binder.denseOutput(stored[index]);
+    const auto fits = [&] {
+      for (int index = 0; index < count; ++index) {
+        const cpu::FactorShape shape = problem_.resultShape(index);
+        const std::array extents = {problem_.batch, shape.rows, shape.columns};
+        if (results[index].type != shape.type ||
+            !std::ranges::equal(results[index].extents(),
+                                std::span(extents).first(shape.rank + 1))) {
+          return false;
+        }
+      }
+      return true;
+    };
+    // Only the results' shapes tell the full form from the thin one.
+    problem_.isFull = !fits();
+    require(fits(), "operands that agree in type and shape");
+    for (int index = 0; index < count; ++index) results_[index] = results[index].address;
+    // However many matrices with empty results there are, nothing is to be written.
+    if (std::ranges::all_of(results,
+                            [](const BoundOperand& result) { return result.count == 0; })) {
+      problem_.batch = 0;
     }
-    // However many matrices without rows there are, nothing is to be written.
-    if (rows == 0) problem_.batch = 0;
   }
 
   const char* fault() const {
     switch (problem_.factorization) {
       case Factorization::Cholesky: return "is not positive definite";
       case Factorization::Lu: return "is singular";
-      default: return "holds a NaN or an infinity, or its eigenvalues don't converge";
+      default: return "holds a NaN or an infinity, or its values don't converge";
     }
   }
 
   const fb::Factorize& fields_;
   cpu::FactorizeProblem problem_;
   Address a_;
-  Address first_;
-  Address second_;
+  Address taus_;
+  std::array<Address, cpu::kMaxFactors> results_;
 };
 
 class TriangularSolveThunk final : public Thunk {
@@ -110,12 +121,14 @@ class TriangularSolveThunk final : public Thunk {
                 .columns = b.shape[2],
                 .isLower = fields_.lower(),
                 .hasUnitDiagonal = fields_.unitDiagonal(),
+                .isTolerant = fields_.tolerant(),
                 .a = stridesOf(a),
                 .b = stridesOf(b)};
     a_ = addressOf(a, b.type, {problem_.batch, problem_.size, problem_.size});
     b_ = b.address;
     x_ = addressOf(binder.denseOutput(fields_.x()), b.type,
                    {problem_.batch, problem_.size, problem_.columns});
+    binder.needScratch(cpu::triangularSolveScratchBytes(problem_, binder.workerCount()));
   }
 
   void run(Executor& executor) override {

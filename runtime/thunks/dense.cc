@@ -4,6 +4,8 @@
 #include <variant>
 
 #include "kernels/cpu/dense/convolution.h"
+#include "kernels/cpu/dense/double_convolution.h"
+#include "kernels/cpu/dense/double_matmul.h"
 #include "kernels/cpu/dense/matmul.h"
 #include "kernels/cpu/dense/pooling.h"
 #include "kernels/cpu/dense/winograd.h"
@@ -34,6 +36,10 @@ class MatMulThunk final : public Thunk {
     const bool isFloat32 = type_ == ElementType::Float32;
     if (isFloat32) kernel_ = cpu::MatMulKernel(shape_, binder.isa(), binder.workerCount());
     epilogue_.bind(binder, y, kernel_.scratchBytes());
+    if (type_ == ElementType::Float64) {
+      doubleKernel_ = cpu::DoubleMatMulKernel(shape_, binder.isa(), binder.workerCount());
+      binder.needScratch(doubleKernel_.scratchBytes());
+    }
     a_ = a.address;
     b_ = b.address;
     y_ = y.address;
@@ -47,8 +53,11 @@ class MatMulThunk final : public Thunk {
       executor.weightBytesRead += sizeof(float) * shape_.depth * shape_.columns;
       kernel_.run(executor.cpu, a_.get<float>(), b_.get<float>(), y_.get<float>(),
                   epilogue_.resolve(executor.cpu));
+    } else if (type_ == ElementType::Float64) {
+      doubleKernel_.run(executor.cpu, a_.get<double>(), b_.get<double>(), y_.get<double>());
     } else {
-      cpu::plainMatMul(executor.cpu, type_, shape_, a_.get(), b_.get(), y_.get());
+      cpu::integerMatMul(executor.cpu, shape_, a_.get<uint64_t>(), b_.get<uint64_t>(),
+                         y_.get<uint64_t>());
     }
   }
 
@@ -60,11 +69,12 @@ class MatMulThunk final : public Thunk {
     const auto hasDenseRows = [&](const BoundOperand& matrix) {
       return matrix.count == 0 || matrix.strides[columnAxis] == 1;
     };
-    require(hasDenseRows(a) && hasDenseRows(y), "dense rows");
+    require((hasDenseRows(a) || type_ == ElementType::Float64) && hasDenseRows(y), "dense rows");
     cpu::MatMulShape shape{.rows = y.shape[rowAxis],
                            .columns = y.shape[columnAxis],
                            .depth = a.shape[columnAxis],
                            .aRowStride = a.strides[rowAxis],
+                           .aColumnStride = a.shape[columnAxis] > 1 ? a.strides[columnAxis] : 1,
                            .yRowStride = y.strides[rowAxis],
                            .packed = fields_.layout() != fb::WeightLayout::Plain,
                            .batchRank = rowAxis,
@@ -96,6 +106,7 @@ class MatMulThunk final : public Thunk {
   Address b_;
   Address y_;
   cpu::MatMulKernel kernel_;
+  cpu::DoubleMatMulKernel doubleKernel_;
   uint64_t bytesReadAtLastRun_ = 0;
   cpu::MatMulShape shape_;
 };
@@ -148,8 +159,8 @@ class ConvolutionThunk final : public Thunk {
     } else if (const auto* winograd = std::get_if<cpu::WinogradKernel>(&kernel_)) {
       runWith(*winograd);
     } else {
-      cpu::plainConvolution(executor.cpu, shape_, x_.get<double>(), weights_.get<double>(),
-                            y_.get<double>());
+      cpu::doubleConvolution(executor.cpu, shape_, x_.get<double>(), weights_.get<double>(),
+                             y_.get<double>());
     }
   }
 

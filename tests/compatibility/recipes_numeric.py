@@ -205,6 +205,21 @@ def random_draws():
 
 
 @recipe
+def singular_values():
+    model = model_of(
+        "double[5, 3] a",
+        "values, u, vt = ai.rlx.Svd(a)  orthogonal = MatMul(u, vt)",
+        "values orthogonal",
+    )
+
+    def reference(given):
+        u, values, vt = np.linalg.svd(given["a"], full_matrices=False)
+        return {"values": values, "orthogonal": u @ vt}
+
+    return Recipe(model, {"a": normal(5, 3, dtype=np.float64)}, reference)
+
+
+@recipe
 def algebra():
     """The signs of QR's and Eigh's columns are free, so the outputs are free of them."""
     model = model_of(

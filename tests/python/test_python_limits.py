@@ -123,6 +123,7 @@ LONG_NODES = {
     "cholesky": (SQUARE, "y = ai.rlx.Cholesky(a)", lambda: [definite(6000)]),
     "qr": (SQUARE, "y, r = ai.rlx.QR(a)", lambda: [definite(4000)]),
     "eigenvalues": (SQUARE, "y, v = ai.rlx.Eigh(a)", lambda: [definite(3000)]),
+    "singular values": (SQUARE, "y, u, v = ai.rlx.Svd(a)", lambda: [definite(3000)]),
     "solve": (SQUARE, "y = ai.rlx.TriangularSolve(a, a)", lambda: [definite(6000)]),
     "unique": ("float[N] a", "y = Unique(a)", lambda: [normal(20_000_000)]),
 }

@@ -47,6 +47,8 @@ Value fromResult(Builder& b, Value result, Shape batch, ElementType element) {
 void Factorize::fields(Fields& field) const {
   field("into", factorization);
   if (isFull) field("full", isFull);
+  if (isValuesOnly) field("values_only", isValuesOnly);
+  if (isTolerant) field("tolerant", isTolerant);
 }
 
 Types Factorize::infer(TypeRule& rule) const {
@@ -54,23 +56,43 @@ Types Factorize::infer(TypeRule& rule) const {
   const ElementType element = a.element();
   const Dim batch = a.dim(0);
   const Dim rows = needsSquareMatrix(factorization) ? sizeOfSquare(rule, a) : a.dim(1);
+  const Dim columns = needsSquareMatrix(factorization) ? rows : a.dim(2);
+  const Dim steps = minOf(rows, columns);
+  const Type whole{element, {batch, rows, columns}};
+  const Type diagonal{element, {batch, steps}};
+  const Type basis{element, {batch, rows, isFull ? rows : steps}};
   switch (factorization) {
-    case Factorization::Cholesky: return {{element, {batch, rows, rows}}};
-    case Factorization::Qr: {
-      const Dim basisSize = isFull ? rows : minOf(rows, a.dim(2));
-      return {{element, {batch, rows, basisSize}}, {element, {batch, basisSize, a.dim(2)}}};
-    }
-    case Factorization::Lu: return {a.type(), {ElementType::Int64, {batch, rows}}};
+    case Factorization::Cholesky: return {whole};
+    case Factorization::Qr: return {basis, {element, {batch, basis.shape[2], columns}}};
+    case Factorization::Lu:
+      return {whole, {ElementType::Int64, {batch, rows}}, {ElementType::Int64, diagonal.shape}};
     case Factorization::SymmetricEigen:
-      return {{element, {batch, rows}}, {element, {batch, rows, rows}}};
+      return isValuesOnly ? Types{diagonal} : Types{diagonal, whole};
+    case Factorization::Reflectors: return {whole, diagonal};
+    case Factorization::ReflectorProduct: {
+      const Value taus = rule.operand(1);
+      TypeRule::requireElement(taus, element);
+      if (taus.rank() != 2) fail("expected taus of rank 2, not {}", taus.type().text());
+      rule.unify(batch, taus.dim(0), "the batch extents");
+      rule.unify(steps, taus.dim(1), "the numbers of reflections and of taus");
+      return {basis};
+    }
+    case Factorization::Svd:
+      if (isValuesOnly) return {diagonal};
+      return {diagonal, basis, {element, {batch, isFull ? columns : steps, columns}}};
     case Factorization::Determinant: break;
   }
   return {{element, {batch}}};
 }
 
+void Factorize::axes(Axes& axes) {
+  for (size_t index = 0; index < axes.operandCount(); ++index) axes.keepLeading(index, 1);
+}
+
 void TriangularSolve::fields(Fields& field) const {
   field("lower", lower);
   field("unit_diagonal", unitDiagonal);
+  if (isTolerant) field("tolerant", isTolerant);
 }
 
 Types TriangularSolve::infer(TypeRule& rule) const {
@@ -106,6 +128,15 @@ Values factorize(Builder& b, Value a, Factorize op) {
   Values results = b.addNode(op, {asOperand(b, a, batch)});
   for (Value& result : results) result = fromResult(b, result, batch, a.element());
   return results;
+}
+
+Value reflectorProduct(Builder& b, Value packed, Value taus, bool isFull) {
+  TypeRule::requireElement(taus, packed.element());
+  const Shape batch = batchOf(packed);
+  const Value row = asOperand(b, unsqueeze(b, taus, -2), batch);
+  const Values operands = {asOperand(b, packed, batch), reshape(b, row, {row.dim(0), row.dim(2)})};
+  const Value basis = b.add(Factorize{Factorization::ReflectorProduct, isFull}, operands);
+  return fromResult(b, basis, batch, packed.element());
 }
 
 Value triangularSolve(Builder& b, Value a, Value rightSides, TriangularSolve op) {

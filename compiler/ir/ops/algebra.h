@@ -8,17 +8,18 @@
 namespace rlx::compiler {
 
 /// (a[batch, m, n]) -> the results that Factorization lists, each with the batch axis in front.
+/// ReflectorProduct takes the taus as a second operand, and Lu has all three results.
 struct Factorize {
   static constexpr std::string_view kName = "factorize";
   Factorization factorization;
-  bool isFull = false;  ///< With Qr: q is square.
+  bool isFull = false;        ///< With Qr, ReflectorProduct and Svd: the bases are square.
+  bool isValuesOnly = false;  ///< With SymmetricEigen and Svd.
+  bool isTolerant = false;
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
-  static void axes(Axes& axes) { axes.keepLeading(0, 1); }
-  bool mayFail(const Node& /*node*/) const {
-    return factorization != Factorization::Qr && factorization != Factorization::Determinant;
-  }
+  static void axes(Axes& axes);
+  bool mayFail(const Node& /*node*/) const { return hasBadMatrices(factorization) && !isTolerant; }
 };
 
 /// (a[batch, n, n], b[batch, n, k]) -> the x for which a x = b. One triangle of a is read.
@@ -26,11 +27,12 @@ struct TriangularSolve {
   static constexpr std::string_view kName = "triangular_solve";
   bool lower = true;
   bool unitDiagonal = false;
+  bool isTolerant = false;  ///< A 0 on the diagonal is divided by, and doesn't fail the run.
 
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
   static void axes(Axes& axes);
-  bool mayFail(const Node& /*node*/) const { return !unitDiagonal; }
+  bool mayFail(const Node& /*node*/) const { return !unitDiagonal && !isTolerant; }
 };
 
 /// (x[signals, n, 1 or 2]) -> [signals, bins, 2]: the first sums of x[j] exp(-2 pi i j k / n), or
@@ -46,6 +48,8 @@ struct Fourier {
 };
 
 Values factorize(Builder& b, Value a, Factorize op);
+/// Of the two results of Reflectors.
+Value reflectorProduct(Builder& b, Value packed, Value taus, bool isFull);
 /// The batch axes broadcast.
 Value triangularSolve(Builder& b, Value a, Value rightSides, TriangularSolve op);
 /// Along the axis before the last.

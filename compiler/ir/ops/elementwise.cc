@@ -59,6 +59,15 @@ Value passedThrough(const Elementwise& op, const Values& operands) {
   }
 }
 
+/// Whether it asks if the greater of an integer and a constant is at least that constant.
+bool comparesWithOwnBound(const Elementwise& op, const Values& operands) {
+  if (op.function != Function::LessOrEqual || operands[0].element() != ElementType::Int32)
+    return false;
+  const Node* maximum = appliedBy(operands[1], Function::Max);
+  const std::optional<double> bound = splatOf(operands[0]);
+  return maximum != nullptr && bound && splatOf(maximum->operands[1]) == bound;
+}
+
 }  // namespace
 
 void Elementwise::fields(Fields& field) const {
@@ -89,6 +98,9 @@ Types Elementwise::infer(TypeRule& rule) const {
 Value Elementwise::simplify(Builder& b, const Values& operands, const Type& result) const {
   if (const Value same = passedThrough(*this, operands)) return broadcastTo(b, same, result.shape);
   if (const Value dims = applyToDims(b, *this, operands, result)) return dims;
+  if (comparesWithOwnBound(*this, operands)) {
+    return broadcastTo(b, scalar(b, 1, ElementType::Bool), result.shape);
+  }
   // An empty result divides nothing, whatever its operands were before they were repeated.
   if (mayDivideByZero(*this, operands) && isEqual(product(result.shape), 0) != 0) return {};
   // What is computed before it is repeated is computed fewer times.

@@ -7,9 +7,12 @@ namespace rlx::compiler {
 
 void lowerPrimitive(const Node& node, const Factorize& op, Lowering& lowering) {
   const auto [reads, writes] = DenseOperands(node, lowering);
-  const OperandOffset second = writes.size() > 1 ? writes[1] : OperandOffset();
-  lowering.emit(fb::CreateFactorize(lowering.flatBuffer(), reads[0], writes[0], second,
-                                    static_cast<uint8_t>(op.factorization)));
+  const auto optional = [](const std::vector<OperandOffset>& operands, size_t index) {
+    return index < operands.size() ? operands[index] : OperandOffset();
+  };
+  lowering.emit(fb::CreateFactorize(lowering.flatBuffer(), reads[0], writes[0], optional(writes, 1),
+                                    static_cast<uint8_t>(op.factorization), optional(writes, 2),
+                                    optional(reads, 1), op.isTolerant));
 }
 
 void lowerPrimitive(const Node& node, const TriangularSolve& op, Lowering& lowering) {
@@ -18,7 +21,7 @@ void lowerPrimitive(const Node& node, const TriangularSolve& op, Lowering& lower
   const OperandOffset x = lowering.write(lowering.output(node.result(), Layout::Dense));
   const OperandOffset matrices = lowering.read(a);
   lowering.emit(fb::CreateTriangularSolve(lowering.flatBuffer(), matrices, lowering.read(b), x,
-                                          op.lower, op.unitDiagonal));
+                                          op.lower, op.unitDiagonal, op.isTolerant));
 }
 
 void lowerPrimitive(const Node& node, const Fourier& op, Lowering& lowering) {

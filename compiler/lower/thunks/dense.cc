@@ -169,7 +169,10 @@ void lowerPrimitive(const Node& node, const MatMul& /*op*/, Lowering& lowering) 
     return lowerBlockedProduct(node, *weights, lowering);
   }
   const bool isDense = isProvided(node, lowering);
-  const View a = lowering.input(node.operand(0), isDense ? Layout::Dense : Layout::UnitColumns);
+  const bool takesAnyStrides =
+      node.result().element() == ElementType::Float64 && lowering.target().isCpu();
+  const Layout leftLayout = takesAnyStrides ? Layout::Any : Layout::UnitColumns;
+  const View a = lowering.input(node.operand(0), isDense ? Layout::Dense : leftLayout);
   const Weights b = matrixWeights(node, lowering);
   const auto epilogue = epilogueTable(node, lowering);
   const Layout layout = epilogue.IsNull() ? Layout::UnitColumns : Layout::Rows;

@@ -1,78 +1,163 @@
-// Gaussian elimination on one dense matrix. Each row or column is finished in one pass over those
-// before it, so that sums stay in registers.
+// Gaussian elimination on one matrix. The columns are halved again and again, so that nearly all of
+// the work is in products. A narrow panel is transposed, and each of its columns is then finished
+// in one pass over those before it, with the sums in registers.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <numeric>
-#include <optional>
 
-#include "kernels/cpu/algebra/rows.h"
+#include "kernels/cpu/algebra/substitution.h"
+#include "kernels/cpu/algebra/workspace.h"
 
 namespace rlx::cpu {
 
-/// False unless the matrix whose lower triangle `a` holds is positive definite.
-template <typename T>
-bool cholesky(Rows<T> rows, int64_t size, const T* a, T* lower) {
-  // The transposed factor is built in the upper triangle, where its rows are contiguous.
-  for (int64_t step = 0; step < size; ++step) {
-    if (rows.mustStop(size)) return false;
-    T* row = lower + step * size;
-    for (int64_t column = step; column < size; ++column) row[column] = a[column * size + step];
-    rows.subtract(row + step, size - step, {lower + step, size, lower + step, size, step});
-    if (row[step] <= 0 || !std::isfinite(row[step])) return false;
-    row[step] = std::sqrt(row[step]);
-    rows.divide(row + step + 1, size - step - 1, row[step]);
-  }
-  for (int64_t row = 1; row < size; ++row) {
-    for (int64_t column = 0; column < row; ++column) {
-      lower[row * size + column] = lower[column * size + row];
-      lower[column * size + row] = 0;
-    }
-  }
-  return true;
-}
+inline constexpr int64_t kEliminationPanel = 16;
 
-/// Crout's method with partial pivoting, in place. `sources` has `height` elements, and `work`
-/// min(height, width). Gives the sign of the permutation, or nothing for a singular matrix.
 template <typename T>
-std::optional<int> lu(Rows<T> rows, int64_t height, int64_t width, T* a, int64_t* sources,
-                      T* work) {
-  std::iota(sources, sources + height, 0);
-  int sign = 1;
-  for (int64_t step = 0; step < std::min(height, width); ++step) {
-    if (rows.mustStop(std::min(height, width))) return {};
-    T* column = a + step;
-    for (int64_t row = 0; row < step; ++row) work[row] = column[row * width];
-    int64_t best = step;
-    for (int64_t row = step; row < height; ++row) {
-      T& entry = column[row * width];
-      entry -= rows.dot(a + row * width, work, step);
-      if (std::fabs(entry) > std::fabs(column[best * width]) || std::isnan(entry)) best = row;
-    }
-    const T pivot = column[best * width];
-    if (pivot == 0) return {};
-    T* top = a + step * width;
-    if (best != step) {
-      std::swap_ranges(top, top + width, a + best * width);
-      std::swap(sources[step], sources[best]);
-      sign = -sign;
-    }
-    for (int64_t row = step + 1; row < height; ++row) column[row * width] /= pivot;
-    rows.subtract(top + step + 1, width - step - 1, {top, 1, column + 1, width, step});
-  }
-  return sign;
-}
+class Cholesky {
+ public:
+  Cholesky(Workspace& work, int64_t size)
+      : panel_(work.takeMatrix<T>(std::min(size, kEliminationPanel), size)) {}
 
-/// Overwrites `a`. The other arrays are as for `lu`.
+  /// False unless the matrix whose lower triangle `a` holds is positive definite.
+  bool factor(Rows<T> rows, Matrix<const T> a, Matrix<T> lower) const {
+    const int64_t size = a.rows;
+    if (size <= kEliminationPanel) {
+      if (!factorPanel(rows, a, lower)) return false;
+    } else {
+      for (int64_t row = 0; row < size; ++row) std::copy_n(a.at(row), row + 1, lower.at(row));
+      if (!factorColumns(rows, lower)) return false;
+    }
+    for (int64_t row = 0; row + 1 < size; ++row) {
+      std::fill_n(lower.at(row, row + 1), size - row - 1, 0);
+    }
+    return true;
+  }
+
+ private:
+  /// In place, for columns that start on the diagonal.
+  bool factorColumns(Rows<T> rows, Matrix<T> a) const {
+    if (a.columns <= kEliminationPanel) return factorPanel(rows, a, a);
+    const int64_t half = firstHalfOf(a.columns, kEliminationPanel);
+    if (rows.mustStop(a.rows) || !factorColumns(rows, a.columnRange(0, half))) return false;
+    const Matrix<T> rest = a.from(half, half);
+    const Matrix<T> left = a.block(half, 0, rest.rows, half);
+    rows.multiply({rest, left, left.rowRange(0, rest.columns).transposed(), Update::Subtract, 0});
+    return factorColumns(rows, rest);
+  }
+
+  [[gnu::noinline]] bool factorPanel(Rows<T> rows, Matrix<const T> a, Matrix<T> lower) const {
+    const Matrix<T> panel = panel_.block(0, 0, a.columns, a.rows);
+    copyMatrix(a.transposed(), panel);
+    for (int64_t step = 0; step < panel.rows; ++step) {
+      T* column = panel.at(step, step);
+      const T* earlier = panel.at(0, step);
+      const int64_t length = panel.columns - step;
+      rows.subtract(column, length, {earlier, panel.rowStride, earlier, panel.rowStride, step});
+      if (*column <= 0 || !std::isfinite(*column)) return false;
+      *column = std::sqrt(*column);
+      rows.divide(column + 1, length - 1, *column);
+    }
+    copyMatrix<T>(panel.transposed(), lower);
+    return true;
+  }
+
+  Matrix<T> panel_;
+};
+
+/// With partial pivoting, as LAPACK's getrf.
 template <typename T>
-T determinant(Rows<T> rows, int64_t size, T* a, int64_t* sources, T* work) {
-  const std::optional<int> sign = lu(rows, size, size, a, sources, work);
-  if (!sign) return 0;
-  double product = *sign;
-  for (int64_t step = 0; step < size; ++step) product *= a[step * size + step];
-  return static_cast<T>(product);
-}
+class Lu {
+ public:
+  Lu(Workspace& work, int64_t height, int64_t width)
+      : panel_(work.takeMatrix<T>(std::min({height, width, kEliminationPanel}), height)),
+        swaps_(work.take<int64_t>(std::min(height, width))) {}
+
+  /// In place. False for a singular matrix, which is factored all the same.
+  bool factor(Rows<T> rows, Matrix<T> a) {
+    a_ = a;
+    const int64_t steps = std::min(a.rows, a.columns);
+    std::iota(swaps_, swaps_ + steps, 0);
+    factorColumns(rows, 0, steps);
+    if (steps < a.columns) substitute(rows, unitLower(0, steps), a.from(0, steps));
+    return isRegular_;
+  }
+
+  /// For each step, the row that it swapped its own with.
+  const int64_t* swaps() const { return swaps_; }
+
+ private:
+  Triangle<T> unitLower(int64_t first, int64_t size) const {
+    return {a_.block(first, first, size, size), true, true};
+  }
+
+  void factorColumns(Rows<T> rows, int64_t first, int64_t count) {
+    if (count <= kEliminationPanel) return factorPanel(rows, first, count);
+    if (rows.mustStop(a_.rows)) return;
+    const int64_t half = firstHalfOf(count, kEliminationPanel);
+    const int64_t middle = first + half;
+    factorColumns(rows, first, half);
+    const Matrix<T> top = a_.block(first, middle, half, count - half);
+    substitute(rows, unitLower(first, half), top);
+    const Matrix<T> rest = a_.block(middle, middle, a_.rows - middle, count - half);
+    rows.multiply({rest, a_.block(middle, first, rest.rows, half), top, Update::Subtract});
+    factorColumns(rows, middle, count - half);
+  }
+
+  [[gnu::noinline]] void factorPanel(Rows<T> rows, int64_t first, int64_t count) {
+    const Matrix<T> columns = a_.block(first, first, a_.rows - first, count);
+    const Matrix<T> panel = panel_.block(0, 0, count, columns.rows);
+    copyMatrix<T>(columns.transposed(), panel);
+    for (int64_t step = 0; step < count; ++step) {
+      T* column = panel.at(step);
+      const int64_t length = panel.columns - step;
+      rows.subtract(column + step, length, {column, 1, panel.at(0, step), panel.rowStride, step});
+      const int64_t best = step + findPivot(column + step, length);
+      if (best != step) {
+        swaps_[first + step] = first + best;
+        for (int64_t index = 0; index < count; ++index) {
+          std::swap(panel(index, step), panel(index, best));
+        }
+        if (count < a_.columns) rows.swap(a_.at(first + step), a_.at(first + best), a_.columns);
+      }
+      if (column[step] == 0) {
+        isRegular_ = false;
+      } else {
+        rows.divide(column + step + 1, length - 1, column[step]);
+      }
+      // The pivot's row of u.
+      for (int64_t later = step + 1; later < count; ++later) {
+        T entry = panel(later, step);
+        for (int64_t index = 0; index < step; ++index) {
+          entry -= panel(index, step) * panel.at(later)[index];
+        }
+        panel(later, step) = entry;
+      }
+    }
+    copyMatrix<T>(panel.transposed(), columns);
+  }
+
+  /// The first NaN, or else the first of the largest magnitude.
+  static int64_t findPivot(const T* column, int64_t length) {
+    int64_t best = 0;
+    T largest = -1;
+    for (int64_t index = 0; index < length; ++index) {
+      const T size = std::fabs(column[index]);
+      if (size <= largest) [[likely]]
+        continue;
+      if (std::isnan(size)) return index;
+      best = index;
+      largest = size;
+    }
+    return best;
+  }
+
+  Matrix<T> panel_;
+  int64_t* swaps_;
+  Matrix<T> a_;
+  bool isRegular_ = true;
+};
 
 }  // namespace rlx::cpu

@@ -1,6 +1,8 @@
-// Factorizations of batches of dense float32 or float64 matrices. Threads share the batch.
+// Factorizations of batches of dense float32 or float64 matrices. Threads share the batch, or the
+// products inside a single matrix; the bits are the same either way.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -11,21 +13,44 @@
 
 namespace rlx::cpu {
 
+inline constexpr int kMaxFactors = 3;
+
+/// One matrix's share of a result.
+struct FactorShape {
+  ElementType type = ElementType::Float32;
+  int rank = 0;
+  int64_t rows = 1;
+  int64_t columns = 1;
+
+  int64_t bytes() const { return rows * columns * elementSize(type); }
+};
+
 struct FactorizeProblem {
   Factorization factorization = Factorization::Cholesky;
   ElementType type = ElementType::Float32;
   int64_t batch = 0;
   int64_t rows = 0;
   int64_t columns = 0;
-  int64_t basisSize = 0;  ///< Of Qr: the columns of q, from min(rows, columns) to rows.
+  bool isFull = false;
+  bool hasOptionalResults = false;
+  bool isTolerant = false;
+
+  int resultCount() const;
+  FactorShape resultShape(int index) const;
 };
 
+/// None overlaps another. Those that the problem lacks are null.
+struct FactorizeOperands {
+  const std::byte* a = nullptr;
+  const std::byte* taus = nullptr;
+  std::array<std::byte*, kMaxFactors> results{};
+};
+
+/// Unless its batch is 0, a problem must have a result that isn't empty.
 int64_t factorizeScratchBytes(const FactorizeProblem& problem, int workerCount);
 
-/// Writes the one or two results that Factorization lists, which must not overlap `a`. Gives the
-/// first matrix that has none: for Cholesky one that isn't positive definite, for Lu one with a
-/// pivot of exactly 0, and for SymmetricEigen one that isn't finite.
+/// Writes the results that Factorization lists. Gives the first bad matrix, unless it is tolerant.
 std::optional<int64_t> factorize(const Context& context, const FactorizeProblem& problem,
-                                 const std::byte* a, std::byte* first, std::byte* second);
+                                 const FactorizeOperands& operands);
 
 }  // namespace rlx::cpu

@@ -82,7 +82,61 @@ void rotate(T* x, T* y, int64_t length, Rotation<T> rotation) {
 }
 
 template <typename T>
-constexpr RowKernels<T> kRowKernels = {dot<T>, subtract<T>, divide<T>, rotate<T>};
+void swap(T* x, T* y, int64_t length) {
+  forEachPiece<T>(0, length, [&](auto tag, int64_t at) HWY_ATTR {
+    const auto first = hn::LoadU(tag, x + at);
+    hn::StoreU(hn::LoadU(tag, y + at), tag, x + at);
+    hn::StoreU(first, tag, y + at);
+  });
+}
+
+/// Two rows at a time, which is as many as leave their factors in 16 registers.
+template <typename T>
+void sweep(const Sweep<T>& given) {
+  const Sweep<T> pass = given;  // So that stores don't force it to be read again.
+  const hn::ScalableTag<T> tag;
+  using Vector = hn::Vec<decltype(tag)>;
+  struct Row {
+    T* entries;
+    Vector v, w, x, sum;
+  };
+  const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
+  const auto rowAt = [&](int64_t index) HWY_ATTR {
+    return Row{pass.a.at(index), hn::Set(tag, pass.v[index]), hn::Set(tag, pass.w[index]),
+               hn::Set(tag, pass.factor * pass.x[index]), hn::Zero(tag)};
+  };
+  for (int64_t index = pass.first & -2; index < pass.a.rows; index += 2) {
+    Row upper = rowAt(index);
+    Row lower = rowAt(index + 1);
+    // Gives what the two rows, seen as columns, add to y.
+    const auto update = [&](int64_t at, Vector y) HWY_ATTR {
+      const Vector v = hn::Load(tag, pass.v + at);
+      const Vector w = hn::Load(tag, pass.w + at);
+      const Vector x = hn::Load(tag, pass.x + at);
+      const auto updateRow = [&](Row& row) HWY_ATTR {
+        const Vector old = hn::Load(tag, row.entries + at);
+        const Vector entry = hn::NegMulAdd(row.v, w, hn::NegMulAdd(row.w, v, old));
+        hn::Store(entry, tag, row.entries + at);
+        row.sum = hn::MulAdd(entry, x, row.sum);
+        y = hn::MulAdd(entry, row.x, y);
+      };
+      updateRow(upper);
+      updateRow(lower);
+      return y;
+    };
+    int64_t at = index & -lanes;
+    update(at, hn::Zero(tag));
+    for (at += lanes; at < pass.a.columns; at += lanes) {
+      hn::Store(update(at, hn::Load(tag, pass.y + at)), tag, pass.y + at);
+    }
+    pass.y[index] += pass.factor * hn::ReduceSum(tag, upper.sum);
+    pass.y[index + 1] += pass.factor * hn::ReduceSum(tag, lower.sum);
+  }
+}
+
+template <typename T>
+constexpr RowKernels<T> kRowKernels = {dot<T>,    subtract<T>, divide<T>,
+                                       rotate<T>, swap<T>,     sweep<T>};
 
 }  // namespace
 }  // namespace rlx::cpu::HWY_NAMESPACE

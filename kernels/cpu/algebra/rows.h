@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/context.h"
+#include "kernels/cpu/dense/strided/product.h"
 
 namespace rlx::cpu {
 
@@ -25,12 +26,30 @@ struct Rotation {
   T sine;
 };
 
+/// One pass over the rows from `first` on of a symmetric matrix: a -= v w' + w v', and then
+/// y += factor a x. Only the upper triangle, and the square of one vector's width around each piece
+/// of the diagonal, are touched. Rows and vectors start at a cache line and are filled up to one
+/// with zeros, and a row of zeros follows the matrix. v, w and x are zero before `first`, and
+/// y[first - 1] may change.
+template <typename T>
+struct Sweep {
+  Matrix<T> a;
+  int64_t first;
+  const T* v;
+  const T* w;
+  const T* x;
+  T factor;
+  T* y;
+};
+
 template <typename T>
 struct RowKernels {
   T (*dot)(const T* x, const T* y, int64_t length);
   void (*subtract)(T* y, int64_t length, const Combination<T>& combination);
   void (*divide)(T* y, int64_t length, T divisor);
   void (*rotate)(T* x, T* y, int64_t length, Rotation<T> rotation);
+  void (*swap)(T* x, T* y, int64_t length);
+  void (*sweep)(const Sweep<T>& sweep);
 };
 
 /// For float and double.
@@ -43,6 +62,8 @@ class Rows {
  public:
   explicit Rows(const Context& context)
       : kernels_(&rowKernels<T>(context.isa)), context_(&context) {}
+
+  const Context& context() const { return *context_; }
 
   /// Asked at each step on a matrix with a side of `size`. A small one is soon done.
   bool mustStop(int64_t size) const { return size >= kLong && context_->mustStop(); }
@@ -70,6 +91,14 @@ class Rows {
 
   void rotate(T* x, T* y, int64_t length, Rotation<T> rotation) const {
     kernels_->rotate(x, y, length, rotation);
+  }
+
+  void swap(T* x, T* y, int64_t length) const { kernels_->swap(x, y, length); }
+  void sweep(const Sweep<T>& sweep) const { kernels_->sweep(sweep); }
+
+  /// The context's scratch is for these products.
+  [[gnu::noinline]] void multiply(const Product<T>& product) const {
+    ProductMethod<T>(product, context_->isa).run(*context_, product);
   }
 
  private:

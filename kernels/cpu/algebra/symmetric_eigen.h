@@ -1,157 +1,105 @@
-// The eigenvalues and eigenvectors of one symmetric matrix: reflections make it tridiagonal, and
-// implicit QR steps with Wilkinson's shift make that diagonal.
+// The eigenvalues and eigenvectors of one symmetric matrix, which reflections make tridiagonal.
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
-#include <limits>
+#include <utility>
 
-#include "kernels/cpu/algebra/householder.h"
+#include "kernels/cpu/algebra/scaling.h"
+#include "kernels/cpu/algebra/tridiagonal_eigen.h"
 
 namespace rlx::cpu {
 
-constexpr int64_t symmetricEigenWorkSize(int64_t size) {
-  return size * (size + 3);
-}
-
 template <typename T>
-class EigenSolver {
+class SymmetricEigen {
  public:
-  EigenSolver(Rows<T> rows, int64_t size, T* values, T* vectors, T* work)
-      : rows_(rows),
-        size_(size),
-        diagonal_(values),
-        matrix_(vectors),
-        basis_(work),
-        beside_(basis_ + size * size),
-        taus_(beside_ + size),
-        product_(taus_ + size) {}
+  SymmetricEigen(Workspace& work, int64_t size, bool hasVectors)
+      : size_(size),
+        stride_(Workspace::strideFor<T>(size)),
+        matrix_{work.take<T>((size + 1) * stride_), size, size, stride_},
+        vectors_(work.take<T>(4 * stride_)),
+        taus_(work.take<T>(size)),
+        tridiagonal_(work, size, hasVectors),
+        reflector_(work, size, hasVectors ? size : 0, size) {}
 
-  /// Reads the lower triangle. False if it isn't finite.
-  bool solve(const T* a) {
-    if (!loadScaled(a)) return false;
-    tridiagonalize();
-    if (rows_.mustStop(size_)) return false;
-    formBasis(rows_, matrix_, taus_, size_ - 1, 1, basis_, size_, size_);
-    if (!diagonalize()) return false;
+  /// Reads the lower triangle, which isn't empty. False if it isn't finite. `vectors` is null
+  /// unless they are wanted.
+  bool solve(Rows<T> rows, Matrix<const T> a, T* values, T* vectors) {
+    const std::optional<T> scale = scaleOf(a, true);
+    if (!scale) return false;
+    load(a, 1 / *scale);
+    tridiagonalize(rows);
+    if (rows.mustStop(size_) || !tridiagonal_.solve(rows, vectors)) return false;
+    double* diagonal = tridiagonal_.diagonal();
+    const Matrix<T> basis = tridiagonal_.basis();
     for (int64_t index = 0; index < size_; ++index) {
-      const int64_t least = std::min_element(diagonal_ + index, diagonal_ + size_) - diagonal_;
+      const int64_t least = std::min_element(diagonal + index, diagonal + size_) - diagonal;
       if (least != index) {
-        std::swap(diagonal_[index], diagonal_[least]);
-        std::swap_ranges(basisRow(index), basisRow(index + 1), basisRow(least));
+        std::swap(diagonal[index], diagonal[least]);
+        rows.swap(basis.at(index), basis.at(least), basis.columns);
       }
-      diagonal_[index] *= scale_;
+      values[index] = static_cast<T>(diagonal[index] * *scale);
     }
-    transposeMatrix(basis_, size_, size_, matrix_);
+    if (vectors == nullptr) return true;
+    reflector_.apply(rows, {matrix_.block(0, 1, size_ - 1, size_ - 1), taus_}, basis.from(0, 1));
+    copyMatrix<T>(basis.transposed(), Matrix<T>::dense(vectors, size_, size_));
     return true;
   }
 
  private:
-  static constexpr T kEpsilon = std::numeric_limits<T>::epsilon() / 2;
-  static constexpr int64_t kMaxStepsPerValue = 30;
-
-  T* basisRow(int64_t index) const { return basis_ + index * size_; }
-
-  /// Divides by a power of two, so that the largest entry lies in [1, 2).
-  bool loadScaled(const T* a) {
-    T largest = std::numeric_limits<T>::min();
+  /// With the zeros around it that a sweep needs.
+  void load(Matrix<const T> a, T factor) {
     for (int64_t row = 0; row < size_; ++row) {
+      T* target = matrix_.at(row);
       for (int64_t column = 0; column <= row; ++column) {
-        const T entry = a[row * size_ + column];
-        if (!std::isfinite(entry)) return false;
-        matrix_[row * size_ + column] = matrix_[column * size_ + row] = entry;
-        largest = std::max(largest, std::fabs(entry));
+        target[column] = matrix_.data[column * stride_ + row] = a.at(row)[column] * factor;
       }
+      std::fill(target + size_, target + stride_, 0);
     }
-    scale_ = std::ldexp(T{1}, std::ilogb(largest));
-    rows_.divide(matrix_, size_ * size_, scale_);
-    return true;
+    std::fill_n(matrix_.at(size_), stride_, 0);
   }
 
-  /// Leaves each reflection to the right of the diagonal, in the row that it cleared.
-  void tridiagonalize() {
-    for (int64_t step = 0; step < size_ && !rows_.mustStop(size_); ++step) {
-      T* v = matrix_ + step * size_ + step + 1;
+  /// Leaves each reflection to the right of the diagonal, in the row that it cleared. Reflecting
+  /// the rest from both sides subtracts v w' + w v' from it. That waits for the next step's sweep,
+  /// so that each step passes over the matrix only once.
+  void tridiagonalize(Rows<T> rows) {
+    std::fill_n(vectors_, 4 * stride_, 0);
+    T* v = vectors_;
+    T* w = v + stride_;
+    T* nextV = w + stride_;
+    T* nextW = nextV + stride_;
+    for (int64_t step = 0; step < size_ && !rows.mustStop(size_); ++step) {
+      T* row = matrix_.at(step, step);
       const int64_t length = size_ - step - 1;
-      diagonal_[step] = v[-1];
+      const T weights[] = {w[step], v[step]};
+      rows.subtract(row, length + 1, {weights, 1, v + step, stride_, 2});
+      v[step] = w[step] = 0;
+      tridiagonal_.diagonal()[step] = row[0];
       if (length == 0) break;
-      const auto [tau, image] = makeReflection(rows_, v, length);
-      taus_[step] = tau;
-      beside_[step] = image;
-      // Reflecting the rest from both sides subtracts v w' + w v' from it.
-      T* rest = v + size_;
-      T* w = product_;
-      for (int64_t row = 0; row < length; ++row) {
-        w[row] = tau * rows_.dot(rest + row * size_, v, length);
-      }
-      rows_.subtractMultiple(w, length, tau / 2 * rows_.dot(w, v, length), v);
-      for (int64_t row = 0; row < length; ++row) {
-        rows_.subtractMultiple(rest + row * size_, length, v[row], w);
-        rows_.subtractMultiple(rest + row * size_, length, w[row], v);
-      }
+      const T tau = taus_[step] = makeReflection(rows, row + 1, length);
+      tridiagonal_.beside()[step] = row[1];
+
+      const int64_t rest = step + 1;
+      std::copy_n(row + 1, length, nextV + rest);
+      nextV[step] = 0;
+      nextV[rest] = 1;
+      std::fill_n(nextW + rest, length, 0);
+      rows.sweep({matrix_, rest, v, w, nextV, tau, nextW});
+      nextW[step] = 0;
+      const T overlap = rows.dot(nextW + rest, nextV + rest, length);
+      rows.subtractMultiple(nextW + rest, length, tau / 2 * overlap, nextV + rest);
+      std::swap(v, nextV);
+      std::swap(w, nextW);
     }
   }
 
-  bool isNegligible(int64_t index) const {
-    const T neighbours = std::fabs(diagonal_[index]) + std::fabs(diagonal_[index + 1]);
-    return std::fabs(beside_[index]) <= kEpsilon * (neighbours + kEpsilon);
-  }
-
-  bool diagonalize() {
-    int64_t stepsLeft = kMaxStepsPerValue * size_;
-    for (int64_t last = size_ - 1; last > 0;) {
-      int64_t first = last;
-      while (first > 0 && !isNegligible(first - 1)) --first;
-      if (first > 0) beside_[first - 1] = 0;
-      if (first == last) {
-        --last;
-        continue;
-      }
-      if (--stepsLeft < 0 || rows_.mustStop(size_)) return false;
-      chaseBulge(first, last);
-    }
-    return true;
-  }
-
-  /// One QR step on the block from `first` to `last`. Its few scalars are kept in double.
-  void chaseBulge(int64_t first, int64_t last) {
-    const double corner = beside_[last - 1];
-    const double half = (diagonal_[last - 1] - diagonal_[last]) / 2;
-    const double shift =
-        diagonal_[last] - corner * corner / (half + std::copysign(std::hypot(half, corner), half));
-    double kept = diagonal_[first] - shift;
-    double bulge = beside_[first];
-    for (int64_t index = first; index < last; ++index) {
-      const double length = std::hypot(kept, bulge);
-      const double cosine = length != 0 ? kept / length : 1;
-      const double sine = length != 0 ? bulge / length : 0;
-      if (index > first) beside_[index - 1] = static_cast<T>(length);
-      const double between = beside_[index];
-      const double gap = static_cast<double>(diagonal_[index + 1]) - diagonal_[index];
-      const double turned = sine * gap + 2 * cosine * between;
-      diagonal_[index] = static_cast<T>(diagonal_[index] + sine * turned);
-      diagonal_[index + 1] = static_cast<T>(diagonal_[index + 1] - sine * turned);
-      kept = cosine * turned - between;
-      beside_[index] = static_cast<T>(kept);
-      if (index + 1 < last) {
-        bulge = sine * beside_[index + 1];
-        beside_[index + 1] = static_cast<T>(cosine * beside_[index + 1]);
-      }
-      rows_.rotate(basisRow(index), basisRow(index + 1), size_,
-                   {static_cast<T>(cosine), static_cast<T>(sine)});
-    }
-  }
-
-  Rows<T> rows_;
   int64_t size_;
-  T* diagonal_;
-  T* matrix_;
-  T* basis_;   ///< Its rows become the eigenvectors.
-  T* beside_;  ///< The diagonal next to the main one.
+  int64_t stride_;
+  Matrix<T> matrix_;
+  T* vectors_;  ///< Two pairs of v and w.
   T* taus_;
-  T* product_;
-  T scale_ = 1;
+  TridiagonalEigen<T> tridiagonal_;
+  Reflector<T> reflector_;
 };
 
 }  // namespace rlx::cpu

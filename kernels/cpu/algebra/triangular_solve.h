@@ -23,12 +23,15 @@ struct TriangularProblem {
   int64_t columns = 0;
   bool isLower = true;           ///< Which triangle of a is read.
   bool hasUnitDiagonal = false;  ///< Then the diagonal isn't read.
+  bool isTolerant = false;       ///< Then a 0 on it is divided by.
   BatchStrides a;
   BatchStrides b;
 };
 
+int64_t triangularSolveScratchBytes(const TriangularProblem& problem, int workerCount);
+
 /// Solves a x = b, for a[batch, size, size] and b[batch, size, columns]. x is dense and overlaps
-/// neither. Gives the first matrix that has a 0 on its diagonal.
+/// neither. Gives the first matrix that has a 0 on its diagonal, unless it is tolerant.
 std::optional<int64_t> triangularSolve(const Context& context, const TriangularProblem& problem,
                                        const std::byte* a, const std::byte* b, std::byte* x);
 

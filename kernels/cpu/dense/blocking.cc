@@ -15,7 +15,6 @@ constexpr int64_t kMaxBlockColumns = 512;
 constexpr int64_t kShallowDepth = 64;
 constexpr int64_t kShallowRows = 96;
 
-constexpr double kWorkPerTask = 200'000;  // About five microseconds.
 constexpr int64_t kTasksPerWorker = 4;
 // With fewer rows than this, reading the weights takes longer than multiplying them.
 constexpr int64_t kMemoryBoundRows = 4;

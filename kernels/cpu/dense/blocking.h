@@ -32,6 +32,8 @@ struct Split {
 /// The fewest parts of at most `limit` each, which is rounded down to whole units.
 Split splitAtMost(int64_t extent, int64_t unit, int64_t limit);
 
+inline constexpr double kWorkPerTask = 200'000;  ///< About five microseconds.
+
 /// How many tasks `work` multiply-adds, or work that takes as long, should be shared out in.
 int64_t tasksFor(double work, int workers);
 /// As many or more, so that tasks which don't ask whether to stop are soon over.

@@ -225,28 +225,4 @@ void ConvolutionKernel::runPart(const Blocking::Part& part, const float* x, cons
   epilogue.finishBlock(part.rows, {column, column + block.columns}, worker);
 }
 
-void plainConvolution(const Context& context, const ConvolutionShape& shape, const double* x,
-                      const double* weights, double* y) {
-  const FilterShape& filter = shape.filter;
-  const int64_t width = shape.window.axes[2].output;
-  parallelFor(context, shape.window.outputLines(), [&](int64_t line, int) {
-    StopPoll poll(context);
-    for (int64_t number = line * width; number < (line + 1) * width; ++number) {
-      if (poll.mustStopAfter(filter.taps * filter.groupInputs * filter.outputs())) return;
-      double* sums = y + number * shape.yStride;
-      std::fill_n(sums, filter.outputs(), 0.0);
-      shape.window.forEachTap(shape.window.pixelAt(number), [&](int64_t tap, int64_t pixel) {
-        for (int64_t input = 0; input < filter.inputs(); ++input) {
-          const double factor = x[pixel * filter.inputs() + input];
-          const int64_t row = tap * filter.groupInputs + input % filter.groupInputs;
-          const int64_t first = input / filter.groupInputs * filter.groupOutputs;
-          for (int64_t output = first; output < first + filter.groupOutputs; ++output) {
-            sums[output] += factor * weights[row * filter.outputs() + output];
-          }
-        }
-      });
-    }
-  });
-}
-
 }  // namespace rlx::cpu

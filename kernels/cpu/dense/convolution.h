@@ -53,8 +53,4 @@ class ConvolutionKernel {
   Split segmentDepth_;  ///< or part of one.
 };
 
-/// The float64 convolution of a dense x with dense weights.
-void plainConvolution(const Context& context, const ConvolutionShape& shape, const double* x,
-                      const double* weights, double* y);
-
 }  // namespace rlx::cpu

@@ -13,54 +13,6 @@ bool readsInPlace(const MatMulShape& shape) {
   return shape.rows <= kTileRows || shape.depth * shape.bRowStride <= kCachedElements;
 }
 
-/// Takes the last batch axes as more rows, where they share b and their rows follow each other.
-MatMulShape withBatchesAsRows(MatMulShape shape) {
-  for (; shape.batchRank > 0; --shape.batchRank) {
-    const int axis = shape.batchRank - 1;
-    if (shape.batch[axis] == 1) continue;
-    if (shape.bBatchStrides[axis] != 0) break;
-    if (shape.rows == 1) {
-      shape.aRowStride = shape.aBatchStrides[axis];
-      shape.yRowStride = shape.yBatchStrides[axis];
-    }
-    if (shape.aBatchStrides[axis] != shape.rows * shape.aRowStride ||
-        shape.yBatchStrides[axis] != shape.rows * shape.yRowStride) {
-      break;
-    }
-    shape.rows *= shape.batch[axis];
-  }
-  return shape;
-}
-
-template <typename T>
-void multiplyPlainly(const Context& context, const MatMulShape& shape, const T* a, const T* b,
-                     T* y) {
-  const int64_t rows = shape.batchCount() * shape.rows;
-  if (rows == 0 || shape.columns == 0) return;
-  constexpr double kScalarCost = 16;
-  const double work =
-      kScalarCost * static_cast<double>(rows * shape.columns) * static_cast<double>(shape.depth);
-  const Split tasks{.extent = rows, .parts = tasksFor(work, context.workerCount())};
-  parallelFor(context, tasks.parts, [&](int64_t task, int) {
-    const IndexRange range = tasks[task];
-    StopPoll poll(context);
-    for (int64_t number = range.begin; number < range.end; ++number) {
-      if (poll.mustStopAfter(shape.depth * shape.columns)) return;
-      const MatMulShape::Offsets offsets = shape.offsetsOf(number / shape.rows);
-      const int64_t row = number % shape.rows;
-      T* sums = y + offsets.y + row * shape.yRowStride;
-      std::fill_n(sums, shape.columns, T{0});
-      for (int64_t k = 0; k < shape.depth; ++k) {
-        const T factor = a[offsets.a + row * shape.aRowStride + k];
-        const T* weights = b + offsets.b + k * shape.bRowStride;
-        for (int64_t column = 0; column < shape.columns; ++column) {
-          sums[column] += factor * weights[column * shape.bColumnStride];
-        }
-      }
-    }
-  });
-}
-
 }  // namespace
 
 int64_t MatMulShape::batchCount() const {
@@ -81,6 +33,25 @@ MatMulShape::Offsets MatMulShape::offsetsOf(int64_t batchNumber) const {
   return offsets;
 }
 
+MatMulShape MatMulShape::withBatchesAsRows() const {
+  MatMulShape shape = *this;
+  for (; shape.batchRank > 0; --shape.batchRank) {
+    const int axis = shape.batchRank - 1;
+    if (shape.batch[axis] == 1) continue;
+    if (shape.bBatchStrides[axis] != 0) break;
+    if (shape.rows == 1) {
+      shape.aRowStride = shape.aBatchStrides[axis];
+      shape.yRowStride = shape.yBatchStrides[axis];
+    }
+    if (shape.aBatchStrides[axis] != shape.rows * shape.aRowStride ||
+        shape.yBatchStrides[axis] != shape.rows * shape.yRowStride) {
+      break;
+    }
+    shape.rows *= shape.batch[axis];
+  }
+  return shape;
+}
+
 struct MatMulKernel::Operands {
   const float* a;
   const float* b;
@@ -90,7 +61,7 @@ struct MatMulKernel::Operands {
 };
 
 MatMulKernel::MatMulKernel(const MatMulShape& shape, Isa isa, int workers)
-    : shape_(withBatchesAsRows(shape)),
+    : shape_(shape.withBatchesAsRows()),
       multiply_(blockKernel(isa)),
       blocking_({shape_.batchCount(), shape_.rows, shape_.columns, shape_.depth}, isa, workers),
       workers_(workers) {
@@ -234,15 +205,32 @@ void MatMulKernel::runPart(const Operands& operands, const Blocking::Part& part,
   epilogue.finishBlock({firstRow, firstRow + block.rowCount}, part.columns, worker);
 }
 
-void plainMatMul(const Context& context, ElementType type, const MatMulShape& shape, const void* a,
-                 const void* b, void* y) {
-  if (type == ElementType::Float64) {
-    multiplyPlainly(context, shape, static_cast<const double*>(a), static_cast<const double*>(b),
-                    static_cast<double*>(y));
-  } else {
-    multiplyPlainly(context, shape, static_cast<const uint64_t*>(a),
-                    static_cast<const uint64_t*>(b), static_cast<uint64_t*>(y));
-  }
+void integerMatMul(const Context& context, const MatMulShape& shape, const uint64_t* a,
+                   const uint64_t* b, uint64_t* y) {
+  const int64_t rows = shape.batchCount() * shape.rows;
+  if (rows == 0 || shape.columns == 0) return;
+  constexpr double kScalarCost = 16;
+  const double work =
+      kScalarCost * static_cast<double>(rows * shape.columns) * static_cast<double>(shape.depth);
+  const Split tasks{.extent = rows, .parts = tasksFor(work, context.workerCount())};
+  parallelFor(context, tasks.parts, [&](int64_t task, int) {
+    const IndexRange range = tasks[task];
+    StopPoll poll(context);
+    for (int64_t number = range.begin; number < range.end; ++number) {
+      if (poll.mustStopAfter(shape.depth * shape.columns)) return;
+      const MatMulShape::Offsets offsets = shape.offsetsOf(number / shape.rows);
+      const int64_t row = number % shape.rows;
+      uint64_t* sums = y + offsets.y + row * shape.yRowStride;
+      std::fill_n(sums, shape.columns, 0);
+      for (int64_t k = 0; k < shape.depth; ++k) {
+        const uint64_t factor = a[offsets.a + row * shape.aRowStride + k * shape.aColumnStride];
+        const uint64_t* weights = b + offsets.b + k * shape.bRowStride;
+        for (int64_t column = 0; column < shape.columns; ++column) {
+          sums[column] += factor * weights[column * shape.bColumnStride];
+        }
+      }
+    }
+  });
 }
 
 }  // namespace rlx::cpu

@@ -12,7 +12,7 @@
 namespace rlx::cpu {
 
 /// y[batch..., row, column] = sum over k of a[batch..., row, k] * b[batch..., k, column].
-/// The last axes of a and y are dense. A batch stride of 0 broadcasts.
+/// The last axis of y is dense, and in float32 that of a. A batch stride of 0 broadcasts.
 struct MatMulShape {
   struct Offsets {
     int64_t a = 0;
@@ -24,6 +24,7 @@ struct MatMulShape {
   int64_t columns = 0;
   int64_t depth = 0;
   int64_t aRowStride = 0;
+  int64_t aColumnStride = 1;
   int64_t yRowStride = 0;
   /// Each matrix of b is as packPanels() wrote it, and the two strides below are not used.
   bool packed = false;
@@ -38,6 +39,8 @@ struct MatMulShape {
 
   int64_t batchCount() const;
   Offsets offsetsOf(int64_t batchNumber) const;
+  /// Takes the last batch axes as more rows, where they share b and their rows follow each other.
+  MatMulShape withBatchesAsRows() const;
 };
 
 /// A float32 matmul with every choice made. It owns no memory, and y must not overlap a or b.
@@ -90,8 +93,8 @@ class MatMulKernel {
   bool isBackwards_ = false;
 };
 
-/// The same product, without packing or epilogue, for Float64, Int64 and Uint64. Integers wrap.
-void plainMatMul(const Context& context, ElementType type, const MatMulShape& shape, const void* a,
-                 const void* b, void* y);
+/// The same product, without packing or epilogue, for Int64 and Uint64. It wraps.
+void integerMatMul(const Context& context, const MatMulShape& shape, const uint64_t* a,
+                   const uint64_t* b, uint64_t* y);
 
 }  // namespace rlx::cpu

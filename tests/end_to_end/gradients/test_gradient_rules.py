@@ -264,6 +264,44 @@ def test_cholesky(rlx):
     check(rlx, "y = ai.rlx.Cholesky(a)", a=0.3 * doubles(2, 4, 4) + 3 * np.eye(4))
 
 
+def joined(*names):
+    """Nodes that make `y` of all the elements of those results."""
+    rows = "".join(f"{name}_row = Flatten<axis = 0>({name})\n" for name in names)
+    return f"\n{rows} y = Concat<axis = 1>({', '.join(f'{name}_row' for name in names)})"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y, rows = ai.rlx.LU(a)",
+        "q, r = ai.rlx.QR(a)" + joined("q", "r"),
+        "q, r = ai.rlx.QR<full_matrices = 1>(a)" + joined("q", "r"),
+        "y = ai.rlx.Svd(a)",
+        "s, u, v = ai.rlx.Svd(a)" + joined("s", "u", "v"),
+    ],
+)
+def test_factorizations_of_any_shape(rlx, body):
+    sets = [{"a": doubles(2, *shape)} for shape in [(4, 4), (5, 3), (2, 5)]]
+    check_model(rlx, model_of(body, sets[0], symbolic=True), *sets)
+    check(rlx, body, **sets[1], symbolic=FIXED)
+
+
+def test_the_span_that_completes_singular_vectors(rlx):
+    body = """s, u, v = ai.rlx.Svd<full_matrices = 1>(a)
+              weighted = Mul(u, w)  y = Gemm<transB = 1>(weighted, u)"""
+    check(rlx, body, a=doubles(4, 2), w=[1.0, 2, 3, 3], wrt=["a"], symbolic=FIXED)
+
+
+@pytest.mark.parametrize("body", ["y = ai.rlx.Eigh(a)", "w, v = ai.rlx.Eigh(a)" + joined("w", "v")])
+def test_eigh(rlx, body):
+    check(rlx, body, a=doubles(2, 4, 4), symbolic=[True])
+
+
+def test_determinant_of_singular_matrices_too(rlx):
+    singular = [[[1.0, 2, 3], [2, 4, 6], [1, 0, 1]], np.ones((3, 3)), np.zeros((3, 3))]
+    check(rlx, "y = Det(a)", a=np.concatenate([doubles(2, 3, 3), singular]))
+
+
 @pytest.mark.parametrize(
     "attributes", ["lower = 1", "lower = 0, unit_diagonal = 1", "transpose_a = 1, left_side = 0"]
 )

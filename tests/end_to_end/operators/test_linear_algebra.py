@@ -11,7 +11,16 @@ from graphs import check_nodes, graph_text
 from harness import normal
 
 SQUARES = [(2, 0, 0), (0, 3, 3), (1, 1, 1), (700, 2, 2), (3, 5, 5), (2, 19, 19), (1, 131, 131)]
-RECTANGLES = [*SQUARES, (2, 3, 0), (2, 0, 3), (3, 7, 1), (2, 37, 11), (2, 11, 37)]
+RECTANGLES = [
+    *SQUARES,
+    (2, 3, 0),
+    (2, 0, 3),
+    (3, 7, 1),
+    (2, 37, 11),
+    (2, 11, 37),
+    (1, 150, 70),
+    (1, 50, 99),
+]
 
 
 @pytest.fixture(params=INSTRUCTION_SETS)
@@ -88,11 +97,15 @@ def test_lu(rlx, dtype):
 
 
 def test_eigh(rlx, dtype):
-    plan = compile_for_batches(rlx, dtype, "w, v = ai.rlx.Eigh(a)", "wv")
+    plan = compile_for_batches(rlx, dtype, "w, v = ai.rlx.Eigh(a)\n x = ai.rlx.Eigh(a)", "wvx")
     cases = [normal(*shape, dtype=dtype) for shape in SQUARES]
     cases += [normal(1, 6, 6, dtype=dtype) * np.finfo(dtype).max ** power for power in (0.8, -0.8)]
     wilkinson = np.diag(np.abs(np.arange(-10, 11))) + 2 * np.eye(21, k=1)
     special = [np.zeros((3, 3)), np.eye(4), np.ones((17, 17)), wilkinson, scipy.linalg.hilbert(30)]
+    # Large enough to be divided, with values that are equal, close, or of every magnitude.
+    glued = np.kron(np.eye(5), wilkinson) + 1e-7 * np.eye(105, k=1)
+    graded = normal(60, 60) * np.outer(*2 * [np.logspace(0, -15, 60)])
+    special += [np.zeros((30, 30)), np.eye(50), np.ones((70, 70)), np.eye(99, k=1), glued, graded]
     for half in cases + [matrix[None].astype(dtype) for matrix in special]:
         a = half + half.mT
         outputs = plan.run({"a": with_nan_above_diagonal(a)}, "--threads", 2)
@@ -101,6 +114,61 @@ def test_eigh(rlx, dtype):
         assert_orthonormal(vectors)
         if a.size:
             assert_close(values, scipy.linalg.eigh(a, eigvals_only=True))
+        assert_close(outputs["x"], values)
+
+
+def test_svd(rlx, dtype):
+    nodes = """s, u, v = ai.rlx.Svd(a)
+               t, p, q = ai.rlx.Svd<full_matrices = 1>(a)
+               x = ai.rlx.Svd(a)"""
+    plan = compile_for_batches(rlx, dtype, nodes, "suvtpqx")
+    cases = [normal(*shape, dtype=dtype) for shape in RECTANGLES]
+    cases += [normal(1, 6, 4, dtype=dtype) * np.finfo(dtype).max ** power for power in (0.8, -0.8)]
+    special = [np.zeros((3, 4)), -np.eye(30), np.ones((47, 33)), np.eye(40, k=1), np.eye(9, k=-1)]
+    special += [scipy.linalg.hilbert(50), normal(60, 5) @ normal(5, 60), np.tri(70).T]
+    for a in cases + [matrix[None].astype(dtype) for matrix in special]:
+        outputs = plan.run({"a": a}, "--threads", 2)
+        batch, rows, columns = a.shape
+        size = min(rows, columns)
+        for names, sides in (("suv", (size, size)), ("tpq", (rows, columns))):
+            values, u, vt = (outputs[name] for name in names)
+            assert (u.shape, vt.shape) == ((batch, rows, sides[0]), (batch, sides[1], columns))
+            assert_close((u[..., :size] * values[:, None]) @ vt[:, :size], a)
+            assert_orthonormal(u)
+            assert_orthonormal(vt.mT)
+            assert_close(outputs["x"], values)
+        if a.size:
+            assert_close(outputs["x"], np.linalg.svdvals(a))
+
+
+def test_bits_do_not_depend_on_threads(rlx):
+    nodes = """g = MatMul(a, t)  l = ai.rlx.Cholesky(g)  f, p = ai.rlx.LU(a)  q, r = ai.rlx.QR(a)
+               w, v = ai.rlx.Eigh(g)  s, u, z = ai.rlx.Svd(a)  x = ai.rlx.TriangularSolve(l, a)
+               y = MatMul(a, b)  k = MatMul(b, t)"""
+    a = normal(230, 301, dtype=np.float64)
+    inputs = {"a": a, "t": a.T.copy(), "b": a[0]}
+    plan = rlx.compile(graph_text(inputs, "glfqrwvsuzxyk", nodes))
+    alone, shared = (plan.run(inputs, "--threads", threads) for threads in (1, 3))
+    for name, result in alone.items():
+        np.testing.assert_array_equal(shared[name], result, err_msg=name)
+
+
+def test_float64_products_read_views_in_place(rlx, isa):
+    nodes = """t = Transpose<perm = [0, 1, 3, 2]>(a)
+               x = MatMul(t, b)  y = MatMul(t, v)  z = MatMul(v, b)"""
+    for batch, rows, depth, columns in [((2, 3), 5, 4, 3), ((3, 1), 70, 90, 50), ((1, 0), 2, 2, 2)]:
+        a = normal(*batch, depth, rows, dtype=np.float64)
+        inputs = {"a": a, "b": normal(batch[1], depth, columns, dtype=np.float64)}
+        inputs["v"] = normal(depth, dtype=np.float64)
+        plan = rlx.compile(graph_text(inputs, "xyz", nodes))
+        outputs = plan.run(inputs, "--threads", 2)
+        expected = {
+            "x": a.mT @ inputs["b"],
+            "y": a.mT @ inputs["v"],
+            "z": inputs["v"] @ inputs["b"],
+        }
+        for name, result in expected.items():
+            np.testing.assert_allclose(outputs[name], result, atol=1e-12, err_msg=name)
 
 
 def test_triangular_solve(rlx, dtype):
@@ -145,6 +213,7 @@ def test_batch_axes_broadcast(rlx):
         ("y, p = ai.rlx.LU(a)", [[1, 2], [2, 4]], "is singular"),
         ("y = ai.rlx.TriangularSolve(a, a)", [[1, 2], [2, 0]], "is singular"),
         ("y, v = ai.rlx.Eigh(a)", [[1, 2], [np.inf, 0]], "holds a NaN or an infinity"),
+        ("y = ai.rlx.Svd(a)", [[1, np.nan], [2, 0]], "holds a NaN or an infinity"),
     ],
 )
 def test_the_first_bad_matrix_is_named(rlx, nodes, bad, message):
@@ -167,7 +236,8 @@ def test_bad_operands_are_refused(rlx):
 def test_runs_allocate_nothing(rlx):
     nodes = """q, r = ai.rlx.QR(a)
                w, v = ai.rlx.Eigh(q)
-               f, p = ai.rlx.LU(v)
+               s, u, t = ai.rlx.Svd(v)
+               f, p = ai.rlx.LU(u)
                x = ai.rlx.TriangularSolve(f, r)
                y = ai.rlx.FFT(z)"""
     inputs = {"a": normal(40, 9, 9), "z": normal(40, 37, 2)}

@@ -1,5 +1,6 @@
 #include "kernels/cpu/dense/convolution.h"
 
+#include "kernels/cpu/dense/double_convolution.h"
 #include "kernels/cpu/dense/winograd.h"
 #include "tests/kernels/dense/dense_harness.h"
 
@@ -81,8 +82,10 @@ void checkConvolution(const Window& window, int64_t groups, int64_t inputs, int6
   const std::vector<double> wideX(x.data(), x.data() + x.size());
   const std::vector<double> wideWeights(weights.data(), weights.data() + weights.size());
   const Guarded<double> wideY(static_cast<int64_t>(sums.size()));
-  plainConvolution({}, shape, wideX.data(), wideWeights.data(), wideY.data());
-  CHECK(testing::largestError(wideY.data(), sums) < 1e-10);
+  testing::forEachContext([&](const Context& context) {
+    doubleConvolution(context, shape, wideX.data(), wideWeights.data(), wideY.data());
+    CHECK(testing::largestError(wideY.data(), sums) < 1e-10);
+  });
 
   if (!suitsWinograd(shape)) return;
   for (const int tile : {2, 4}) {

@@ -134,16 +134,15 @@ TEST_CASE("a NaN passes the clamp") {
   });
 }
 
-TEST_CASE("the plain matmul is exact on large integers") {
-  constexpr int64_t kLarge = (int64_t{1} << 60) + 1;
-  const std::vector<int64_t> a = {kLarge, -1, 2, 3};
-  const std::vector<int64_t> b = {1, 2, 3, 4};
-  std::vector<int64_t> y(4);
-  plainMatMul(
-      {}, ElementType::Int64,
-      {.rows = 2, .columns = 2, .depth = 2, .aRowStride = 2, .yRowStride = 2, .bRowStride = 2},
+TEST_CASE("the integer matmul is exact on large integers") {
+  constexpr uint64_t kLarge = (uint64_t{1} << 60) + 1;
+  const std::vector<uint64_t> a = {kLarge, ~uint64_t{0}, 2, 3};
+  const std::vector<uint64_t> b = {1, 2, 3, 4};
+  std::vector<uint64_t> y(4);
+  integerMatMul(
+      {}, {.rows = 2, .columns = 2, .depth = 2, .aRowStride = 2, .yRowStride = 2, .bRowStride = 2},
       a.data(), b.data(), y.data());
-  CHECK(y == std::vector<int64_t>{kLarge - 3, 2 * kLarge - 4, 11, 16});
+  CHECK(y == std::vector<uint64_t>{kLarge - 3, 2 * kLarge - 4, 11, 16});
 }
 
 }  // namespace

@@ -9,7 +9,13 @@ from pathlib import Path
 from tools.project.programs import Plan, call
 from tools.project.setup.environment import ROOT
 
-TITLES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "jax": "JAX"}
+TITLES = {
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "jax": "JAX",
+    "numpy": "NumPy",
+    "scipy": "SciPy",
+}
 
 
 def _instruction_set() -> str:

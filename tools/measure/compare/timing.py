@@ -35,7 +35,7 @@ class Settings:
     baseline: Path | None = None  # The programs of another build.
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Spares the peers a page fault on each page of each output, which triples some XLA times."""
     trim_threshold, mmap_max, arena_max = -1, -4, -8  # The parameters' numbers in <malloc.h>.
     for parameter, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
@@ -52,7 +52,7 @@ def _wait_until_idle() -> None:
     print("warning: a peer's threads are still busy", file=sys.stderr)
 
 
-def _median_milliseconds(run: peers.Run, seconds: float) -> float:
+def median_milliseconds(run: peers.Run, seconds: float) -> float:
     run()  # As in rlx-bench, the first run of a round is not counted.
     times: list[float] = []
     end = time.perf_counter() + seconds
@@ -103,7 +103,7 @@ def _measure(name: str, threads: int, settings: Settings, rates: Limits, scratch
             rounds[build].append(plans[build].bench(folder.inputs(), threads, seconds)["median_ms"])
         for peer, run in runs.items():
             _wait_until_idle()
-            rounds[peer].append(_median_milliseconds(run, seconds))
+            rounds[peer].append(median_milliseconds(run, seconds))
 
     arrays = [*load_arrays(folder.inputs()).values(), *outputs.values()]
     least = rates.least_milliseconds(limits.count_flops(folder), sum(a.nbytes for a in arrays))
@@ -118,7 +118,7 @@ def _compare_pinned(names: list[str], threads: int, settings: Settings) -> Table
     cores = sorted(os.sched_getaffinity(0))[:threads]
     for thread in os.listdir("/proc/self/task"):
         os.sched_setaffinity(int(thread), cores)
-    _keep_freed_memory()
+    keep_freed_memory()
     table = Table(threads, limits.measure(threads), settings.peers, settings.baseline is not None)
     print(table.heading(), flush=True)
     with tempfile.TemporaryDirectory() as scratch:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from models.registry import GROUPS
+from tools.measure.compare import algebra as linear_algebra
 from tools.measure.compare import machine, startup, timing
 from tools.measure.compare.table import OURS, Row
 from tools.measure.figures.page import Figures, FiguresError, number, table
@@ -104,6 +105,20 @@ def quantized(effort: Effort) -> Figures:
     return _beside_peers("int8", ["onnxruntime"], effort)
 
 
+def algebra(effort: Effort) -> Figures:
+    rows = [
+        [
+            result.name,
+            number(result.ours),
+            number(result.theirs / result.ours),
+            f"{result.least / result.ours:.0%}" if result.least else "",
+        ]
+        for result in linear_algebra.measure(effort.seconds, effort.rounds)
+    ]
+    titles = ["Workload", OURS, "Ratio", "Of the limit"]
+    return _figures(table(titles, rows), ["numpy", "scipy"], effort.rounds)
+
+
 def generation(effort: Effort) -> Figures:
     # Only this section and the next need the Python package.
     from tools.measure.compare import generation as measures
@@ -141,5 +156,6 @@ def python(_effort: Effort) -> Figures:
 
 
 SECTIONS: dict[str, Callable[[Effort], Figures]] = {
-    section.__name__: section for section in (networks, loops, start, quantized, generation, python)
+    section.__name__: section
+    for section in (networks, loops, start, quantized, algebra, generation, python)
 }

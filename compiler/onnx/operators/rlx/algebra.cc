@@ -15,6 +15,19 @@ Values importFactorization(const OnnxNode& node, Builder& b) {
   return factorize(b, node.input(0), {kFactorization, isFull});
 }
 
+Values importEigh(const OnnxNode& node, Builder& b) {
+  const Factorize op{.factorization = Factorization::SymmetricEigen,
+                     .isValuesOnly = !node.usesOutput(1)};
+  return factorize(b, node.input(0), op);
+}
+
+Values importSvd(const OnnxNode& node, Builder& b) {
+  const Factorize op{.factorization = Factorization::Svd,
+                     .isFull = node.flag("full_matrices"),
+                     .isValuesOnly = !node.usesOutput(1) && !node.usesOutput(2)};
+  return factorize(b, node.input(0), op);
+}
+
 Value importTriangularSolve(const OnnxNode& node, Builder& b) {
   const auto transposedIf = [&](bool condition, Value x) {
     if (x.rank() < 2) fail("expected at least two axes, not {}", x.type().text());
@@ -54,10 +67,11 @@ Value importFft(const OnnxNode& node, Builder& b) {
 OperatorTable algebraOperators() {
   return {
       {kRlxDomain, "Cholesky", importFactorization<Factorization::Cholesky>},
-      {kRlxDomain, "Eigh", importFactorization<Factorization::SymmetricEigen>},
+      {kRlxDomain, "Eigh", importEigh},
       {kRlxDomain, "FFT", importFft},
       {kRlxDomain, "LU", importFactorization<Factorization::Lu>},
       {kRlxDomain, "QR", importFactorization<Factorization::Qr>},
+      {kRlxDomain, "Svd", importSvd},
       {kRlxDomain, "TriangularSolve", importTriangularSolve},
   };
 }

@@ -105,6 +105,7 @@ std::vector<RlxSchema> declareSchemas() {
        .outputs = {1, kAny},
        .attributes = {{"axis", Integer}, {"descending", Integer}, {"comparator", Graph}},
        .optionalOutputs = 1},
+      {"Svd", {1}, {1, 3}, {{"full_matrices", Integer}}},
       {"TriangularSolve",
        {2},
        {1},
