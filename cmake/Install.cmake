@@ -72,6 +72,15 @@ if(RLX_BUILD_COMPILER)
   rlx_install_dependencies(programs BUNDLE_FOR ${programs} HEADERS ${cli11_header} ${json_header})
 endif()
 
+# ---- provider ----
+
+if(TARGET rlx_provider)
+  add_dependencies(rlx_installed rlx_provider)
+  install(TARGETS rlx_provider DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT provider)
+  rlx_installed_rpath(rlx_provider ${CMAKE_INSTALL_LIBDIR} provider "")
+  rlx_install_dependencies(provider HEADERS ${RLX_BLAKE3_INCLUDE}/llvm-c/blake3.h ${json_header})
+endif()
+
 # ---- cuda and onednn ----
 
 if(TARGET rlx_cuda)

@@ -31,4 +31,5 @@ target_include_directories(rlx-inspect PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embed
 add_library(rlx_cache STATIC EXCLUDE_FROM_ALL cache/cache_folder.cc)
 rlx_export_layer(rlx_cache tools)
 
+add_subdirectory(provider)
 add_subdirectory(python)

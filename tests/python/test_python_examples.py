@@ -24,6 +24,15 @@ def test_the_manual(tmp_path):
     assert list(map(int, printed.split())) == greedy(decoder(), [5, 17, 3], 8)
 
 
+def test_the_page_on_onnx_runtime(tmp_path):
+    shutil.copy(DIGITS / "model.onnx", tmp_path)
+    page = (ROOT / "docs" / "onnx-runtime.md").read_text()
+    code = "\n".join(
+        [*re.findall(r"```python\n(.*?)```", page, re.S), "print(session.get_providers())"]
+    )
+    assert "RlxExecutionProvider" in run_script(code, folder=tmp_path)
+
+
 def test_ray_data(tmp_path, monkeypatch):
     model = rlxc.compile(DIGITS / "model.onnx", tmp_path / "model.plan")
     images = np.random.default_rng(0).random((50, 1, 8, 8), np.float32)

@@ -26,6 +26,18 @@ for model in compiled, rlxc.load("model.plan"), pickle.loads(pickle.dumps(compil
     assert outputs.keys() == expected.keys()
     assert all(np.array_equal(outputs[name], expected[name]) for name in expected)
 """
+_USE_AS_ONNX_RUNTIME = """
+import numpy as np, onnxruntime, rlxc.provider, sys
+assert onnxruntime.__name__ == sys.argv[1]
+rlxc.provider.register()
+options = onnxruntime.SessionOptions()
+options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+providers = [rlxc.provider.get_ep_name()]
+session = onnxruntime.InferenceSession("model.onnx", options, providers, enable_fallback=0)
+expected = dict(np.load("outputs.npz"))
+outputs = session.run(list(expected), dict(np.load("inputs.npz")))
+np.testing.assert_allclose(outputs, list(expected.values()), atol=1e-5)
+"""
 
 
 class CheckError(Exception):
@@ -76,11 +88,16 @@ def _check(python: Path, requirement: str, folder: Path) -> None:
         ["rlx-bench", "model.plan", "--seconds", "0.01"],
         ["rlx-inspect", "model.plan", "--verify"],
         ["python", "-c", _USE],
+        ["python", "-m", "rlxc.onnxruntime", "-c", _USE_AS_ONNX_RUNTIME, "rlxc.onnxruntime"],
+        ["pip", "install", "onnxruntime"],
+        ["python", "-c", _USE_AS_ONNX_RUNTIME, "onnxruntime"],
     ]
+    bare = {"PATH": str(scripts), "ORT_DISABLE_TELEMETRY": "1"}
     for program, *arguments in commands:
-        _run(scripts / program, *arguments, folder=folder, variables={"PATH": str(scripts)})
+        variables = _unactivated() if program == "pip" else bare
+        _run(scripts / program, *arguments, folder=folder, variables=variables)
     _require_self_contained(next(folder.glob("venv/lib/python*/site-packages/rlxc")))
-    print("  the programs and the package work")
+    print("  the programs, the package and the provider work")
 
 
 def _build_wheel(python: Path, folder: Path) -> Path:

@@ -97,7 +97,7 @@ def test_programs_load_only_the_archive_and_the_c_library(full, tmp_path, kernel
 
 def test_binaries_suit_a_bare_glibc_2_28(full):
     shipped = {path.name for path in binaries(full)}
-    assert shipped >= {*PROGRAMS, "libstdc++.so.6"}
+    assert shipped >= {*PROGRAMS, "libstdc++.so.6", "librlx_provider.so"}
     for binary in binaries(full):
         for folder in filter(None, ":".join(dynamic_entries(binary, "RPATH|RUNPATH")).split(":")):
             assert folder.startswith("$ORIGIN"), binary

@@ -137,6 +137,21 @@ def time_python(arguments: list[str]) -> None:
     _run(PYTHON, "-m", "tools.measure.call_cost", *arguments)
 
 
+def _run_with_provider(module: str, arguments: list[str]) -> None:
+    _build("release", "build", ["rlx_python", "rlx_provider"])
+    _run(environment.ensure_peers_environment(), "-m", module, *arguments)
+
+
+def time_provider(arguments: list[str]) -> None:
+    """[NAME...]: time models through ONNX Runtime's provider beside their plans"""
+    _run_with_provider("tools.measure.provider_cost", arguments)
+
+
+def check_libraries(arguments: list[str]) -> None:
+    """[NAME...]: check published libraries on rlxc.onnxruntime and through the provider"""
+    _run_with_provider("tools.measure.check_libraries", arguments)
+
+
 def fuzz(arguments: list[str]) -> None:
     """plan|array|model|stablehlo [--seconds S]: run a libFuzzer target, in build-fuzz/"""
     _build_programs()
@@ -247,6 +262,8 @@ _COMMANDS = {
         wheel,
         check_python,
         time_python,
+        time_provider,
+        check_libraries,
         fuzz,
         lint,
         tidy,

@@ -146,6 +146,20 @@ def ensure_onnx_environment() -> Path:
     return _ensure_shared_environment("onnx", ROOT / "tools" / "project" / "newest_onnx.txt")
 
 
+def ensure_libraries() -> Path:
+    """A folder for the path of the peers' Python, with the libraries that are checked on rlxc."""
+    folder = CACHE / "libraries"
+    pins = ROOT / "tools" / "measure" / "check_libraries" / "requirements.txt"
+    stamp = _Stamp(folder, pins)
+    if not stamp.is_current():
+        print(f"Installing {pins.relative_to(ROOT)} into {folder}", flush=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        alone = ["--root-user-action=ignore", "--no-deps", "--no-compile"]
+        _pip_install(ensure_peers_environment(), *alone, "--target", str(folder), "-r", pins)
+        stamp.write()
+    return folder
+
+
 def activate_toolchain() -> None:
     """Points child processes at the environment's tools, and at one cache for all clones."""
     triple = f"{platform.machine()}-conda-linux-gnu"

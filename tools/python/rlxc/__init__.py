@@ -51,10 +51,11 @@ __all__ = [
 if _typing.TYPE_CHECKING:
     from rlxc import backend as backend
     from rlxc import onnxruntime as onnxruntime
+    from rlxc import provider as provider
 else:
 
     def __getattr__(name: str) -> object:
         # These are imported on first use. The backend needs onnx.
-        if name in ("backend", "onnxruntime"):
+        if name in ("backend", "onnxruntime", "provider"):
             return _importlib.import_module(f"rlxc.{name}")
         raise AttributeError(f"module 'rlxc' has no attribute {name!r}")

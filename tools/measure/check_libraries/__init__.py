@@ -1,0 +1,1 @@
+"""Checks published libraries, unchanged, on rlxc beside ONNX Runtime."""
