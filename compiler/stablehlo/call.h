@@ -30,6 +30,7 @@ class Call {
 
   const Operation& operation() const { return operation_; }
   Importer& importer() const { return importer_; }
+  Frame& frame() const { return frame_; }
   /// The same operation on other operands.
   Call with(Arrays operands) const;
 

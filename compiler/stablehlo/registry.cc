@@ -16,6 +16,7 @@ const OperationEntry* findOperation(std::string_view name) {
              fourierOperations,
              hostOperations,
              indexingOperations,
+             lapackOperations,
              normalizationOperations,
              orderingOperations,
              productOperations,

@@ -34,6 +34,7 @@ OperationTable elementwiseOperations();
 OperationTable fourierOperations();
 OperationTable hostOperations();
 OperationTable indexingOperations();
+OperationTable lapackOperations();
 OperationTable normalizationOperations();
 OperationTable orderingOperations();
 OperationTable productOperations();

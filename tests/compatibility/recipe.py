@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -13,7 +14,7 @@ RECIPES = {}
 
 @dataclass
 class Recipe:
-    model: onnx.ModelProto
+    model: onnx.ModelProto | Path
     inputs: dict
     # From the inputs to the outputs, without rlx. None stands for ONNX Runtime.
     reference: Callable[[dict], dict] | None = None

@@ -1,5 +1,7 @@
 """Elementwise functions, element types, reductions, random draws and linear algebra."""
 
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -217,6 +219,23 @@ def singular_values():
         return {"values": values, "orthogonal": u @ vt}
 
     return Recipe(model, {"a": normal(5, 3, dtype=np.float64)}, reference)
+
+
+@recipe
+def lapack_calls():
+    def reference(given):
+        a = given["a"]
+        lower = np.linalg.cholesky(a[0])
+        spoiled = np.full((3, 3), np.nan)
+        return {
+            "result0": np.int32([scipy.linalg.lapack.dgetrf(matrix)[1] + 1 for matrix in a]),
+            "result1": np.linalg.qr(a)[0],
+            "result2": np.stack([lower, spoiled]),
+            "result3": np.stack([lower.T, spoiled]),
+        }
+
+    a = np.float64([[[1, 2, 0], [2, 9, 1], [0, 1, 3]], [[0, 1, 2], [0, 3, 1], [0, 4, 4]]])
+    return Recipe(Path(__file__).with_name("lapack.mlir"), {"a": a}, reference)
 
 
 @recipe

@@ -4,6 +4,7 @@
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/elementwise.h"
+#include "compiler/stablehlo/algebra/pivot_loop.h"
 #include "compiler/stablehlo/importer.h"
 #include "compiler/stablehlo/registry.h"
 
@@ -92,6 +93,7 @@ Arrays importCase(const Call& call, Builder& b) {
 
 /// The condition is the loop's first carry, so it is imported before the loop and after the body.
 Arrays importWhile(const Call& call, Builder& b) {
+  if (std::optional<Arrays> results = resultsOfPivotLoop(call, b)) return *std::move(results);
   const Body condition = call.body(0);
   const Body body = call.body(1);
   const auto holds = [&](const Arrays& state) {

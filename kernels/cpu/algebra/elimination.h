@@ -14,6 +14,8 @@
 namespace rlx::cpu {
 
 inline constexpr int64_t kEliminationPanel = 16;
+/// Up to this size, plain loops end before vectors would have started.
+inline constexpr int64_t kTinyMatrix = 8;
 
 template <typename T>
 class Cholesky {
@@ -21,9 +23,11 @@ class Cholesky {
   Cholesky(Workspace& work, int64_t size)
       : panel_(work.takeMatrix<T>(std::min(size, kEliminationPanel), size)) {}
 
-  /// False unless the matrix whose lower triangle `a` holds is positive definite.
+  /// False unless the matrix whose lower triangle `a` holds is positive definite. Both are
+  /// dense.
   bool factor(Rows<T> rows, Matrix<const T> a, Matrix<T> lower) const {
     const int64_t size = a.rows;
+    if (size <= kTinyMatrix) return factorTiny(size, a.data, lower.data);
     if (size <= kEliminationPanel) {
       if (!factorPanel(rows, a, lower)) return false;
     } else {
@@ -37,6 +41,21 @@ class Cholesky {
   }
 
  private:
+  static bool factorTiny(int64_t size, const T* a, T* lower) {
+    for (int64_t step = 0; step < size; ++step) {
+      T* own = lower + step * size;
+      for (int64_t row = step; row < size; ++row) {
+        T* entries = lower + row * size;
+        T entry = a[row * size + step];
+        for (int64_t index = 0; index < step; ++index) entry -= entries[index] * own[index];
+        if (row == step && (entry <= 0 || !std::isfinite(entry))) return false;
+        own[row] = 0;
+        entries[step] = row == step ? std::sqrt(entry) : entry / own[step];
+      }
+    }
+    return true;
+  }
+
   /// In place, for columns that start on the diagonal.
   bool factorColumns(Rows<T> rows, Matrix<T> a) const {
     if (a.columns <= kEliminationPanel) return factorPanel(rows, a, a);
@@ -79,6 +98,7 @@ class Lu {
   bool factor(Rows<T> rows, Matrix<T> a) {
     a_ = a;
     const int64_t steps = std::min(a.rows, a.columns);
+    if (std::max(a.rows, a.columns) <= kTinyMatrix) return factorTiny(a, steps);
     std::iota(swaps_, swaps_ + steps, 0);
     factorColumns(rows, 0, steps);
     if (steps < a.columns) substitute(rows, unitLower(0, steps), a.from(0, steps));
@@ -91,6 +111,25 @@ class Lu {
  private:
   Triangle<T> unitLower(int64_t first, int64_t size) const {
     return {a_.block(first, first, size, size), true, true};
+  }
+
+  bool factorTiny(Matrix<T> a, int64_t steps) {
+    for (int64_t step = 0; step < steps; ++step) {
+      T* top = a.at(step);
+      swaps_[step] = step + findPivot(top + step, a.rows - step, a.rowStride);
+      if (swaps_[step] != step) std::swap_ranges(top, top + a.columns, a.at(swaps_[step]));
+      const T pivot = top[step];
+      if (pivot == 0) isRegular_ = false;
+      for (int64_t row = step + 1; row < a.rows; ++row) {
+        T* entries = a.at(row);
+        if (pivot != 0) entries[step] /= pivot;
+        const T factor = entries[step];
+        for (int64_t column = step + 1; column < a.columns; ++column) {
+          entries[column] -= factor * top[column];
+        }
+      }
+    }
+    return isRegular_;
   }
 
   void factorColumns(Rows<T> rows, int64_t first, int64_t count) {
@@ -114,7 +153,7 @@ class Lu {
       T* column = panel.at(step);
       const int64_t length = panel.columns - step;
       rows.subtract(column + step, length, {column, 1, panel.at(0, step), panel.rowStride, step});
-      const int64_t best = step + findPivot(column + step, length);
+      const int64_t best = step + findPivot(column + step, length, 1);
       if (best != step) {
         swaps_[first + step] = first + best;
         for (int64_t index = 0; index < count; ++index) {
@@ -140,11 +179,11 @@ class Lu {
   }
 
   /// The first NaN, or else the first of the largest magnitude.
-  static int64_t findPivot(const T* column, int64_t length) {
+  static int64_t findPivot(const T* column, int64_t length, int64_t stride) {
     int64_t best = 0;
     T largest = -1;
     for (int64_t index = 0; index < length; ++index) {
-      const T size = std::fabs(column[index]);
+      const T size = std::fabs(column[index * stride]);
       if (size <= largest) [[likely]]
         continue;
       if (std::isnan(size)) return index;
