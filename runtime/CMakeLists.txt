@@ -6,6 +6,9 @@ target_link_libraries(rlx_runtime_objects PUBLIC rlx_kernels rlx_schema)
 target_include_directories(rlx_runtime_objects PUBLIC include)
 set_source_files_properties(api/c_api_plan.cc PROPERTIES
   COMPILE_DEFINITIONS RLX_VERSION="${PROJECT_VERSION}")
+# These run once for a plan, and the verifier of every table is large when it is inlined.
+set_source_files_properties(plan/plan.cc system/system_limits.cc PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
 
 set(objects $<TARGET_OBJECTS:rlx_runtime_objects> $<TARGET_OBJECTS:rlx_kernels>)
 add_library(rlx SHARED ${objects})
@@ -54,6 +57,7 @@ set_target_properties(rlx PROPERTIES EXPORT_NAME runtime_shared
 target_link_options(rlx PRIVATE -Wl,--version-script=${exports})
 if(NOT RLX_SANITIZE)
   target_link_options(rlx PRIVATE -static-libstdc++ -static-libgcc -Wl,--no-undefined)
+  target_sources(rlx PRIVATE api/shared/no_demangler.cc)
 endif()
 
 add_subdirectory(onednn)

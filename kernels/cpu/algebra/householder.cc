@@ -18,12 +18,21 @@ constexpr bool suitsBlocks(int64_t height, int64_t width) {
 template <typename T>
 [[gnu::noinline]] void reflectRows(Rows<T> rows, const T* v, T tau, Matrix<T> target) {
   if (tau == 0) return;
+  constexpr int64_t kShortRow = 12;
   const int64_t rest = target.columns - 1;
   for (int64_t index = 0; index < target.rows; ++index) {
     T* row = target.at(index);
-    const T weight = tau * (row[0] + rows.dot(v + 1, row + 1, rest));
+    if (rest >= kShortRow) {
+      const T weight = tau * (row[0] + rows.dot(v + 1, row + 1, rest));
+      row[0] -= weight;
+      rows.subtractMultiple(row + 1, rest, weight, v + 1);
+      continue;
+    }
+    T weight = row[0];
+    for (int64_t column = 1; column <= rest; ++column) weight += v[column] * row[column];
+    weight *= tau;
     row[0] -= weight;
-    rows.subtractMultiple(row + 1, rest, weight, v + 1);
+    for (int64_t column = 1; column <= rest; ++column) row[column] -= weight * v[column];
   }
 }
 
