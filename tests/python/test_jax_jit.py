@@ -4,11 +4,14 @@ import collections
 import concurrent.futures
 import pickle
 import re
+import runpy
 import shlex
+import subprocess
 
 import numpy as np
 import pytest
-from jax_harness import assert_same, check, jax
+from jax_harness import assert_same, by_jax, check, jax
+from native import build, example_file
 from python_harness import run_script
 
 import rlxc
@@ -234,3 +237,14 @@ def test_the_manual(tmp_path, monkeypatch):
     for name, losses in {"frozen.plan": [0.5, 0.5], "train.plan": [0.5, 0.405]}.items():
         model = rlxc.load(name)
         assert [model.run(inputs)["result[1]"] for _ in losses] == pytest.approx(losses)
+
+
+def test_from_a_kalman_filter_to_a_c_program(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = runpy.run_path(str(ROOT / "examples" / "kalman" / "kalman.py"), run_name="__main__")
+    program = build(Programs(tmp_path), example_file("kalman/track.c"), "c")
+    seen = np.arange(50, dtype=np.float32)[:, None] * np.float32([0.3, -0.1]) + normal(50, 2) / 2
+    lines = "".join(f"{x} {y}\n" for x, y in seen)
+    printed = subprocess.run([program], input=lines, text=True, capture_output=True, check=True)
+    states = np.loadtxt(printed.stdout.splitlines(), np.float32)
+    assert_same(states, by_jax(script["track"], seen, 0.25))
