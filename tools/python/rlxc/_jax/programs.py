@@ -15,14 +15,15 @@ from rlxc._program import Program
 
 CALLS_BACK = (
     "the function calls back into Python, which a plan can't\n"
-    "  drop jax.debug.print and the callbacks, or call your function by jax.ffi.ffi_call"
+    "  drop jax.debug.print and the callbacks, or call your function by jax.ffi.ffi_call\n"
+    "  for Equinox and Diffrax, set EQX_ON_ERROR=nan in the environment"
 )
 _WRAPPED_MAIN = "_wrapped_jax_export_main"
 
 
 def _text_of(module: Any) -> bytes:
     """The locations hold the names of the inputs."""
-    return str(module.operation.get_asm(enable_debug_info=True)).encode()
+    return bytes(module.operation.get_asm(binary=True, enable_debug_info=True))
 
 
 def _deserialized(bytecode: bytes) -> Any:
