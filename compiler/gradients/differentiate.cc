@@ -12,6 +12,7 @@
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/passes/loops/passes.h"
+#include "compiler/passes/simplify/passes.h"
 #include "compiler/signature/complex.h"
 
 namespace rlx::compiler {
@@ -105,7 +106,12 @@ Graph differentiate(Graph graph, const GradientOptions& gradient, bool optimizes
   removeDeadCode(graph);
   if (has<Loop>(graph)) {
     // What a loop doesn't change needs no saving, and is differentiated once and not on each trip.
-    if (optimizes) graph = hoistInvariants(pruneLoops(std::move(graph)));
+    // Nor is a stack saved on each trip, as the carry that holds it would be.
+    if (optimizes) {
+      for (auto* pass : {pruneLoops, countLoops, simplifyIndices, hoistInvariants, recoverScans}) {
+        graph = pass(std::move(graph));
+      }
+    }
     graph = gradients::pinCarries(graph, targets);
     if (gradient.checkpoints > 0) {
       graph = gradients::cutAtCheckpoints(graph, targets, gradient.checkpoints, reporter);

@@ -44,8 +44,12 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
   add("recognize attention", recognizeAttention, target);
   add("cancel transposes", cancelTransposes);
   add("prune loops", pruneLoops);
+  add("count loops", countLoops);
+  add("simplify indices", simplifyIndices);
   add("hoist invariants", hoistInvariants);
+  add("recover scans", recoverScans);
   add("unroll loops", unrollLoops, options.unrollTrips);
+  if (target.isCpu()) add("defer products", deferProducts);
   add("batch loop steps", batchLoopSteps);
   if (target.isCuda()) require("expand dynamic slices", expandDynamicSlices);
   add("sink transposes", sinkTransposes);

@@ -46,11 +46,6 @@ std::optional<Dim> applyToElement(const Elementwise& op, const Shape& x) {
   }
 }
 
-Dim fitsInt32(Dim value) {
-  using Limits = std::numeric_limits<int32_t>;
-  return both(isAtMost(Limits::min(), value), isAtMost(value, Limits::max()));
-}
-
 /// Whether the graph's own arithmetic, which wraps, must compute this element.
 bool needsTensors(const Elementwise& op, Dim value) {
   if (isUnwieldy(value)) return true;
@@ -69,6 +64,11 @@ void requireExactDividend(Builder& b, Dim dividend) {
 }
 
 }  // namespace
+
+Dim fitsInt32(Dim value) {
+  using Limits = std::numeric_limits<int32_t>;
+  return both(isAtMost(Limits::min(), value), isAtMost(value, Limits::max()));
+}
 
 Value applyToDims(Builder& b, const Elementwise& op, const Values& operands, const Type& result) {
   const bool isInt32 = op.element == ElementType::Int32;

@@ -8,4 +8,7 @@ namespace rlx::compiler {
 /// Dims. Otherwise null. That no result wraps around in its element type becomes a requirement.
 Value applyToDims(Builder& b, const Elementwise& op, const Values& operands, const Type& result);
 
+/// The condition of that requirement for int32.
+Dim fitsInt32(Dim value);
+
 }  // namespace rlx::compiler

@@ -5,6 +5,7 @@
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/storage.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/lower/thunks/dynamic_slices.h"
 #include "compiler/lower/thunks/families.h"
 
 namespace rlx::compiler {
@@ -89,7 +90,7 @@ void lowerPrimitive(const Node& node, const Pad& op, Lowering& lowering) {
 }
 
 void lowerPrimitive(const Node& node, const UpdateSlice& op, Lowering& lowering) {
-  const View update = lowering.input(node.operand(1));
+  const View update = updateApartFromTarget(node, lowering);
   View block = lowering.outputFrom(node.result(), 0);
   for (int axis = 0; axis < block.rank(); ++axis) {
     block = block.sliced(axis, op.starts[axis], update.shape[axis]);

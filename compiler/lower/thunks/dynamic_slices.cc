@@ -1,6 +1,7 @@
 // Lowers the blocks whose starts are data.
-#include "compiler/ir/ops/dynamic/dynamic_slices.h"
+#include "compiler/lower/thunks/dynamic_slices.h"
 
+#include "compiler/ir/ops/dynamic/dynamic_slices.h"
 #include "compiler/lower/thunks/families.h"
 
 namespace rlx::compiler {
@@ -19,6 +20,19 @@ flatbuffers::Offset<fb::Block> blockTable(const Node& node, const std::vector<in
 
 }  // namespace
 
+View updateApartFromTarget(const Node& node, Lowering& lowering) {
+  const Value update = node.operand(1);
+  const View view = lowering.input(update);
+  if (update == node.operand(0) || update.region() != node.parent ||
+      view.buffer != lowering.input(node.operand(0)).buffer) {
+    return view;
+  }
+  View apart = lowering.temporary(update.type());
+  lowering.copy(view, apart);
+  lowering.define(update, apart);
+  return apart;
+}
+
 void lowerPrimitive(const Node& node, const DynamicSlice& op, Lowering& lowering) {
   const View data = lowering.input(node.operand(0));
   const View result = lowering.output(node.result(), Layout::Any);
@@ -28,7 +42,7 @@ void lowerPrimitive(const Node& node, const DynamicSlice& op, Lowering& lowering
 }
 
 void lowerPrimitive(const Node& node, const DynamicUpdateSlice& op, Lowering& lowering) {
-  const View update = lowering.input(node.operand(1));
+  const View update = updateApartFromTarget(node, lowering);
   const View data = lowering.outputFrom(node.result(), 0);
   const auto block = blockTable(node, op.startAxes, lowering.update(data), lowering);
   const OperandOffset updateField = lowering.read(update);

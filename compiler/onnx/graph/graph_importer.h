@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/onnx/graph/moving_slices.h"
 #include "compiler/onnx/graph/node_call.h"
 
 namespace rlx::compiler {
@@ -47,6 +48,7 @@ class GraphImporter {
   /// Nodes that threw RankChoice in vain.
   std::unordered_set<const NodeSpec*> assumedRanks;
   std::optional<GenerationStep> generation;
+  MovingSlices movingSlices;
 
  private:
   using Finish = std::function<Items(const Scope&)>;

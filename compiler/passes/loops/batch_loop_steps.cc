@@ -20,32 +20,6 @@ namespace {
 
 using NodeSet = std::unordered_set<const Node*>;
 
-/// start + step * trip
-struct TripIndex {
-  Dim start;
-  int64_t step;
-};
-
-std::optional<TripIndex> asTripIndex(Value value, Value trip) {
-  while (producedBy<Reshape>(value) != nullptr) value = value.producer()->operands.front();
-  if (value == trip) return TripIndex{0, 1};
-  const bool adds = appliedBy(value, Function::Add) != nullptr;
-  if (value.count() != 1 || (!adds && appliedBy(value, Function::Subtract) == nullptr)) return {};
-  for (const size_t side : {0, 1}) {
-    const std::optional<Shape> fixed = knownDims(value.producer()->operands[1 - side]);
-    if (!fixed ||
-        std::max(-1 - fixed->front().range().lower, fixed->front().range().upper) > kMaxExtent) {
-      continue;
-    }
-    const std::optional<TripIndex> inner = asTripIndex(value.producer()->operands[side], trip);
-    if (!inner) return {};
-    if (adds) return TripIndex{inner->start + fixed->front(), inner->step};
-    if (side == 0) return TripIndex{inner->start - fixed->front(), inner->step};
-    return TripIndex{fixed->front() - inner->start, -inner->step};
-  }
-  return {};
-}
-
 /// Whether doing it for many trips at once pays by itself.
 bool isHeavy(const Node& node) {
   return node.as<MatMul>() != nullptr || node.as<Gather>() != nullptr ||
@@ -69,7 +43,7 @@ class StepBatcher {
   bool run() {
     findSources();
     chooseNodes();
-    if (chosen_.empty() && sources_.size() == op_.reversedInputs.size()) return false;
+    if (chosen_.empty()) return false;
     findFeeds();
     const Values operands = rewriter_.mapped(node_.operands);
     const Values carries(operands.begin(), operands.begin() + op_.carryCount);
@@ -88,42 +62,6 @@ class StepBatcher {
       sources_.push_back(body_.parameters[1 + op_.carryCount + index]);
       wholes_.push_back(inTripOrder(b_, op_, index, whole));
     }
-    for (const auto& node : body_.nodes) {
-      if (const Value whole = gatheredRows(*node)) {
-        sources_.push_back(node->result());
-        wholes_.push_back(whole);
-        moved_.insert(node.get());
-      }
-    }
-  }
-
-  /// For Gather(outer, an index that follows the trip): all the rows that it will read.
-  Value gatheredRows(const Node& node) {
-    const auto* op = node.as<Gather>();
-    if (op == nullptr || node.operand(0).region() == &body_ || node.operand(1).count() != 1 ||
-        node.result().rank() + 2 > kMaxRank) {
-      return {};
-    }
-    const std::optional<TripIndex> index = asTripIndex(node.operand(1), body_.parameters.front());
-    if (!index || (op_.maxTrips.isConstant() && op_.maxTrips.constant() > kMaxExtent) ||
-        !exit_.knows(index->start)) {
-      return {};
-    }
-    const Dim last = index->start + (op_.maxTrips - 1) * index->step;
-    const auto [lowest, highest] =
-        index->step > 0 ? std::pair(index->start, last) : std::pair(last, index->start);
-    const Value x = rewriter_.mapped(node.operand(0));
-    const Dim fits = either(isEqual(op_.maxTrips, 0), isLess(highest, x.dim(op->axis)));
-    // A negative index would wrap around.
-    if (isAtMost(0, lowest) != 1 || fits == 0) return {};
-    b_.setOrigin(node.origin);
-    b_.require(fits, "index {} is out of range for an axis of extent {}",
-               {highest, x.dim(op->axis)});
-    b_.setOrigin(node_.origin);
-    Shape shape = node.result().shape();
-    shape.insert(shape.begin(), op_.maxTrips);
-    const Value rows = sliceAxis(b_, x, op->axis, index->start, op_.maxTrips, index->step);
-    return reshape(b_, moveAxis(b_, rows, op->axis, 0), shape);
   }
 
   std::vector<bool> axesOf(const Node& node) const {

@@ -11,6 +11,14 @@ bool definesSymbols(const Region& region) {
   return found;
 }
 
+bool isInLoop(const Node& node) {
+  // Among nested regions, only a loop's body has parameters.
+  for (const Region* region = node.parent; region->parent != nullptr; region = region->parent) {
+    if (!region->parameters.empty()) return true;
+  }
+  return false;
+}
+
 LoopExit::LoopExit(const Node& loop) {
   const Loop& op = *loop.as<Loop>();
   surelyRuns_ = !op.conditional && op.maxTrips.range().lower > 0;

@@ -10,6 +10,9 @@ namespace rlx::compiler {
 /// Whether the region or one nested in it defines a symbol. If so, it can't be duplicated.
 bool definesSymbols(const Region& region);
 
+/// At any depth.
+bool isInLoop(const Node& node);
+
 /// Judges whether nodes of a loop's body could run before the loop, their operands permitting.
 class LoopExit {
  public:

@@ -1,3 +1,6 @@
+#include <map>
+#include <utility>
+
 #include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/ir/rewriter.h"
@@ -14,6 +17,8 @@ struct Remainder {
   Values parameters;
   Values bodyResults;
   Values results;
+  /// Stacks, each with an equal one among `results`.
+  std::vector<std::pair<Value, Value>> repeats;
 };
 
 bool isUsed(const Uses& uses, Value value) {
@@ -56,6 +61,7 @@ void keepStacks(const Uses& uses, const Node& node, Remainder& kept) {
   const Loop& op = *node.as<Loop>();
   const Region& body = *node.regions.front();
   const bool hasOuterShapes = op.symbols.empty() && !definesSymbols(body);
+  std::map<std::pair<uint32_t, bool>, Value> stacksByRow;
   for (size_t index = op.carryCount; index < node.results.size(); ++index) {
     const Value stack = node.results[index];
     if (!op.dependsOnRun(stack.shape()) && !isUsed(uses, stack)) continue;
@@ -69,10 +75,16 @@ void keepStacks(const Uses& uses, const Node& node, Remainder& kept) {
         shape.insert(shape.begin(), op.maxTrips);
       }
     }
+    const bool isReversed = op.reversedStacks[index - op.carryCount];
+    const auto [first, isNew] = stacksByRow.try_emplace({row.id(), isReversed}, stack);
+    if (!isNew && hasOuterShapes) {
+      kept.repeats.emplace_back(stack, first->second);
+      continue;
+    }
     kept.bodyResults.push_back(row);
     kept.results.push_back(stack);
     kept.op.stackShapes.push_back(shape);
-    kept.op.reversedStacks.push_back(op.reversedStacks[index - op.carryCount]);
+    kept.op.reversedStacks.push_back(isReversed);
   }
 }
 
@@ -96,6 +108,7 @@ bool prune(Rewriter& rewriter, const Node& node) {
   }));
   rewriter.replace(kept.results,
                    b.addNode(kept.op, rewriter.mapped(kept.operands), std::move(regions)));
+  for (const auto& [repeat, first] : kept.repeats) rewriter.replace(repeat, rewriter.mapped(first));
   return true;
 }
 

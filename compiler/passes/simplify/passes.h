@@ -16,6 +16,11 @@ Graph roundEachNode(Graph graph);
 /// `mask[rows, columns]` so, where both indices are ranges.
 Graph dropWholeGathers(Graph graph);
 
+/// Drops the comparisons, Min and Max of integers whose bounds decide them, and with them the
+/// clamps and the wrapping of negative indices that can't apply. A scatter or a gather whose
+/// indices list a box inside its tensor becomes the update or the slice of a block.
+Graph simplifyIndices(Graph graph);
+
 /// Turns a transpose, a reshape and a transpose that together move no element into one reshape.
 /// Models pass between images and token sequences this way. It runs before transposes are sunk,
 /// which would carry the second one away through the whole sequence model.

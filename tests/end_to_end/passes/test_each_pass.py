@@ -42,6 +42,18 @@ def counted(nodes, **others):
     return loop(f"go = Identity(c) {nodes}", **others)
 
 
+def rows_at(index):
+    nodes = f"square = Mul(i, i) r = Gather(rows, {index}) next = Add(h, r)"
+    return counted(nodes, inputs=", float[100,1,8] rows", **HUNDRED)
+
+
+def summed_products(combiner):
+    nodes = f"r = Gather(rows, i) t = Transpose(r) p = MatMul(t, r) next = {combiner}(h, p)"
+    body = f"b (int64 i, bool c, h) => (go, next) {{ go = Identity(c) {nodes} }}"
+    nodes = f'y = Loop(hundred, "", x) <body = {body}>'
+    return graph("float[8,8] x, float[100,2,8] rows", nodes, HUNDRED["constants"])
+
+
 def attention(axis):
     nodes = f"s = MatMul(q, k) p = Softmax<axis = {axis}>(s) y = MatMul(p, v)"
     return graph("float[1,2,4,8] q, float[1,2,8,4] k, float[1,2,4,8] v", nodes)
@@ -84,6 +96,10 @@ APPEND = "next = Concat<axis = 0>(h, x)"
 DOUBLE = "next = Concat<axis = 0>(h, h)"
 UNTIL_LARGE = "m = ReduceMax<keepdims = 0>(x) f = Cast<to = 1>(i) go = Less(f, m) "
 HUNDRED = {"trips": "hundred", "constants": "int64 hundred = {100}"}
+UNTIL_HUNDRED = "go = Less(i, hundred) next = Neg(h)"
+UNBOUNDED = {**HUNDRED, "trips": '""'}
+CAPPED = "m = Min(i, hundred) f = Cast<to = 1>(m) next = Add(h, f)"
+SCANS = ("hoist invariants", "recover scans")
 QUANTIZED = ("delay dequantization", "recognize quantized")
 REQUANTIZED = "p = MatMul(d, w) y = QuantizeLinear(p, scale, zero)"
 
@@ -114,6 +130,12 @@ CASES = [
     Case("cancel transposes", around_reshape([1, 0, 2]), None),
     Case("prune loops", counted("next = Identity(h)"), ""),
     Case("prune loops", counted("next = Neg(h)"), None),
+    Case("count loops", loop(UNTIL_HUNDRED, **UNBOUNDED), "loop { negate }"),
+    Case("count loops", loop(UNTIL_LARGE + "next = Neg(h)", **UNBOUNDED), None),
+    Case("simplify indices", counted(CAPPED, **HUNDRED), "loop { cast reshape add }"),
+    Case("simplify indices", counted(CAPPED, constants=HUNDRED["constants"]), None),
+    Case("recover scans", rows_at("i"), "loop { add }"),
+    Case("recover scans", rows_at("square"), None),
     Case("hoist invariants", counted("e = Exp(x) next = Add(h, e)"), "read_dims exp loop { add }"),
     Case(
         "hoist invariants",
@@ -126,6 +148,8 @@ CASES = [
         "softmax softmax",
     ),
     Case("unroll loops", counted("next = Softmax(h)", **HUNDRED), None),
+    Case("defer products", summed_products("Add"), "loop { } reshape transpose matmul add", SCANS),
+    Case("defer products", summed_products("Max"), None, SCANS),
     Case(
         "batch loop steps",
         counted(
@@ -135,7 +159,7 @@ CASES = [
             **WEIGHTS,
         ),
         "matmul loop { add }",
-        ("hoist invariants",),
+        SCANS,
     ),
     Case(
         "batch loop steps",

@@ -1,10 +1,14 @@
 // Operators whose data decides how long their result is.
 #include "compiler/ir/ops/selection.h"
 
+#include <algorithm>
+
+#include "compiler/compose/elements.h"
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/registry.h"
 
 namespace rlx::compiler {
@@ -17,8 +21,21 @@ std::pair<Value, int> inputAndAxis(const OnnxNode& node, Builder& b) {
   return {reshape(b, x, {x.count()}), 0};
 }
 
+/// Exporters drop the updates that lie outside a tensor by a NonZero of a few flags.
+bool isSurelyTrue(const OnnxNode& node, Builder& b, Value flags) {
+  constexpr int64_t kMaxFlags = 8;
+  if (flags.element() != ElementType::Bool || !constantsOf(flags.shape()) ||
+      flags.count().constant() > kMaxFlags) {
+    return false;
+  }
+  IndexRanges& ranges = node.call().importer.movingSlices.ranges;
+  return std::ranges::all_of(elementsOf(b, flags),
+                             [&](Value flag) { return ranges.boundsOf(flag).lowest == 1; });
+}
+
 Value importNonZero(const OnnxNode& node, Builder& b) {
-  const Value x = node.input(0);
+  Value x = node.input(0);
+  if (isSurelyTrue(node, b, x)) x = broadcastTo(b, scalarLike(b, 1, x), x.shape());
   if (x.rank() > 0) return nonZero(b, x);
   // The specification gives a scalar no coordinates, where NumPy and ONNX Runtime give it one.
   return sliceAxis(b, nonZero(b, withRank(b, x, 1)), 0, 0, 0);

@@ -90,8 +90,8 @@ Shape withInferredSize(Builder& b, Value x, const Shape& given, Shape shape, Dim
 }
 
 Value importReshape(const OnnxNode& node, Builder& b) {
-  const Value x = node.input(0);
   const Shape given = inputDims(node, b, 1);
+  const Value x = node.call().importer.movingSlices.forReshape(b, node.input(0), given);
   if (given.size() > kMaxRank) fail("the new rank is {}; the limit is {}", given.size(), kMaxRank);
   if (node.flag("allowzero")) return reshape(b, x, withInferredSize(b, x, given, given, 1));
 
@@ -177,12 +177,13 @@ Items squeezeAll(NodeCall& call, Builder& b, Value x) {
 }
 
 Items importSqueeze(const OnnxNode& node, Builder& b) {
-  const Value x = node.input(0);
+  Value x = node.input(0);
   const std::optional<Shape> axes = attributeOrInputDims(node, b, "axes", 1, 13);
   // ONNX leaves an empty list open, and ONNX Runtime takes it as none.
   if (!axes || axes->empty()) return squeezeAll(node.call(), b, x);
   if (std::ssize(*axes) > x.rank()) fail("it has {} axes for {}", axes->size(), x.type().text());
   const Shape mask = axisMask(b, *axes, x.rank());
+  x = node.call().importer.movingSlices.forSqueeze(b, x, mask);
   Shape shape(x.rank() - axes->size(), 1);
   forEachPlace(mask, [&](int axis, Dim place) {
     b.require(either(negation(mask[axis]), isEqual(x.dim(axis), 1)),

@@ -3,10 +3,12 @@
 
 #include <limits>
 
+#include "compiler/compose/elements.h"
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/graph/dim_lists.h"
+#include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/registry.h"
 
 namespace rlx::compiler {
@@ -58,21 +60,12 @@ AxisSlice sliceOfAxis(Builder& b, Dim extent, Dim start, Dim end, bool isForward
   return {first, stride == 1 ? span : ceilDivide(span, stride)};
 }
 
-Value importSlice(const OnnxNode& node, Builder& b) {
-  const Value x = node.input(0);
-  const std::optional<Shape> starts = attributeOrInputDims(node, b, "starts", 1, 10);
-  const std::optional<Shape> ends = attributeOrInputDims(node, b, "ends", 2, 10);
-  if (!starts || !ends)
-    fail("it needs starts and ends as {}s", node.opset() < 10 ? "attribute" : "input");
-  const Shape axes = normalizeAxisDims(
-      b, attributeOrInputDims(node, b, "axes", 3, 10).value_or(leadingAxes(starts->size())),
-      x.rank());
-  const bool hasSteps = node.opset() >= 10 && node.hasInput(4);
-  const Shape givenSteps = hasSteps ? inputDims(node, b, 4) : Shape(axes.size(), 1);
-
-  Slice slice{spreadOverAxes(axes, *starts, x.rank(), 0),
+/// The lists have an entry for each of `axes`.
+Value sliceByDims(Builder& b, Value x, const Shape& axes, const Shape& starts, const Shape& ends,
+                  const Shape& givenSteps) {
+  Slice slice{spreadOverAxes(axes, starts, x.rank(), 0),
               spreadOverAxes(axes, givenSteps, x.rank(), 1), x.shape()};
-  const Shape stops = spreadOverAxes(axes, *ends, x.rank(), kNoUpperBound);
+  const Shape stops = spreadOverAxes(axes, ends, x.rank(), kNoUpperBound);
   for (int axis = 0; axis < x.rank(); ++axis) {
     Dim& start = slice.starts[axis];
     Dim& step = slice.steps[axis];
@@ -94,6 +87,69 @@ Value importSlice(const OnnxNode& node, Builder& b) {
     if (isTaken == 0 || stride.range().upper == kMaxExtent) step = select(isTaken, step, 1);
   }
   return b.add(slice, {x});
+}
+
+/// What the known bounds leave of the input, and the axes whose bounds are data.
+struct PartialSlice {
+  Value x;
+  std::vector<MovingAxis> moving;
+};
+
+/// Empty unless there are such axes, and each is known and has a step of 1.
+std::optional<PartialSlice> sliceByKnownBounds(const OnnxNode& node, Builder& b, const Shape& axes,
+                                               const Shape& steps) {
+  const auto isList = [&](size_t index) {
+    const Value list = node.optionalInput(index);
+    return list && list.shape() == Shape{std::ssize(axes)} &&
+           (list.element() == ElementType::Int32 || list.element() == ElementType::Int64);
+  };
+  if (node.opset() < 10 || !isList(1) || !isList(2) || !constantsOf(axes) ||
+      steps.size() != axes.size() || (knownDims(node.input(1)) && knownDims(node.input(2)))) {
+    return {};
+  }
+  PartialSlice partial;
+  Shape starts(axes.size(), 0);
+  Shape ends(axes.size(), kNoUpperBound);
+  for (int64_t entry = 0; entry < std::ssize(axes); ++entry) {
+    const Value start = elementAt(b, node.input(1), entry);
+    const Value end = elementAt(b, node.input(2), entry);
+    if (knownDims(start) && knownDims(end)) {
+      starts[entry] = knownDims(start)->front();
+      ends[entry] = knownDims(end)->front();
+    } else if (steps[entry] == 1) {
+      partial.moving.push_back({static_cast<int>(axes[entry].constant()), start, end});
+    } else {
+      return {};
+    }
+  }
+  partial.x = sliceByDims(b, node.input(0), axes, starts, ends, steps);
+  return partial;
+}
+
+Value importSlice(const OnnxNode& node, Builder& b) {
+  const auto bounds = [&](std::string_view name, size_t index) {
+    const std::optional<Shape> given = attributeOrInputDims(node, b, name, index, 10);
+    if (!given) fail("it needs starts and ends as {}s", node.opset() < 10 ? "attribute" : "input");
+    return *given;
+  };
+  const Value x = node.input(0);
+  // A list that is read here, and then not needed, is dropped with the other dead nodes.
+  const Shape starts = bounds("starts", 1);
+  const Shape ends = bounds("ends", 2);
+  const Shape axes = normalizeAxisDims(
+      b, attributeOrInputDims(node, b, "axes", 3, 10).value_or(leadingAxes(starts.size())),
+      x.rank());
+  const bool hasSteps = node.opset() >= 10 && node.hasInput(4);
+  const Shape steps = hasSteps ? inputDims(node, b, 4) : Shape(axes.size(), 1);
+
+  MovingSlices& movingSlices = node.call().importer.movingSlices;
+  const std::optional<PartialSlice> partial = sliceByKnownBounds(node, b, axes, steps);
+  if (const Value block = partial ? movingSlices.proven(b, partial->x, partial->moving) : Value()) {
+    return block;
+  }
+  const Value sliced = sliceByDims(b, x, axes, starts, ends, steps);
+  if (partial) movingSlices.remember(sliced, partial->x, partial->moving);
+  return sliced;
 }
 
 Values importSplit(const OnnxNode& node, Builder& b) {

@@ -1,5 +1,7 @@
 // ONNX's Loop.
 #include <algorithm>
+#include <string_view>
+#include <unordered_map>
 
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
@@ -98,7 +100,29 @@ class LoopImporter {
     return isVector ? withRank(b_, value, 1) : value;
   }
 
+  /// Tells what is known of the trip number, and of the carries that the body only hands on.
+  void assumeRanges(Value trip, const Items& carries) {
+    if (trip.producer() != nullptr) return;
+    IndexRanges& ranges = call_.importer.movingSlices.ranges;
+    ranges.assumeTrip(trip, maxTrips_);
+    std::unordered_map<std::string_view, std::string_view> copied;
+    for (const NodeSpec& node : body_.nodes) {
+      if (node.qualifiedType() != "Identity" || node.inputs.empty() || node.outputs.empty())
+        continue;
+      copied[node.outputs.front()] = node.inputs.front();
+    }
+    for (size_t index = 0; index < carries.size() && 2 + index < body_.inputs.size(); ++index) {
+      const std::string& before = body_.inputs[2 + index].name;
+      const std::string& after = body_.outputs[1 + index];
+      const bool isHandedOn =
+          after == before || (copied.contains(after) && copied[after] == before);
+      if (!isHandedOn || !carries[index].isTensor() || !carries_[index].isTensor()) continue;
+      ranges.assume(carries[index].tensor(), ranges.boundsOf(carries_[index].tensor()));
+    }
+  }
+
   Trip importTrip(Value trip, const Items& carries, int64_t instance) {
+    assumeRanges(trip, carries);
     trip = add(b_, trip, dimScalar(b_, firstTrip_));
     // No trip starts unless the condition is true.
     Items arguments = {asDeclared(trip, 0), asDeclared(scalar(b_, 1, ElementType::Bool), 1)};
