@@ -31,6 +31,12 @@ enum class Factorization : uint8_t {
   /// Descending values[k], and optionally u[m, c] and v'[k or, in the full form, n, n], with
   /// a = u diag(values) v'. Bad: not finite.
   Svd,
+  // These two take only float64. Their matrices are complex: each element is a real and an
+  // imaginary part, side by side. Bad: not finite.
+  /// a[m, 2 m] -> an upper triangular t and a unitary z, both like a, with a = z t adjoint(z).
+  Schur,
+  /// a[m, 2 m] -> values[m, 2], and vectors[m, 2 m] as columns of length 1.
+  Eigen,
 };
 
 /// Empty for a number that names none.
@@ -44,6 +50,8 @@ constexpr std::string_view nameOf(Factorization factorization) {
     case Factorization::Reflectors: return "reflectors";
     case Factorization::ReflectorProduct: return "reflector_product";
     case Factorization::Svd: return "svd";
+    case Factorization::Schur: return "schur";
+    case Factorization::Eigen: return "eigen";
   }
   return {};
 }
@@ -54,9 +62,14 @@ constexpr bool needsSquareMatrix(Factorization factorization) {
          factorization == Factorization::Determinant;
 }
 
+constexpr bool takesComplexMatrix(Factorization factorization) {
+  return factorization == Factorization::Schur || factorization == Factorization::Eigen;
+}
+
 constexpr bool hasBadMatrices(Factorization factorization) {
   return factorization == Factorization::Cholesky || factorization == Factorization::Lu ||
-         factorization == Factorization::SymmetricEigen || factorization == Factorization::Svd;
+         factorization == Factorization::SymmetricEigen || factorization == Factorization::Svd ||
+         takesComplexMatrix(factorization);
 }
 
 }  // namespace rlx

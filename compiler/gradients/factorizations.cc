@@ -3,6 +3,7 @@
 
 #include "compiler/compose/matrices.h"
 #include "compiler/gradients/rules.h"
+#include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
@@ -291,6 +292,33 @@ Term reverseSvd(const Step& step, const Values& results) {
   return most + times(u, transposed(right.outside(values)));
 }
 
+/// inverse(adjoint(v)) diag(valuesBar) adjoint(v), as a real system with a row and a column for
+/// each part of a complex number.
+Term reverseComplexEigen(const Step& step) {
+  if (step.hasGradient(1)) failWithoutRule("the vectors of a matrix that isn't symmetric");
+  Builder& b = step.builder();
+  const Dim batch = step.result().dim(0);
+  const Dim size = step.result().dim(1);
+  const auto part = [&](Value pairs, Dim first) {
+    const Value all = reshape(b, pairs, {batch, size, floorDivide(columnsOf(pairs), 2), 2});
+    return Term(b, squeeze(b, sliceAxis(b, all, 3, first, 1), 3));
+  };
+  const Term real = transposed(part(step.result(1), 0));
+  const Term imaginary = -transposed(part(step.result(1), 1));
+  const Term realBar = part(step.gradient(), 0);
+  const Term imaginaryBar = part(step.gradient(), 1);
+  const Value system =
+      concat(b, {concat(b, {real, -imaginary}, 2), concat(b, {imaginary, real}, 2)}, 1);
+  const Value rightSides = concat(
+      b, {realBar * real - imaginaryBar * imaginary, realBar * imaginary + imaginaryBar * real}, 1);
+  const Values lu = factorize(b, system, {.factorization = Factorization::Lu, .isTolerant = true});
+  const Term packed(b, lu[0]);
+  const Value permuted = gatherTuples(b, rightSides, asColumn({b, lu[1]}), 1);
+  const Term x = solved(packed, solved(packed, permuted, kUnitLower), kUpper);
+  return Term(b, moveAxis(b, x.reshaped({batch, 2, size, size}), 1, 3))
+      .reshaped({batch, size, 2 * size});
+}
+
 }  // namespace
 
 void reversePrimitive(Step& step, const Factorize& op) {
@@ -317,6 +345,8 @@ void reversePrimitive(Step& step, const Factorize& op) {
     case Factorization::Reflectors: return step.pass(0, reverseReflectors(step));
     case Factorization::ReflectorProduct: return reverseReflectorProduct(step);
     case Factorization::Svd: return step.pass(0, reverseSvd(step, withVectors()));
+    case Factorization::Eigen: return step.pass(0, reverseComplexEigen(step));
+    case Factorization::Schur: failWithoutRule("the Schur form");
   }
 }
 

@@ -43,6 +43,10 @@ class FactorizeThunk final : public Thunk {
     problem_ = {problem_.factorization, a.type, a.shape[0], a.shape[1], a.shape[2]};
     require(!needsSquareMatrix(problem_.factorization) || problem_.rows == problem_.columns,
             "square matrices");
+    require(!takesComplexMatrix(problem_.factorization) ||
+                (a.type == ElementType::Float64 && problem_.columns % 2 == 0 &&
+                 problem_.columns / 2 == problem_.rows),
+            "square matrices of complex float64");
     problem_.isTolerant = fields_.tolerant();
     if (problem_.factorization == Factorization::ReflectorProduct) {
       taus_ = addressOf(binder.denseInput(fields_.taus()), a.type,

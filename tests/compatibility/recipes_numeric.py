@@ -232,6 +232,7 @@ def lapack_calls():
             "result1": np.linalg.qr(a)[0],
             "result2": np.stack([lower, spoiled]),
             "result3": np.stack([lower.T, spoiled]),
+            **dict.fromkeys(["result4", "result5"], np.sort(np.linalg.eigvals(a).real)),
         }
 
     a = np.float64([[[1, 2, 0], [2, 9, 1], [0, 1, 3]], [[0, 1, 2], [0, 3, 1], [0, 4, 4]]])

@@ -80,6 +80,12 @@ Types Factorize::infer(TypeRule& rule) const {
     case Factorization::Svd:
       if (isValuesOnly) return {diagonal};
       return {diagonal, basis, {element, {batch, isFull ? columns : steps, columns}}};
+    case Factorization::Schur:
+    case Factorization::Eigen:
+      TypeRule::requireElement(a, ElementType::Float64);
+      rule.unify(2 * rows, columns, "twice the rows and the columns of a complex matrix");
+      return {factorization == Factorization::Schur ? whole : Type{element, {batch, rows, 2}},
+              whole};
     case Factorization::Determinant: break;
   }
   return {{element, {batch}}};

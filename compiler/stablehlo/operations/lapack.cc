@@ -308,6 +308,46 @@ Arrays importGesdd(const Call& call, Builder& b) {
   return resultsOf(svd[0], svd[1], svd[2]);
 }
 
+/// Schur or Eigen, whose operand and results have the two parts of each number side by side.
+Arrays ofComplexMatrix(Builder& b, const Array& a, Factorization factorization) {
+  Shape shape = a.shape();
+  shape.back() = 2 * shape.back();
+  const Value pairs = interleaved(b, converted(b, a, ElementType::Float64, true));
+  const Values results = tolerantly(b, reshape(b, pairs, shape), {factorization});
+  const auto arrayOfPairs = [&](Value x) {
+    return converted(b, deinterleaved(b, x), a.element(), true);
+  };
+  const Array second = arrayOfPairs(reshape(b, results[1], pairs.shape()));
+  if (factorization == Eigen) return {arrayOfPairs(results[0]), second};
+  return {arrayOfPairs(reshape(b, results[0], pairs.shape())), second};
+}
+
+/// The values of a real matrix are two real results.
+Arrays importGeev(const Call& call, Builder& b) {
+  call.requireOperands(1);
+  if (letterOf(call, "compute_left", "NV") == 'V') fail("left eigenvectors are not supported");
+  const Array& a = squareOperand(call, b);
+  const Arrays eigen = ofComplexMatrix(b, a, Eigen);
+  const Array unwritten = zerosLike(b, eigen[1], a.dim(-2), a.dim(-1));
+  Arrays results = {unwritten, letterOf(call, "compute_right", "NV") == 'V' ? eigen[1] : unwritten,
+                    failureOf({b, eigen[0].real})};
+  const Arrays values =
+      a.isComplex() ? Arrays{eigen[0]} : Arrays{eigen[0].real, eigen[0].imaginary};
+  results.insert(results.begin(), values.begin(), values.end());
+  return results;
+}
+
+/// The fourth result counts the values that were sorted to the front.
+Arrays importGees(const Call& call, Builder& b) {
+  call.requireOperands(1);
+  if (letterOf(call, "sort", "NS") == 'S') fail("sorting a Schur form is not supported");
+  const Arrays schur = ofComplexMatrix(b, squareOperand(call, b), Schur);
+  const Array values =
+      eachPart(schur[0], [&](Value part) { return diagonalOf({b, part}).value(); });
+  const Value info = failureOf({b, values.real});
+  return {schur[0], schur[1], values, broadcastTo(b, scalarLike(b, 0, info), info.shape()), info};
+}
+
 /// The diagonals, which LAPACK overwrites with its factors, come back as they were.
 Arrays importGtsv(const Call& call, Builder& b) {
   call.requireOperands(4);
@@ -335,16 +375,17 @@ Arrays importGtsv(const Call& call, Builder& b) {
 OperationTable lapackOperations() {
   return {
       {"stablehlo.cholesky", importCholesky}, {"stablehlo.triangular_solve", importTriangularSolve},
-      RLX_REAL("geqrf", importGeqrf),         RLX_COMPLEX("geqrf", importGeqrf),
-      RLX_REAL("gesdd", importGesdd),         RLX_COMPLEX("gesdd", importGesdd),
-      RLX_REAL("gesvd", importGesdd),         RLX_COMPLEX("gesvd", importGesdd),
-      RLX_REAL("getrf", importGetrf),         RLX_COMPLEX("getrf", importGetrf),
-      RLX_REAL("gtsv", importGtsv),           RLX_REAL("orgqr", importOrgqr),
-      RLX_COMPLEX("ungqr", importOrgqr),      RLX_REAL("ormqr", importOrmqr),
-      RLX_COMPLEX("unmqr", importOrmqr),      RLX_REAL("potrf", importPotrf),
-      RLX_COMPLEX("potrf", importPotrf),      RLX_REAL("syevd", importSyevd),
-      RLX_COMPLEX("heevd", importSyevd),      RLX_REAL("trsm", importTrsm),
-      RLX_COMPLEX("trsm", importTrsm),
+      RLX_COMPLEX("gees", importGees),        RLX_REAL("geev", importGeev),
+      RLX_COMPLEX("geev", importGeev),        RLX_REAL("geqrf", importGeqrf),
+      RLX_COMPLEX("geqrf", importGeqrf),      RLX_REAL("gesdd", importGesdd),
+      RLX_COMPLEX("gesdd", importGesdd),      RLX_REAL("gesvd", importGesdd),
+      RLX_COMPLEX("gesvd", importGesdd),      RLX_REAL("getrf", importGetrf),
+      RLX_COMPLEX("getrf", importGetrf),      RLX_REAL("gtsv", importGtsv),
+      RLX_REAL("orgqr", importOrgqr),         RLX_COMPLEX("ungqr", importOrgqr),
+      RLX_REAL("ormqr", importOrmqr),         RLX_COMPLEX("unmqr", importOrmqr),
+      RLX_REAL("potrf", importPotrf),         RLX_COMPLEX("potrf", importPotrf),
+      RLX_REAL("syevd", importSyevd),         RLX_COMPLEX("heevd", importSyevd),
+      RLX_REAL("trsm", importTrsm),           RLX_COMPLEX("trsm", importTrsm),
   };
 }
 

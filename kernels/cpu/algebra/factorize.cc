@@ -1,9 +1,11 @@
 #include "kernels/cpu/algebra/factorize.h"
 
 #include <limits>
+#include <type_traits>
 
 #include "kernels/cpu/algebra/batch.h"
 #include "kernels/cpu/algebra/elimination.h"
+#include "kernels/cpu/algebra/schur.h"
 #include "kernels/cpu/algebra/svd.h"
 #include "kernels/cpu/algebra/symmetric_eigen.h"
 
@@ -120,6 +122,15 @@ bool svd(const FactorizeProblem& problem, Workspace& work, const Job<T>* job) {
                       job->matrix(2, std::min(problem.columns, basisSize), problem.columns));
 }
 
+bool schurOrEigen(const FactorizeProblem& problem, Workspace& work, const Job<double>* job) {
+  Schur solver(work, problem.rows);
+  if (job == nullptr) return true;
+  const auto solve =
+      problem.factorization == Factorization::Schur ? &Schur::decompose : &Schur::findEigen;
+  return (solver.*solve)(job->rows.context(), job->a.data, job->result<Schur::Number>(0),
+                         job->result<Schur::Number>(1));
+}
+
 template <typename T>
 Method<T> methodOf(Factorization factorization) {
   switch (factorization) {
@@ -128,6 +139,10 @@ Method<T> methodOf(Factorization factorization) {
     case Factorization::Determinant: return determinant<T>;
     case Factorization::SymmetricEigen: return symmetricEigen<T>;
     case Factorization::Svd: return svd<T>;
+    case Factorization::Schur:
+    case Factorization::Eigen:
+      if constexpr (std::is_same_v<T, double>) return schurOrEigen;
+      return nullptr;
     case Factorization::Qr:
     case Factorization::Reflectors:
     case Factorization::ReflectorProduct: break;
@@ -181,6 +196,8 @@ std::optional<int64_t> factorizeAll(const Context& context, const FactorizeProbl
 int FactorizeProblem::resultCount() const {
   switch (factorization) {
     case Factorization::Qr:
+    case Factorization::Schur:
+    case Factorization::Eigen:
     case Factorization::Reflectors: return 2;
     case Factorization::Lu: return hasOptionalResults ? 3 : 2;
     case Factorization::SymmetricEigen: return hasOptionalResults ? 2 : 1;
@@ -199,7 +216,9 @@ FactorShape FactorizeProblem::resultShape(int index) const {
   const FactorShape diagonal{type, 1, steps};
   const FactorShape basis{type, 2, rows, basisSize};
   switch (factorization) {
-    case Factorization::Cholesky: return whole;
+    case Factorization::Cholesky:
+    case Factorization::Schur: return whole;
+    case Factorization::Eigen: return index == 0 ? FactorShape{type, 2, rows, 2} : whole;
     case Factorization::Qr: return index == 0 ? basis : FactorShape{type, 2, basisSize, columns};
     case Factorization::Lu:
       return index == 0 ? whole : FactorShape{ElementType::Int64, 1, index == 1 ? rows : steps};

@@ -157,6 +157,42 @@ def test_another_loop_over_the_pivots_is_left_alone(rlx, trips, is_reversed):
     assert_like_jax(rlx.compile(exported(rlx, function, a)), function, a)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+def test_eigenvectors_and_schur_forms_of_any_matrix(rlx, dtype):
+    def function(a):
+        return la.eig(a), jsl.schur(a.astype(np.complex128))
+
+    with jax.enable_x64():
+        plan = rlx.compile(exported(rlx, function, matrices(dtype, 1, 2, 2), shapes=["b, n, n"]))
+    skew = normal(9, 9) - normal(9, 9).T
+    chain = np.diag([1.0, 0, 0, 2, 0, 0]) + np.diag([1e-3, 1e-17, 1, 1e-9, 0.1], -1)
+    cycle = np.roll(np.eye(8), 1, 0)
+    companion = scipy.linalg.companion(np.poly([1e-6, 1e-3, 1, 1e3, 1e6]))
+    special = [
+        np.zeros((3, 3)),
+        np.ones((7, 7)),
+        np.eye(6, k=-1),
+        np.tri(5),
+        skew,
+        chain,
+        cycle,
+        companion,
+    ]
+    cases = [matrices(dtype, *shape) for shape in [(2, 1, 1), (9, 2, 2), (5, 3, 3), (2, 30, 30)]]
+    cases += [1e200 * matrices(dtype, 1, 5, 5)]
+    for a in cases + [matrix[None].astype(dtype) for matrix in special]:
+        values, vectors, t, z = run_in_order(plan, a)
+        bound = 1e-13 * np.abs(a).max()
+        assert np.abs(a @ vectors - vectors * values[:, None]).max() <= bound
+        assert np.abs(z @ t @ adjoint(z) - a).max() <= bound
+        assert not np.tril(t, -1).any()
+        np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1)
+        if dtype == np.float64:
+            np.testing.assert_array_equal(np.sort(values), np.sort(values.conj()))
+    np.testing.assert_allclose(np.sort(values[0].real), [1e-6, 1e-3, 1, 1e3, 1e6], 1e-8)
+    assert np.isnan(run_in_order(plan, np.full((1, 2, 2), np.inf, dtype))[0]).all()
+
+
 def sum_of_sines(results):
     return sum(jnp.sin(result).sum() for result in jax.tree.leaves(results))
 
@@ -165,6 +201,7 @@ def test_gradients_are_those_of_jax(rlx):
     def loss(a, tall):
         u, values, vh = la.svd(tall, full_matrices=False)
         results = la.qr(a), la.qr(tall), la.qr(tall.T), values, u @ vh, la.eigvalsh(a)
+        results += (abs(la.eigvals(tall[:4]) + 1),)
         return sum_of_sines((results, la.solve(a, tall.T), la.slogdet(a)[1], la.cholesky(a @ a.T)))
 
     # The reflections of a triangular matrix have no gradient, but its QR factorization has.
@@ -205,4 +242,4 @@ def test_the_operations_of_stablehlo_itself(rlx):
 
 
 def test_another_routine_is_refused_by_name(rlx):
-    assert "lapack_sgeev_ffi" in rlx.compile_error(exported(rlx, la.eigvals, normal(3, 3)))
+    assert "lapack_sgees_ffi" in rlx.compile_error(exported(rlx, jsl.schur, normal(3, 3)))
