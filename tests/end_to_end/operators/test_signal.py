@@ -52,3 +52,27 @@ def test_short_time_transform(rlx):
     expected = as_parts(np.fft.rfft(frames * np.hanning(400)))
     plan = rlx.check(model, {"x": x}, expected=expected, atol=1e-4)
     assert "longer than the signal" in plan.run_error({"x": x[:, :399]})
+
+
+def test_the_exported_phase_of_a_negative_real_bin_is_that_of_atan2(rlx):
+    text = """g (float[N, 20, 1] x) => (float[] phase, float[] other)
+        <int64 first = {0}, int64 second = {1}, float zero = {0}, float pi = {3.14159274}> {
+      s = DFT <onesided = 1> (x)
+      re = Gather <axis = 2> (s, first)
+      im = Gather <axis = 2> (s, second)
+      slope = Div(im, re)
+      angle = Atan(slope)
+      above = Greater(im, zero)
+      up = Add(angle, pi)
+      down = Sub(angle, pi)
+      turned = Where(above, up, down)
+      left = Less(re, zero)
+      phase = Where(left, turned, angle)
+      other = Where(above, pi, zero)
+    }"""
+    x = normal(4, 20, 1) - 3
+    bins = np.fft.rfft(x[..., 0].astype(np.float64))
+    outputs = rlx.compile(text).run({"x": x})
+    # The last bin is real too, but its rounding is not pinned down.
+    np.testing.assert_allclose(outputs["phase"][:, :-1], np.angle(bins)[:, :-1], atol=1e-4)
+    assert (outputs["phase"][:, 0] > 3).all() and (outputs["other"][:, 0] == 0).all()

@@ -174,7 +174,6 @@ OperatorTable arithmeticOperators() {
       {kOnnxDomain, "Sum", importVariadic<Add>},
       {kOnnxDomain, "Tan", importFunction<Tan>},
       {kOnnxDomain, "Tanh", importFunction<Tanh>},
-      {kOnnxDomain, "Where", importFunction<Select>},
       {kOnnxDomain, "Xor", importLogical<Xor>},
   };
 }

@@ -1,6 +1,7 @@
 // Spectra and their phases. Hann's and Blackman's windows are expanded from ONNX's definitions.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numbers>
 
 #include "compiler/compose/term.h"
@@ -146,6 +147,32 @@ Value importAtan(const OnnxNode& node, Builder& b) {
   return where(b, isSilent, zero, angle);
 }
 
+/// Whether `value` is what `importAtan` made of a bin's parts, plus half a turn.
+bool isPhasePlusPi(Value value) {
+  const Node* sum = appliedBy(value, Function::Add);
+  if (sum == nullptr) return false;
+  const auto holds = [&](int phase) {
+    const Node* choice = appliedBy(sum->operand(phase), Function::Select);
+    const std::optional<double> turn = splatOf(sum->operand(1 - phase));
+    return choice != nullptr && appliedBy(choice->operand(2), Function::Atan) != nullptr && turn &&
+           std::abs(*turn - std::numbers::pi) < 1e-2;
+  };
+  return holds(0) || holds(1);
+}
+
+/// Exporters turn such a phase by pi where `imaginary > 0`, and else by -pi. A real signal's first
+/// bin is exactly real, and atan2 gives pi there, as ONNX Runtime's rounding happens to. Vocoders
+/// that were trained on those phases lose a sixth of their loudness with -pi.
+Value importWhere(const OnnxNode& node, Builder& b) {
+  Value condition = node.input(0);
+  const Node* test = appliedBy(condition, Function::Less);
+  if (test != nullptr && isPhasePlusPi(node.input(1)) && splatOf(test->operand(0)) == 0.0 &&
+      isOfSpectrum(test->operand(1))) {
+    condition = applyFunction(b, Function::LessOrEqual, {test->operand(0), test->operand(1)});
+  }
+  return applyFunction(b, Function::Select, {condition, node.input(1), node.input(2)});
+}
+
 Value importHammingWindow(const OnnxNode& node, Builder& b) {
   const bool takesWeights = node.opset() >= 29;
   const double alpha = takesWeights ? node.real("alpha", 0.54F) : 25.0 / 46;
@@ -189,6 +216,7 @@ OperatorTable signalOperators() {
       {kOnnxDomain, "HammingWindow", importHammingWindow},
       {kOnnxDomain, "MelWeightMatrix", importMelWeightMatrix},
       {kOnnxDomain, "STFT", importStft},
+      {kOnnxDomain, "Where", importWhere},
   };
 }
 
