@@ -57,23 +57,23 @@ def gelu_by_tanh(x):
             {"blocksize": 2, "mode": "CRD"},
             X.reshape(3, 2, 2, 4, 2).transpose(0, 2, 4, 1, 3).reshape(1, 12, 2, 4),
         ),
-        (
-            "LogSoftmax",
-            [np.float32([[0, -18], [5, 5]])],
-            {},
-            np.float32([[-np.exp(-18), -18], [-np.log(2)] * 2]),
-        ),
-        (
-            "LogSoftmax",
-            [np.float32([[0, 5], [-18, 5]])],
-            {"axis": 0},
-            np.float32([[-np.exp(-18), -np.log(2)], [-18, -np.log(2)]]),
-        ),
     ],
 )
 def test_operator(rlx, operator, inputs, attributes, expected):
-    atol = 0 if abs(expected).min() < 1e-7 and operator != "GeGLU" else 1e-6
+    atol = 0 if operator in ("Expm1", "Log1p") else 1e-6
     rlx.check(*standard(operator, inputs, **attributes), expected={"y": expected}, atol=atol)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("length", [3, 700, 200_000])
+def test_a_log_probability_near_zero_keeps_its_digits(rlx, length, axis):
+    x = np.full((2, length), -25, np.float32)
+    x[0, 1] = x[1, 0] = x[1, -1] = 0
+    expected = x - np.log1p(np.exp(-25) * np.array([[length - 1], [length - 2]]) + [[0], [1]])
+    x, expected = (
+        np.moveaxis(array, 1, axis).astype(np.float32, order="C") for array in (x, expected)
+    )
+    rlx.check(*standard("LogSoftmax", [x], axis=axis), expected={"y": expected}, atol=0)
 
 
 @pytest.mark.parametrize("word", [np.uint8, np.uint32])

@@ -12,6 +12,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/graph/dim_lists.h"
 #include "compiler/onnx/operators/microsoft/as_standard.h"
+#include "compiler/onnx/operators/microsoft/attention/attention.h"
 
 namespace rlx::compiler {
 namespace {
@@ -184,8 +185,8 @@ OperatorTable microsoftOperators() {
       {kMicrosoftDomain, "UnfoldTensor", importUnfoldTensor},
   };
   for (const auto part :
-       {codedWeightOperators, expertOperators, gatedOperators, microsoftAttentionOperators,
-        microsoftNormOperators, withdrawnOperators}) {
+       {codedWeightOperators, expertOperators, gatedOperators, groupedAttentionOperators,
+        multiHeadOperators, rotaryOperators, microsoftNormOperators, withdrawnOperators}) {
     const OperatorTable more = part();
     table.insert(table.end(), more.begin(), more.end());
   }

@@ -8,7 +8,6 @@ namespace rlx::compiler {
 OperatorTable codedWeightOperators();
 OperatorTable expertOperators();
 OperatorTable gatedOperators();
-OperatorTable microsoftAttentionOperators();
 OperatorTable microsoftNormOperators();
 OperatorTable withdrawnOperators();
 

@@ -1,126 +1,21 @@
-// The attention operators of com.microsoft, as ONNX Runtime's CPU provider computes them.
+// GroupQueryAttention and SparseAttention, which keep a cache with a length for each batch.
 #include <algorithm>
-#include <array>
 
 #include "compiler/compose/term.h"
 #include "compiler/error.h"
 #include "compiler/ir/ops/assembly.h"
-#include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/dense.h"
-#include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/quantization.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/graph/dim_lists.h"
 #include "compiler/onnx/graph/graph_importer.h"
+#include "compiler/onnx/operators/microsoft/attention/attention.h"
 #include "compiler/onnx/operators/microsoft/microsoft.h"
-#include "compiler/onnx/operators/microsoft/quantized_arithmetic.h"
-#include "compiler/onnx/operators/standard/heads.h"
 
 namespace rlx::compiler {
 namespace {
-
-/// Queries, keys and values, as heads.
-struct Heads {
-  Value q;
-  Value k;
-  Value v;
-};
-
-Value atMost(Builder& b, Value x, Value y) {
-  return applyFunction(b, Function::LessOrEqual, {x, y});
-}
-
-ScoreRecipe recipeOf(const OnnxNode& node, Value bias) {
-  ScoreRecipe recipe;
-  if (const double scale = node.real("scale", 0); scale != 0) recipe.scale = scale;
-  if (bias) recipe.biases.push_back(bias);
-  return recipe;
-}
-
-/// A mask is each batch's end, those ends and then each batch's start, or a flag for each key.
-Value keptByMask(Builder& b, Value mask, Dim batch, Dim keys) {
-  if (mask.rank() == 2 || mask.rank() == 3) {
-    const Value flags =
-        reshape(b, mask, {mask.dim(0), 1, mask.rank() == 3 ? mask.dim(1) : 1, mask.dim(-1)});
-    return less(b, scalarLike(b, 0, flags), flags);
-  }
-  if (mask.rank() != 1) fail("a mask of rank {} is not supported", mask.rank());
-  const Dim hasStarts = isEqual(mask.dim(0), 2 * batch);
-  b.require(either(isEqual(mask.dim(0), batch), hasStarts),
-            "a mask of {} indices is not supported for a batch of {}", {mask.dim(0), batch});
-  const Value positions = keyPositions(b, keys);
-  const Value ends = perBatch(b, sliceAxis(b, mask, 0, 0, batch));
-  const Value last = perBatch(b, sliceAxis(b, mask, 0, mask.dim(0) - batch, batch));
-  const Value starts = multiply(b, last, dimScalar(b, hasStarts));
-  const Value isBeforeEnd = less(b, positions, ends);
-  return applyFunction(b, Function::And, {isBeforeEnd, atMost(b, starts, positions)});
-}
-
-/// What Attention and MultiHeadAttention do with their heads, of which `past` positions are cached.
-SpelledAttention attendWithMask(const OnnxNode& node, Builder& b, const Heads& heads, Dim past,
-                                Value mask, Value bias) {
-  ScoreRecipe recipe = recipeOf(node, bias);
-  const Dim keys = heads.k.dim(2);
-  if (mask) {
-    const Value kept = keptByMask(b, mask, heads.q.dim(0), keys);
-    const Value filter = scalar(b, node.real("mask_filter_value", -10000), ElementType::Float32);
-    recipe.biases.push_back(where(b, kept, scalarLike(b, 0, filter), filter));
-  }
-  if (node.flag("unidirectional")) {
-    // A single query sees every key, also those of a cache that was joined outside the node.
-    const Dim count = heads.q.dim(2);
-    const Dim first = keys == past + count ? past : select(isEqual(count, 1), keys - 1, past);
-    const Value queries = queryPositions(b, count, dimScalar(b, first));
-    recipe.conditions.push_back(atMost(b, keyPositions(b, keys), queries));
-  }
-  return spellAttention(b, heads.q, heads.k, heads.v, recipe);
-}
-
-/// Cuts the last axis into queries, keys and values of these widths, and those into heads.
-Heads splitPacked(Builder& b, Value packed, const std::array<Dim, 3>& widths, Dim heads,
-                  Dim keyHeads) {
-  const Dim total = widths[0] + widths[1] + widths[2];
-  b.require(isEqual(packed.dim(-1), total), "queries, keys and values take {} columns, not {}",
-            {total, packed.dim(-1)});
-  return {splitHeads(b, sliceAxis(b, packed, -1, 0, widths[0]), heads),
-          splitHeads(b, sliceAxis(b, packed, -1, widths[0], widths[1]), keyHeads),
-          splitHeads(b, sliceAxis(b, packed, -1, widths[0] + widths[1], widths[2]), keyHeads)};
-}
-
-/// MultiHeadAttention's three inputs, of which one of rank 5 interleaves several.
-std::array<Value, 3> separateInputs(const OnnxNode& node, Builder& b) {
-  const auto part = [&](Value x, int index, int parts) {
-    b.require(isEqual(x.dim(3), parts), "a packed input has {} parts, not {}", {x.dim(3), parts});
-    return reshape(b, sliceAxis(b, x, 3, index, 1), {x.dim(0), x.dim(1), x.dim(2) * x.dim(4)});
-  };
-  const Value q = node.input(0);
-  if (q.rank() == 5) return {part(q, 0, 3), part(q, 1, 3), part(q, 2, 3)};
-  const Value k = node.input(1);
-  if (k.rank() == 5) return {q, part(k, 0, 2), part(k, 1, 2)};
-  return {q, k, node.input(2)};
-}
-
-/// `positions` broadcasts to [batch, sequence].
-Value rotateAt(Builder& b, Value x, Value positions, Value cosines, Value sines, Dim pairs,
-               bool pairsNeighbours) {
-  const auto rowsOf = [&](Value table) {
-    if (table.rank() != 2) fail("a table of angles must have rank 2, not {}", table.rank());
-    b.require(isAtMost(pairs, table.dim(1)), "{} angles are given for {} pairs",
-              {table.dim(1), pairs});
-    return unsqueeze(b, sliceAxis(b, gather(b, table, positions, 0), -1, 0, pairs), 1);
-  };
-  const Value cosineRows = rowsOf(cosines);
-  return rotatePairs(b, x, cosineRows, rowsOf(sines), pairsNeighbours);
-}
-
-/// Positions are [batch, sequence], or only the first of them all.
-Value givenPositions(Builder& b, Value ids, Dim length) {
-  if (ids.rank() == 2) return ids;
-  return add(b, withRank(b, iota(b, length), 2),
-             reshape(b, cast(b, ids, ElementType::Int64), {1, 1}));
-}
 
 /// A cache of `length` rows: the first `kept` of each batch of `past`, then the rows of x, then
 /// zeros. `positions` is [batch, 1, rows of x, 1].
@@ -173,7 +68,7 @@ ScoreRecipe groupedRecipe(const OnnxNode& node, Builder& b, Value queries, Value
   ScoreRecipe recipe = recipeOf(node, bias);
   recipe.cap = node.real("softcap", 0);
   const Value positions = keyPositions(b, keys);
-  if (node.flag("causal", true)) recipe.conditions.push_back(atMost(b, positions, queries));
+  if (node.flag("causal", true)) recipe.conditions.push_back(Term(b, positions) <= queries);
   recipe.conditions.push_back(isKey);
   if (const Value window = windowOf(node, b)) {
     if (!node.flag("causal", true)) fail("local_window_size needs causal = 1");
@@ -279,70 +174,6 @@ Values attendWhileGenerating(const OnnxNode& node, Builder& b, Heads heads,
                                  formats[1].decode(b, v, heads.q), recipe)
                       .result;
   return {mergeHeads(b, y), k, v};
-}
-
-/// What Attention and QAttention do after their product. `past` and the masks may be null.
-Values attendToPacked(const OnnxNode& node, Builder& b, Value packed, Value past, Value mask,
-                      Value bias) {
-  refuseOption(node, "past_present_share_buffer");
-  refuseOption(node, "do_rotary");
-  const Dim third = floorDivide(packed.dim(-1), 3);
-  std::array widths = {third, third, third};
-  if (const std::vector<int64_t> given = node.integers("qkv_hidden_sizes"); !given.empty()) {
-    if (given.size() != widths.size()) fail("qkv_hidden_sizes must have three entries");
-    std::ranges::copy(given, widths.begin());
-  }
-  Heads heads =
-      splitPacked(b, packed, widths, node.integer("num_heads"), node.integer("num_heads"));
-  if (past) {
-    if (past.rank() != 5) fail("the past must have rank 5, not {}", past.type().text());
-    b.require(isEqual(past.dim(0), 2), "the past has {} parts, not 2", {past.dim(0)});
-    heads.k = appendToPast(b, squeeze(b, sliceAxis(b, past, 0, 0, 1), 0), heads.k);
-    heads.v = appendToPast(b, squeeze(b, sliceAxis(b, past, 0, 1, 1), 0), heads.v);
-  }
-  const Value y =
-      mergeHeads(b, attendWithMask(node, b, heads, past ? past.dim(3) : 0, mask, bias).result);
-  if (!node.usesOutput(1)) return {y};
-  return {y, concat(b, {unsqueeze(b, heads.k, 0), unsqueeze(b, heads.v, 0)}, 0)};
-}
-
-Values importAttention(const OnnxNode& node, Builder& b) {
-  refuseInputsFrom(node, 6, "past_sequence_length");
-  const Value packed =
-      plusOptional(b, matMul(b, node.input(0), node.input(1)), node.optionalInput(2));
-  return attendToPacked(node, b, packed, node.optionalInput(4), node.optionalInput(3),
-                        node.optionalInput(5));
-}
-
-Values importQAttention(const OnnxNode& node, Builder& b) {
-  const Value packed =
-      realProduct(b, {node.input(0), node.input(3), node.optionalInput(6)},
-                  {node.input(1), node.input(4), node.optionalInput(7)}, node.input(2));
-  return attendToPacked(node, b, cast(b, packed, node.input(2).element()), node.optionalInput(8),
-                        node.optionalInput(5), {});
-}
-
-Values importMultiHeadAttention(const OnnxNode& node, Builder& b) {
-  refuseInputsFrom(node, 8, "past_sequence_length or cache_indirection");
-  std::array<Value, 3> inputs = separateInputs(node, b);
-  Dim start = 0;
-  for (Value& x : inputs) {
-    // Keys and values that come as heads have had their bias.
-    if (x.rank() == 4) continue;
-    if (const Value bias = node.optionalInput(3)) {
-      b.require(isAtMost(start + x.dim(-1), bias.dim(0)), "a bias of {} is too short",
-                {bias.dim(0)});
-      x = add(b, x, sliceAxis(b, bias, 0, start, x.dim(-1)));
-    }
-    start = start + x.dim(-1);
-    x = splitHeads(b, x, node.integer("num_heads"));
-  }
-  const Value past = node.optionalInput(6);
-  const Heads heads{inputs[0], appendToPast(b, past, inputs[1]),
-                    appendToPast(b, node.optionalInput(7), inputs[2])};
-  const SpelledAttention steps = attendWithMask(node, b, heads, past ? past.dim(2) : 0,
-                                                node.optionalInput(4), node.optionalInput(5));
-  return {mergeHeads(b, steps.result), heads.k, heads.v, cast(b, steps.masked, heads.q.element())};
 }
 
 /// Where each batch's new tokens start, given the lengths with them. A first prompt may be padded
@@ -454,72 +285,11 @@ Values importSparseAttention(const OnnxNode& node, Builder& b) {
   return {mergeHeads(b, y), k, v};
 }
 
-/// For each pair of MRotaryEmbedding, which of the three positions it turns by.
-std::vector<int64_t> streamsOf(const OnnxNode& node, Dim pairs) {
-  const std::vector<int64_t> sections = node.integers("mrope_section");
-  if (sections.size() != 3 || std::ranges::min(sections) < 0 ||
-      pairs != Dim(sections[0]) + sections[1] + sections[2]) {
-    fail("mrope_section must be three numbers that add up to the {} pairs", pairs.text());
-  }
-  const bool alternates = node.flag("mrope_layout");
-  std::vector<int64_t> streams(pairs.constant());
-  for (int64_t pair = 0; pair < pairs.constant(); ++pair) {
-    if (alternates) {
-      streams[pair] = pair / 3 < sections[pair % 3] ? pair % 3 : 0;
-    } else {
-      streams[pair] = pair < sections[0] ? 0 : pair < sections[0] + sections[1] ? 1 : 2;
-    }
-  }
-  return streams;
-}
-
-/// `positions` is [3, batch, sequence].
-Value rotateInSpaceAndTime(const OnnxNode& node, Builder& b, Value x, Dim pairs) {
-  const Value positions = withShape(b, node.input(1), "position_ids", {3, x.dim(0), x.dim(2)});
-  b.require(isAtMost(pairs, minOf(node.input(2).dim(-1), node.input(3).dim(-1))),
-            "too few angles are given for {} pairs", {pairs});
-  const Term stream = integerVector(b, streamsOf(node, pairs));
-  const auto anglesOf = [&](Value table) {
-    if (table.rank() != 2) fail("a table of angles must have rank 2, not {}", table.rank());
-    const Value all = sliceAxis(b, gather(b, table, positions, 0), -1, 0, pairs);
-    const auto of = [&](int index) {
-      return Term(b, moveAxis(b, sliceAxis(b, all, 0, index, 1), 0, 1));
-    };
-    return choose(equals(stream, 0), of(0), choose(equals(stream, 1), of(1), of(2))) *
-           node.real("scale", 1);
-  };
-  const Value cosines = anglesOf(node.input(2));
-  return rotatePairs(b, x, cosines, anglesOf(node.input(3)), node.flag("interleaved"));
-}
-
-template <bool kIsMultimodal>
-Value importRotaryEmbedding(const OnnxNode& node, Builder& b) {
-  if (!kIsMultimodal && node.real("scale", 1) != 1) fail("a scale other than 1 is not supported");
-  const Value given = node.input(0);
-  const int64_t declared = node.integer("rotary_embedding_dim", 0);
-  const Dim pairs = declared != 0 ? declared / 2 : node.input(2).dim(-1);
-  Value x = given;
-  if (given.rank() != 4) {
-    x = splitHeads(b, x,
-                   declared != 0 ? node.integer("num_heads") : floorDivide(x.dim(-1), 2 * pairs));
-  }
-  const Value y = kIsMultimodal
-                      ? rotateInSpaceAndTime(node, b, x, pairs)
-                      : rotateAt(b, x, givenPositions(b, node.input(1), x.dim(2)), node.input(2),
-                                 node.input(3), pairs, node.flag("interleaved"));
-  return given.rank() == 4 ? y : mergeHeads(b, y);
-}
-
 }  // namespace
 
-OperatorTable microsoftAttentionOperators() {
+OperatorTable groupedAttentionOperators() {
   return {
-      {kMicrosoftDomain, "Attention", importAttention},
       {kMicrosoftDomain, "GroupQueryAttention", importGroupQueryAttention},
-      {kMicrosoftDomain, "MRotaryEmbedding", importRotaryEmbedding<true>},
-      {kMicrosoftDomain, "MultiHeadAttention", importMultiHeadAttention},
-      {kMicrosoftDomain, "QAttention", importQAttention},
-      {kMicrosoftDomain, "RotaryEmbedding", importRotaryEmbedding<false>},
       {kMicrosoftDomain, "SparseAttention", importSparseAttention},
   };
 }
