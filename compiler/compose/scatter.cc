@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "compiler/compose/elements.h"
+#include "compiler/compose/reduce.h"
 #include "compiler/compose/term.h"
 #include "compiler/error.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/dynamic/dynamic_slices.h"
 #include "compiler/ir/ops/indexing.h"
+#include "compiler/ir/ops/ordering.h"
+#include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
 
 namespace rlx::compiler {
@@ -49,6 +52,50 @@ Values combine(Builder& b, const Combiner& combiner, const Values& old, Values u
     updates[index] = cast(b, applyFunction(b, function, operands), element);
   }
   return updates;
+}
+
+/// Whether `neutralize` can do its work, and may be cheaper than a copy of the targets.
+bool isWorthNeutralizing(const Combiner& combiner, const Values& targets,
+                         const RowUpdates& blocks) {
+  const auto lacksInfinity = [](Value x) {
+    return isFloat(x.element()) && elementSize(x.element()) == 1;
+  };
+  const Dim rows = targets.front().dim(0);
+  return !combiner.plain.empty() && std::ranges::none_of(targets, lacksInfinity) &&
+         isLess(0, blocks.rows.count()) == 1 && isLess(0, rows) == 1 &&
+         isLess(blocks.rows.count(), rows) != 0;
+}
+
+/// Turns each dropped update into one that changes nothing. One that replaces repeats the last
+/// update that is kept, or if there is none, what its row already holds.
+void neutralize(Builder& b, const Combiner& combiner, const Values& targets, RowUpdates& blocks) {
+  const Dim count = blocks.rows.count();
+  const Value isKept = broadcastTo(b, blocks.isKept, blocks.rows.shape());
+  const Value flags = reshape(b, isKept, {count, 1});
+  const Value last = reshape(
+      b, b.add(ArgReduce{.axis = 0, .lastIndex = true}, {cast(b, flags, ElementType::Int32)}), {1});
+  const bool replaces = std::ranges::count(combiner.plain, ScatterMode::Replace) > 0;
+  Value row = dimVector(b, {0});
+  if (replaces) row = maximum(b, row, gather(b, reshape(b, blocks.rows, {count}), last, 0));
+  blocks.rows = where(b, isKept, blocks.rows, row);
+  for (size_t index = 0; index < targets.size(); ++index) {
+    Value& update = blocks.updates[index];
+    const ScatterMode mode = combiner.plain[index];
+    const double identity =
+        mode == ScatterMode::Add ? -0.0 : identityOf(reductionOf(mode), update.element());
+    const Value filler =
+        mode != ScatterMode::Replace
+            ? scalarLike(b, identity, update)
+            : where(b, gather(b, flags, last, 0), gather(b, flatten(b, update, 2), last, 0),
+                    gather(b, targets[index], row, 0));
+    update = where(b, unsqueeze(b, isKept, 2), update, filler);
+  }
+  blocks.isKept = {};
+}
+
+bool isAllTrue(Value flags) {
+  const Tensor* known = constantOf(flags);
+  return known != nullptr && std::ranges::count(known->withoutRepeats().integers(), 0) == 0;
 }
 
 bool contains(const std::vector<int>& axes, int axis) {
@@ -228,6 +275,9 @@ class ScatterGeometry {
 
 Values scatterRows(Builder& b, const Combiner& combiner, Values targets, RowUpdates blocks) {
   const Dim rowCount = targets.front().dim(0);
+  if (isAllTrue(blocks.isKept)) blocks.isKept = {};
+  if (blocks.isKept && isWorthNeutralizing(combiner, targets, blocks))
+    neutralize(b, combiner, targets, blocks);
   if (blocks.isKept) {
     // What is dropped goes to a spare row, so that no size depends on the indices.
     blocks.rows = where(b, blocks.isKept, blocks.rows, dimScalar(b, rowCount));

@@ -10,7 +10,7 @@ namespace rlx::compiler::stablehlo {
 namespace {
 
 struct Refusal {
-  std::string_view start;
+  std::string_view start;  ///< The whole name, unless it ends with "_" or ".".
   std::string_view reason;
 };
 
@@ -20,6 +20,7 @@ constexpr std::string_view kCallback = "a call back into Python, which a plan ca
 
 constexpr Refusal kRefusals[] = {
     {"stablehlo.all_", kCollective},
+    {"stablehlo.async_", kCollective},
     {"stablehlo.collective_", kCollective},
     {"stablehlo.cross-replica-sum", kCollective},
     {"stablehlo.reduce_scatter", kCollective},
@@ -28,9 +29,18 @@ constexpr Refusal kRefusals[] = {
     {"sdy.all_", kCollective},
     {"@ragged_all_to_all", kCollective},
     {"@lapack_", "a routine of LAPACK that rlxc lacks"},
-    {"@cusolver", kOtherPlatform},
-    {"@cu_", kOtherPlatform},
-    {"@hipsolver", kOtherPlatform},
+    {"@Eigh", kOtherPlatform},
+    {"@LuDecomposition", kOtherPlatform},
+    {"@ProductOfElementaryHouseholderReflectors", kOtherPlatform},
+    {"@Qr", kOtherPlatform},
+    {"@__gpu$xla.", kOtherPlatform},
+    {"@cu_lu_", kOtherPlatform},
+    {"@cu_threefry2x32_ffi", kOtherPlatform},
+    {"@cusolver_", kOtherPlatform},
+    {"@hip_lu_", kOtherPlatform},
+    {"@hip_threefry2x32_ffi", kOtherPlatform},
+    {"@hipsolver_", kOtherPlatform},
+    {"@mosaic_gpu_", kOtherPlatform},
     {"@tpu_custom_call", kOtherPlatform},
     {"@xla_python_", kCallback},
     {"@xla_ffi_python_", kCallback},
@@ -39,7 +49,8 @@ constexpr Refusal kRefusals[] = {
 
 std::string_view refusalOf(std::string_view name) {
   for (const auto& [start, reason] : kRefusals) {
-    if (name.starts_with(start)) return reason;
+    const bool isPrefix = start.ends_with('_') || start.ends_with('.');
+    if (isPrefix ? name.starts_with(start) : name == start) return reason;
   }
   return {};
 }

@@ -1,4 +1,4 @@
-// The operations that work on the bits of floats.
+// The operations that take the bits of numbers apart.
 
 #include "compiler/stablehlo/operations/bits.h"
 
@@ -105,6 +105,25 @@ Array importReducePrecision(const Call& call, Builder& b) {
   return cast(b, withPrecision({b, x}, exponentWidth, mantissaWidth), element);
 }
 
+/// The upper half of the whole product, from those of the operands' halves.
+Array importMultiplyHigh(const Call& call, Builder& b) {
+  call.requireOperands(2);
+  const Arrays operands = withOneShape(b, {call.real(0), call.real(1)});
+  const ElementType element = operands[0].element();
+  if (!isInteger(element)) fail("it takes integers, not {}", nameOf(element));
+  const int half = widthOf(element) / 2;
+  const auto high = [&](Term x) { return applied(Function::ShiftRight, x, half); };
+  const auto low = [&](Term x) { return x & integerLike(x, lowBits(half)); };
+  const Term x = bitsOf({b, operands[0].real}, false);
+  const Term y = bitsOf({b, operands[1].real}, false);
+  const Term middle = high(x) * low(y) + high(low(x) * low(y));
+  Term upper = high(x) * high(y) + high(middle) + high(low(x) * high(y) + low(middle));
+  if (isSignedInteger(element)) {
+    upper = upper - choose(hasSignBit(x), y, 0) - choose(hasSignBit(y), x, 0);
+  }
+  return withBits(upper, element).value();
+}
+
 Array importNextAfter(const Call& call, Builder& b) {
   call.requireOperands(2);
   const Arrays operands = withOneShape(b, {call.real(0), call.real(1)});
@@ -160,6 +179,7 @@ Term integerLike(Term like, uint64_t pattern) {
 
 OperationTable bitOperations() {
   return {
+      {"chlo.mulhi", importMultiplyHigh},
       {"chlo.next_after", importNextAfter},
       {"stablehlo.bitcast_convert", importBitcast},
       {"stablehlo.reduce_precision", importReducePrecision},

@@ -6,7 +6,6 @@
 
 #include "compiler/compose/elements.h"
 #include "compiler/compose/scatter.h"
-#include "compiler/compose/term.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/dynamic/dynamic_slices.h"
@@ -195,33 +194,6 @@ Array importGather(const Call& call, Builder& b) {
   return eachPart(call.operand(0), [&](Value x) { return gatherer.apply(x); });
 }
 
-/// Whether each update's window lies inside the target, with the rank of the updates.
-Value windowsFit(Builder& b, const IndexVectors& indices, const ScatterAxes& axes, Value target,
-                 Value update) {
-  const std::vector<int> windowAxes = otherAxes(target.rank(), axes.inserted, axes.targetBatch);
-  const std::vector<int> positionAxes = otherAxes(update.rank(), axes.updateWindow);
-  if (windowAxes.size() != axes.updateWindow.size() ||
-      std::ssize(positionAxes) != indices.tensor.rank() - 1 ||
-      indices.tensor.dim(-1) != std::ssize(axes.indexed)) {
-    return {};
-  }
-  Term fits(b, broadcastTo(b, scalar(b, 1, ElementType::Bool), indices.positions()));
-  for (size_t entry = 0; entry < axes.indexed.size(); ++entry) {
-    const int axis = axes.indexed[entry];
-    const size_t place = std::ranges::find(windowAxes, axis) - windowAxes.begin();
-    const Dim size = place < windowAxes.size() ? update.dim(axes.updateWindow[place]) : 1;
-    if (isAtMost(size, target.dim(axis)) != 1) return {};
-    const Term start(b, indices.coordinate(b, entry));
-    fits = fits & (start >= 0) & (start <= start.likeDim(target.dim(axis) - size));
-  }
-  return placeAxes(b, fits, positionAxes, update.rank());
-}
-
-bool isAllTrue(Value flags) {
-  const Tensor* known = constantOf(flags);
-  return known != nullptr && std::ranges::count(known->withoutRepeats().integers(), 0) == 0;
-}
-
 Arrays importScatter(const Call& call, Builder& b) {
   const Arrays& operands = call.operands();
   const auto count = std::ssize(operands) / 2;
@@ -230,12 +202,11 @@ Arrays importScatter(const Call& call, Builder& b) {
   const Arrays arrays =
       promoted(b, withOneShape(b, Arrays(operands.begin(), operands.begin() + count)), body);
   const Values targets = partsOf(arrays);
-  Values updates =
+  const Values updates =
       partsOf(promoted(b, withOneShape(b, Arrays(operands.end() - count, operands.end())), body));
   if (updates.front().count() == 0 || targets.front().count() == 0) return arrays;
 
-  IndexVectors indices(call, b, call.real(count), "scatter_indices_batching_dims");
-  indices.tensor = asIndices(b, indices.tensor);
+  const IndexVectors indices(call, b, call.real(count), "scatter_indices_batching_dims");
   const int rank = targets.front().rank();
   const ScatterAxes axes{.indexed = call.axes("scatter_dims_to_operand_dims", rank),
                          .targetBatch = call.axes("input_batching_dims", rank),
@@ -243,19 +214,8 @@ Arrays importScatter(const Call& call, Builder& b) {
                          .inserted = call.axes("inserted_window_dims", rank),
                          .updateWindow = call.axes("update_window_dims", updates.front().rank())};
   const Combiner combiner = combinerOf(b, body, arrays);
-
-  // Dropping an update costs a copy of the targets. Where those are the larger, it is cheaper to
-  // move the update into range and make it one that changes nothing.
-  const Value fits = windowsFit(b, indices, axes, targets.front(), updates.front());
-  bool clips = isAllTrue(fits);
-  if (fits && !clips && fits.count() != 1 &&
-      combiner.plain == std::vector(targets.size(), ScatterMode::Add) &&
-      isLess(updates.front().count(), targets.front().count()) != 0) {
-    for (Value& update : updates) update = where(b, fits, update, scalarLike(b, -0.0, update));
-    clips = true;
-  }
-  return fromParts(scatterSlices(b, combiner, targets, indices.tensor, updates, axes, clips),
-                   arrays);
+  const Value places = asIndices(b, indices.tensor);
+  return fromParts(scatterSlices(b, combiner, targets, places, updates, axes, false), arrays);
 }
 
 }  // namespace

@@ -1,11 +1,12 @@
 #include <algorithm>
-#include <optional>
+#include <limits>
 
 #include "compiler/compose/sort.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/ordering.h"
 #include "compiler/ir/ops/views.h"
+#include "compiler/stablehlo/operations/bits.h"
 #include "compiler/stablehlo/operations/scalar_regions.h"
 #include "compiler/stablehlo/registry.h"
 
@@ -17,6 +18,20 @@ Value orderable(Builder& b, Value x) {
   const ElementType element = x.element();
   if (isFloat(element)) return elementSize(element) == 1 ? cast(b, x, ElementType::Float32) : x;
   return traitsOf(element).bits < 8 ? cast(b, x, ElementType::Int8) : x;
+}
+
+/// JAX sorts floats in the total order, once their zeros are equal and their NaNs the greatest.
+/// That is the kernel's own order, so the float can be the key.
+Value withoutStandardizing(Builder& b, Value key, const Values& scalars) {
+  for (const Value scalar : scalars) {
+    if (!isFloat(scalar.element())) continue;
+    const Term x(b, scalar);
+    const Term standard =
+        choose(x.apply(Function::IsNan), x.like(std::numeric_limits<double>::quiet_NaN()),
+               choose(equals(x, 0), x.like(0), x));
+    if (key == totalOrderKey(standard).value()) return scalar;
+  }
+  return key;
 }
 
 /// One comparison of a comparator: the first element goes first if `lesser` < `greater`.
@@ -101,7 +116,9 @@ class SortKeys {
   Values keys() const {
     const auto ofScalars = [&](const Values& x) {
       Values found;
-      for (const Comparison& each : comparisonsOf(verdict(x, x))) found.push_back(each.lesser);
+      for (const Comparison& each : comparisonsOf(verdict(x, x))) {
+        found.push_back(withoutStandardizing(b_, each.lesser, x));
+      }
       return found;
     };
     return ScalarBody(b_, "comparator", ofScalars, elements(1)).apply(partsOf(arrays_));
@@ -164,8 +181,11 @@ Arrays importTopK(const Call& call, Builder& b) {
   const Value x = call.real(0);
   const Dim k = call.operandCount() > 1 ? call.extents(1, 1).front() : Dim(call.integer("k"));
   const TopK op{normalizeAxis(-1, x.rank()), k, call.integer("largest", 1) != 0};
-  const Values found = b.addNode(op, {orderable(b, x)});
-  return {cast(b, found[0], x.element()), cast(b, found[1], call.resultType(1).element)};
+  // The kernel's order of floats has equal zeros and no negative NaN.
+  const Value key = isFloat(x.element()) ? totalOrderKey({b, x}).value() : x;
+  const Values found = b.addNode(op, {orderable(b, key)});
+  return {key == x ? cast(b, found[0], x.element()) : gatherElements(b, x, found[1], -1),
+          cast(b, found[1], call.resultType(1).element)};
 }
 
 /// The exact answer is one of those that it allows.

@@ -2,6 +2,7 @@
 
 import re
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -84,8 +85,10 @@ CASES = {
     "not attention": (lambda x, _: turned_attention(x, 1), "matmul", "attention"),
     "running": (lambda x, _: lax.cummax(x.cumsum(1).cumprod(2), 0), "cumulative", "pad"),
     "argmin": (lambda x, _: x.argmin(1), "arg_reduce", "select"),
-    "top_k": (lambda x, _: lax.top_k(x, 3), "top_k", "gather_elements|loop"),
-    "sort": (lambda x, _: jnp.sort(x), "top_k", "loop"),
+    "top_k": (lambda x, _: lax.top_k(x, 3), "top_k", "slice|loop"),
+    "sort": (lambda x, _: jnp.sort(x), "top_k", "loop|bitcast"),
+    "threefry": (lambda x, s: jax.random.bits(jax.random.key(s.argmax()), (9,)), "xor", "loop"),
+    "scatter in place": (lambda x, s: x.at[:, s[:2].astype(int)].set(1.0), "scatter_tuples", "pad"),
     "pool": (pooled, "pool", "slice"),
     "not softmax": (lambda x, _: shifted_powers(x, 1), "exp", "softmax"),
     "not a norm": (off_center, "sqrt", "norm"),

@@ -32,7 +32,7 @@ def test_integers_at_their_edges(rlx, dtype):
     def results(x, y):
         shifts = lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic
         unary = lax.clz, lax.population_count, lax.sign, lax.neg, lax.cummin
-        return [f(x, y) for f in (lax.div, lax.rem, *shifts)] + [f(x) for f in unary]
+        return [f(x, y) for f in (lax.div, lax.rem, lax.mulhi, *shifts)] + [f(x) for f in unary]
 
     info = np.iinfo(dtype)
     values = np.array([info.min, -1, 0, 1, 7, 8, 32, info.max]).astype(dtype)
@@ -43,7 +43,13 @@ def test_floats_at_their_edges(rlx):
     def results(x, y):
         exact = [lax.round(x), lax.sign(x), lax.reduce_precision(x * 1.2345, 5, 3)]
         exact += [lax.nextafter(x, y), jnp.sort(x), lax.clamp(1.0, x, 2.0)]
-        flags = [jnp.isfinite(x), x != y, x >= y, jnp.searchsorted(jnp.sort(y), x)]
+        flags = [
+            lax.top_k(-x, 100)[1],
+            jnp.isfinite(x),
+            x != y,
+            x >= y,
+            jnp.searchsorted(jnp.sort(y), x),
+        ]
         return [bits(one) for one in exact], flags, x.astype(np.int8), lax.rem(x, y)
 
     check_both_syntaxes(rlx, results, np.repeat(EDGES, 10), np.tile(EDGES, 10))
@@ -116,6 +122,8 @@ def test_scatters_drop(rlx):
             lax.scatter_add(x, i, u, numbers, mode="drop"),
             lax.scatter_max(x, i, u, numbers, mode="drop"),
             x.at[jnp.int32([7, 20, -30, 1]) + rows[0]].set(u[:4, 0, :1]),
+            x.at[rows + 20].set(u[:, 0, :1]),
+            x.at[rows * 2].min(u[:, 0, :1]).at[rows * 2].multiply(3.0),
             x.at[rows].apply(jnp.sin),
             x.at[rows[1], 2:5].multiply(u[0, 0]),
             jax.vmap(lambda row, at: row.at[at].add(1.0))(x[:6], i),

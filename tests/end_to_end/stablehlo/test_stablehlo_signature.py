@@ -1,5 +1,7 @@
 """The names of a program's inputs and outputs, and the options that change them."""
 
+import json
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -97,6 +99,13 @@ def test_a_custom_call_is_left_to_the_application(rlx):
     model = written(rlx, jax.jit(doubled).lower(normal(3)).as_text())
     assert "factor = 2 : i32" in rlx.print_ir(model)
     assert "twice" in rlx.compile(model).run_error({"arg0": normal(3)})
+
+
+def test_check(rlx, model):
+    assert "it compiles" in rlx.call("rlxc", model, "--check").stdout
+    model.write_text(model.read_text().replace("stablehlo.tanh", "stablehlo.unknown"))
+    report = json.loads(rlx.call("rlxc", model, "--check", "--json", status=1).stdout)
+    assert "stablehlo.unknown" in report["error"]
 
 
 def test_compiles_for_cuda(rlx, model):
