@@ -17,7 +17,7 @@ function(rlx_add_archive settings name)
   include(CPack)
 endfunction()
 
-set(runtime_components runtime development cuda)
+set(runtime_components runtime development cuda regex)
 rlx_add_archive(CPackRuntimeConfig.cmake rlx-runtime ${runtime_components})
 if(RLX_BUILD_COMPILER)
   rlx_add_archive(CPackConfig.cmake rlxc ${runtime_components} programs provider onednn)

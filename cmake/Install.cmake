@@ -81,7 +81,7 @@ if(TARGET rlx_provider)
   rlx_install_dependencies(provider HEADERS ${RLX_BLAKE3_INCLUDE}/llvm-c/blake3.h ${json_header})
 endif()
 
-# ---- cuda and onednn ----
+# ---- cuda, onednn and regex ----
 
 if(TARGET rlx_cuda)
   add_dependencies(rlx_installed rlx_cuda)
@@ -100,4 +100,11 @@ if(TARGET rlx_onednn)
   install(TARGETS rlx_onednn DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT onednn)
   rlx_installed_rpath(rlx_onednn ${CMAKE_INSTALL_LIBDIR} onednn $ORIGIN/rlx)
   rlx_install_dependencies(onednn BUNDLE_FOR rlx_onednn)
+endif()
+
+if(TARGET rlx_regex)
+  add_dependencies(rlx_installed rlx_regex)
+  install(TARGETS rlx_regex DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT regex)
+  rlx_installed_rpath(rlx_regex ${CMAKE_INSTALL_LIBDIR} regex $ORIGIN/rlx)
+  rlx_install_dependencies(regex BUNDLE_FOR rlx_regex)
 endif()

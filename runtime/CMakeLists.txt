@@ -1,4 +1,4 @@
-rlx_sources(sources api plan session execution system device thunks thunks/checks)
+rlx_sources(sources api plan session execution system device text thunks thunks/checks)
 add_library(rlx_runtime_objects OBJECT ${sources})
 rlx_export_layer(rlx_runtime_objects runtime)
 rlx_precompile_headers(rlx_runtime_objects <flatbuffers/flatbuffers.h>)
@@ -61,6 +61,7 @@ if(NOT RLX_SANITIZE)
 endif()
 
 add_subdirectory(onednn)
+add_subdirectory(regex)
 
 # The runtime with its inner headers, for the compiler and the tests.
 add_library(rlx_runtime_internal INTERFACE)

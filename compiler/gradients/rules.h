@@ -56,10 +56,11 @@ class Step {
 using UnreachedPrimitives =
     PrimitiveList<Constant, DimValues, ReadDims, Check, Iota, Unfilled, Random, BlockedConstant,
                   QuantizedConstant, Infeed, Outfeed, Hook, ArgReduce, Histogram, Sample, NonZero,
-                  SuppressNonMaxima, UniqueRows>;
+                  SuppressNonMaxima, UniqueRows, MapText, SplitText, TakePieces, Lookup,
+                  CountRepeats>;
 /// These are made only after the part of the graph that is differentiated.
 using LaterPrimitives =
-    PrimitiveList<Fused, Attention, IntegerProduct, GatherColumns, GradientRequest>;
+    PrimitiveList<Fused, Attention, IntegerProduct, GatherColumns, SparseProduct, GradientRequest>;
 /// A gradient through one of these is an error.
 using RefusedPrimitives = PrimitiveList<Bitcast, Quantize, Dequantize, DynamicQuantize,
                                         DynamicSteps, TreeEnsemble, CustomCall, Launch>;

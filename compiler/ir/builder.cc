@@ -7,6 +7,7 @@
 #include "compiler/ir/float16.h"
 #include "compiler/ir/fold.h"
 #include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/tabular/strings.h"
 
 namespace rlx::compiler {
 namespace {
@@ -48,6 +49,7 @@ void Builder::addOutput(std::string name, Value value) {
 Values Builder::addNode(const Op& op, const Values& operands, Regions regions) {
   TypeRule rule(operands, regions);
   Types types = op.infer(rule);
+  requireStringsSuit(op, operands, types);
   for (const Requirement& requirement : rule.requirements()) append(Check{requirement}, {}, {}, {});
 
   if (op.effect() == Effect::None && regions.empty() && !types.empty()) {

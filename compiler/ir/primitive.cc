@@ -1,6 +1,7 @@
 #include "compiler/ir/primitive.h"
 
 #include "compiler/error.h"
+#include "compiler/ir/ops/tabular/strings.h"
 #include "kernels/program.h"
 
 namespace rlx::compiler {
@@ -13,7 +14,11 @@ std::string elementsText(const Tensor& tensor) {
   const auto appendAll = [&](const auto& elements) {
     for (const auto element : elements) out += text("{}{}", out.empty() ? "" : ", ", element);
   };
-  if (tensor.type() == ElementType::Float64) {
+  if (tensor.type() == ElementType::String) {
+    for (const std::string_view string : stringsOf(tensor)) {
+      out += text("{}{:?}", out.empty() ? "" : ", ", string);
+    }
+  } else if (tensor.type() == ElementType::Float64) {
     appendAll(tensor.doubles());
   } else if (isFloat(tensor.type())) {
     const std::vector<double> wide = tensor.doubles();

@@ -64,6 +64,12 @@ namespace rlx::compiler {
   ROW(SuppressNonMaxima)    \
   ROW(UniqueRows)           \
   ROW(Unfilled)             \
+  ROW(MapText)              \
+  ROW(SplitText)            \
+  ROW(TakePieces)           \
+  ROW(Lookup)               \
+  ROW(CountRepeats)         \
+  ROW(SparseProduct)        \
   ROW(TreeEnsemble)         \
   ROW(Reshape)              \
   ROW(Transpose)            \

@@ -119,6 +119,9 @@ Tensor Tensor::reshaped(Extents shape) const {
 
 Tensor Tensor::converted(ElementType type) const {
   if (type == type_) return *this;
+  if (type == ElementType::String || type_ == ElementType::String) {
+    fail("{} is given where {} is needed", nameOf(type_), nameOf(type));
+  }
   Tensor result = allocate(type, shape_);
   cpu::convert(cpu::Isa::Baseline, type_, dense().data(), type, result.mutableData(), count());
   return result;

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "compiler/error.h"
-#include "compiler/ir/ops/constants.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/onnx/file/contents.h"
 #include "compiler/onnx/file/model_file.h"
@@ -11,23 +10,11 @@
 #include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/graph/host_calls.h"
 #include "compiler/onnx/graph/signature.h"
+#include "compiler/onnx/graph/structures.h"
 #include "compiler/signature/input_types.h"
 
 namespace rlx::compiler {
 namespace {
-
-Value outputTensor(Builder& b, const std::string& name, const Item& item) {
-  if (item.isTensor()) return item.tensor();
-  if (const auto* content = std::get_if<Value>(&item.content)) {
-    b.require(
-        readDims(b, item.isPresent).front(),
-        text("output \"{}\" is an empty optional, and a plan's outputs must be tensors", name));
-    return *content;
-  }
-  const bool isSequence = std::holds_alternative<Sequence>(item.content);
-  fail("output \"{}\" is {}, and a plan's outputs must be tensors\n  choose tensors with --output",
-       name, isSequence ? "a sequence" : "an empty optional");
-}
 
 void noticeFailingBranches(const Graph& graph, GraphImporter& importer) {
   forEachNode(graph.body(), [&](const Node& node) {
@@ -46,8 +33,7 @@ void callOnce(const OpenModel& model, const SignatureOptions& options) {
   declareInputs(model.importer, model.b, scope, model.schedule, options);
   const Items results = model.importer.importGraph(scope, model.schedule, nullptr);
   for (size_t index = 0; index < results.size(); ++index) {
-    const std::string name(model.schedule.outputs[index]);
-    model.b.addOutput(name, outputTensor(model.b, name, results[index]));
+    addItemOutput(model.b, std::string(model.schedule.outputs[index]), results[index]);
   }
 }
 
@@ -66,7 +52,7 @@ Graph importSpec(ModelSpec model, const std::filesystem::path& path, runtime::Ch
   const OpenModel open{model, schedule, importer, b};
   caller ? caller(open) : callOnce(open, options);
   noticeFailingBranches(graph, importer);
-  graph.info.metadata = model.metadata;
+  finishStructures(graph.info, model);
   graph.info.hash = checksum.value();
   return graph;
 }

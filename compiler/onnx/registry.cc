@@ -36,7 +36,7 @@ constexpr std::array kFamilies = {
     shapeOperators,         signalOperators,
     slicingOperators,       groupedOperators,
     optimizerOperators,     packedOperators,
-    statefulOperators,
+    statefulOperators,      textOperators,
 };
 
 std::pair<std::string_view, std::string_view> keyOf(const OperatorEntry& entry) {

@@ -79,5 +79,6 @@ OperatorTable sequenceOperators();
 OperatorTable shapeOperators();
 OperatorTable signalOperators();
 OperatorTable slicingOperators();
+OperatorTable textOperators();
 
 }  // namespace rlx::compiler

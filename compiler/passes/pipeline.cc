@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/ir/ops/tabular/strings.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/device/passes.h"
 #include "compiler/passes/fusion/passes.h"
@@ -12,6 +13,7 @@
 #include "compiler/passes/patterns/passes.h"
 #include "compiler/passes/quantized/passes.h"
 #include "compiler/passes/simplify/passes.h"
+#include "compiler/passes/tabular/passes.h"
 #include "compiler/signature/keep_state.h"
 #include "compiler/weights/store_weights.h"
 
@@ -39,6 +41,8 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
 
   if (target.isCpu()) require("keep float32", keepFloat32);
   if (target.isCuda()) require("round each node", roundEachNode);
+  add("merge trees", mergeTrees);
+  if (target.isCpu()) add("keep sparse", keepSparse);
   add("recognize functions", recognizeFunctions);
   add("drop whole gathers", dropWholeGathers);
   add("recognize attention", recognizeAttention, target);
@@ -98,6 +102,7 @@ std::vector<PassEntry> passList(const CompileOptions& options) {
 Graph runPasses(Graph graph, const CompileOptions& options) {
   keepState(graph, options.signature);
   removeDeadCode(graph);
+  if (options.target.isCuda()) refuseStringsOnDevice(graph);
   inspectAfter("import", graph, options);
   for (const Pass& pass : pipelineFor(options)) {
     if (pass.isRequired || (options.optimize && !isListed(options.skippedPasses, pass.name))) {

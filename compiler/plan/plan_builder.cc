@@ -136,7 +136,8 @@ View PlanBuilder::weights(const Type& type, const std::string& key, PlanImage::P
 View PlanBuilder::weights(const Tensor& tensor) {
   // A small tensor is stored whole, which suits every thunk.
   constexpr int64_t kMaxRepeatedBytes = 16384;
-  const Tensor stored = tensor.denseBytes() <= kMaxRepeatedBytes ? tensor : tensor.withoutRepeats();
+  Tensor stored = tensor.denseBytes() <= kMaxRepeatedBytes ? tensor : tensor.withoutRepeats();
+  if (stored.type() == ElementType::String) stored = strings_.pooled(stored);
   View view = weights({stored.type(), shapeOf(stored.shape())}, stored.identity(),
                       [stored](std::span<std::byte> bytes) { stored.copyTo(bytes.data()); });
   for (int axis = 0; axis < tensor.rank(); ++axis) {

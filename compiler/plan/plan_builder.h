@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "compiler/plan/constant_strings.h"
 #include "compiler/plan/draft_reader.h"
 #include "compiler/plan/expression_table.h"
 #include "compiler/plan/memory/arena_layout.h"
@@ -151,6 +152,7 @@ class PlanBuilder {
   flatbuffers::FlatBufferBuilder flatBuffer_;
   ExpressionTable table_;
   PlanImage image_;
+  ConstantStrings strings_;
   std::vector<BufferDraft> buffers_;
   std::unordered_map<std::string, BufferId> weightsByKey_;
   std::map<std::vector<uint32_t>, IndicesOffset> indexLists_;

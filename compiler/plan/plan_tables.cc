@@ -178,6 +178,11 @@ PlanImage PlanBuilder::finish(const Graph& graph, std::span<const View> inputs,
   const ModelInfo& info = graph.info;
   const Offsets<fb::Output> outputList = outputTables(info, outputs);
   const Offsets<fb::Input> inputList = inputTables(graph, inputs);
+  int32_t stringPool = -1;
+  if (const std::string& pool = strings_.bytes(); !pool.empty()) {
+    const Tensor bytes = Tensor::copyOf(ElementType::Uint8, {std::ssize(pool)}, pool.data());
+    stringPool = static_cast<int32_t>(weights(bytes).buffer);
+  }
   estimateSizes(inputs);
   std::optional<ArenaBounds> bounds = layOutArena(memory_);
   flatbuffers::Offset<fb::DeviceCode> deviceCode;
@@ -220,7 +225,8 @@ PlanImage PlanBuilder::finish(const Graph& graph, std::span<const View> inputs,
       flatBuffer_, deviceCode.IsNull() ? fb::Target::Cpu : fb::Target::Cuda, rlx_version(),
       info.hash, &metadata, &inputList, &outputList, &initialized, &frozen, &symbols,
       &table_.expressions(), &buffers, &origins_, &schedules, bounds ? bounds->arenaBytes : -1,
-      bounds ? bounds->peakLiveBytes : -1, deviceCode, info.stateCount, &endpoints, kernels));
+      bounds ? bounds->peakLiveBytes : -1, deviceCode, info.stateCount, &endpoints, kernels,
+      stringPool));
   image_.setSchedule({flatBuffer_.GetBufferPointer(), flatBuffer_.GetSize()});
   return std::move(image_);
 }

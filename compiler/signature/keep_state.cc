@@ -13,6 +13,10 @@ void requireFit(const StatePair& pair, const Type& output, const Type& input) {
   for (int axis = 0; fits && axis < input.rank(); ++axis) {
     fits = isEqual(output.shape[axis], input.shape[axis]) != 0 || input.shape[axis].isSymbol();
   }
+  if (input.element == ElementType::String) {
+    fail("--state: input \"{}\" holds strings, which a session doesn't keep\n  give it in each run",
+         pair.input);
+  }
   if (!fits) {
     fail("--state: output \"{}\" is {}, but input \"{}\" is {}", pair.output, output.text(),
          pair.input, input.text());

@@ -118,6 +118,7 @@ const char* rlx_dtype_name(rlx_dtype dtype) {
 
 size_t rlx_dtype_size(rlx_dtype dtype) {
   const rlx::ElementType type = elementTypeOf(dtype);
+  if (type == rlx::ElementType::String) return sizeof(rlx_string);
   return rlx::isValid(rlx::partTypeOf(type)) ? rlx::elementSize(type) : 0;
 }
 

@@ -48,6 +48,7 @@ class alignas(64) Supervisor final : public cpu::Stopper {
 
 class Endpoints;
 struct Staging;
+class StringPool;
 
 /// The state of a session that thunks run against.
 struct Executor {
@@ -83,6 +84,7 @@ struct Executor {
   /// How many bytes of weights matmuls have read, by which one tells if its own may be cached.
   uint64_t weightBytesRead = 0;
   Endpoints* endpoints = nullptr;
+  StringPool* strings = nullptr;
   /// These serve a device plan.
   void* stream = nullptr;
   Staging* staging = nullptr;

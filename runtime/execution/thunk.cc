@@ -96,6 +96,7 @@ BoundOperand Binder::input(const fb::Operand* operand) {
                      .type = static_cast<ElementType>(operand->elementType()),
                      .rank = static_cast<int>(operand->shape()->size())};
   require(buffer.scope.contains(stage_), "a buffer that exists at this point");
+  if (bound.type == ElementType::String) bound.type = ElementType::Uint64;  // Its handle.
   require(isValid(bound.type), "a known element type");
   require(bound.rank <= kMaxRank && operand->strides()->size() == bound.rank, "an operand's rank");
   for (int axis = 0; axis < bound.rank; ++axis)

@@ -77,12 +77,19 @@ void verifyParts(const fb::Plan& plan, const fb::Operand& value) {
           "two floats for each complex number");
 }
 
+/// `left` counts this tensor and those after it, of which the last are state.
+void requireType(ElementType type, const fb::Plan& plan, uint32_t left) {
+  const bool takesStrings = plan.target() == fb::Target::Cpu && left > plan.stateCount();
+  require(isValid(type) || (type == ElementType::String && takesStrings), "a known element type");
+}
+
 void verifySignature(const fb::Plan& plan) {
   require(plan.stateCount() <= std::min(plan.inputs()->size(), plan.outputs()->size()),
           "an input and an output for each state");
+  uint32_t inputsLeft = plan.inputs()->size();
+  uint32_t outputsLeft = plan.outputs()->size();
   for (const fb::Input* input : *plan.inputs()) {
-    require(isValid(partTypeOf(static_cast<ElementType>(input->elementType()))),
-            "a known element type");
+    requireType(partTypeOf(static_cast<ElementType>(input->elementType())), plan, inputsLeft--);
     require(input->buffer() < plan.buffers()->size() &&
                 plan.buffers()->Get(input->buffer())->kind() == fb::BufferKind::Input,
             "an input's buffer");
@@ -103,7 +110,7 @@ void verifySignature(const fb::Plan& plan) {
   }
   for (const fb::Output* output : *plan.outputs()) {
     const fb::Operand& value = *output->value();
-    require(isValid(static_cast<ElementType>(value.elementType())), "a known element type");
+    requireType(static_cast<ElementType>(value.elementType()), plan, outputsLeft--);
     require(value.buffer() < plan.buffers()->size(), "an output's buffer");
     if (isComplex(outputType(*output))) {
       verifyParts(plan, value);

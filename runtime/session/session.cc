@@ -26,6 +26,7 @@ Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
     fail(RLX_INVALID_ARGUMENT, "the arena of a CUDA plan must be in the device's memory");
   }
   executor_.endpoints = &endpoints_;
+  executor_.strings = &strings_.pool();
   executor_.staging = &staging_;
   if (device_) executor_.stream = device_->stream();
   executor_.cpu.isa = options.isa;
@@ -36,7 +37,8 @@ Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
   for (const fb::Input* input : *plan_->root().inputs()) useDefault(inputs_.emplace_back(input));
   for (const fb::Output* output : *plan_->root().outputs()) {
     Buffer& buffer = executor_.buffers.at(output->value()->buffer());
-    outputs_.push_back({output, output->ownsBuffer() ? &buffer : nullptr});
+    Output& added = outputs_.emplace_back(output);
+    if (output->ownsBuffer() && !added.isText()) added.ownBuffer = &buffer;
   }
   results_.resize(outputs_.size());
   needsSystemSeed_ = device_ || !randomCounters_.empty();
@@ -57,7 +59,8 @@ BoundOperand Session::bindDefault(const fb::Input& input) {
       isComplex(type) ? value.rank == rank + 1 && value.shape[rank] == 2 : value.rank == rank;
   require(plan_->root().buffers()->Get(input.defaultValue()->buffer())->kind() ==
                   fb::BufferKind::Weights &&
-              hasRank && value.type == partTypeOf(type),
+              hasRank &&
+              input.defaultValue()->elementType() == static_cast<uint8_t>(partTypeOf(type)),
           "weights of an input's type as its default");
   return value;
 }
@@ -90,6 +93,7 @@ void Session::setInput(size_t index, const rlx_tensor* tensor) {
   // An input's address matters only to an output that thunks may write to the caller's memory.
   if (executor_.offerEpoch > 0) addressesChanged_ = true;
   if (tensor == nullptr) {
+    strings_.unsetInput(index);
     useDefault(input);
     return;
   }
@@ -100,7 +104,11 @@ void Session::setInput(size_t index, const rlx_tensor* tensor) {
     fail(RLX_INVALID_ARGUMENT, "the data of input \"%s\" is null or not aligned to its elements",
          input.source->name()->c_str());
   }
-  const std::span given(static_cast<const std::byte*>(tensor->data), bytes);
+  std::span given(static_cast<const std::byte*>(tensor->data), bytes);
+  if (tensor->dtype == RLX_STRING) {
+    const size_t count = bytes / sizeof(cpu::StringHandle);
+    given = strings_.setInput(index, {static_cast<const rlx_string*>(tensor->data), count});
+  }
   Buffer& buffer = executor_.buffers.at(input.source->buffer());
   // After a failed run the copy is all that is left of an output, and a retry may set it again.
   const bool keepsCopy = input.isInSession && !hasResults_ && input.copiedAfter == successes_ &&
@@ -327,6 +335,7 @@ void Session::runSchedule() {
     device_->copy(buffer.address, input.hostData, buffer.high);
   }
   hasResults_ = false;
+  strings_.startRun();
   arena_.startRun();
   try {
     Schedule::Visit visit(*schedule_, executor_);
@@ -353,16 +362,23 @@ void Session::requireSoundRun() {
 void Session::deliverOutputs() {
   // All are checked first, since delivering one may overwrite an input.
   for (const Output& output : outputs_) {
-    if (output.offered.data() == nullptr || output.value.bytes() <= std::ssize(output.offered)) {
+    if (output.offered.data() == nullptr || output.bytes() <= std::ssize(output.offered)) {
       continue;
     }
     fail(RLX_OUT_OF_MEMORY, "output \"%s\" of shape %s needs %" PRId64 " bytes, but was given %zu",
-         output.source->name()->c_str(), shapeText(output.value.extents()).c_str(),
-         output.value.bytes(), output.offered.size());
+         output.source->name()->c_str(), shapeText(output.value.extents()).c_str(), output.bytes(),
+         output.offered.size());
   }
   auto result = results_.begin();
   for (Output& output : outputs_) {
     const int64_t bytes = output.value.bytes();
+    if (output.isText()) {
+      output.data = strings_.deliver(
+          result++ - results_.begin(),
+          {output.value.address.get<cpu::StringHandle>(), static_cast<size_t>(output.value.count)},
+          reinterpret_cast<rlx_string*>(output.offered.data()));
+      continue;
+    }
     const std::byte* data = deliver(output, bytes);
     output.data = data;
     *result++ = {data, static_cast<size_t>(output.offered.data() == nullptr ? bytes : 0)};

@@ -10,6 +10,7 @@
 #include "runtime/execution/schedule.h"
 #include "runtime/plan/plan.h"
 #include "runtime/session/endpoints.h"
+#include "runtime/session/session_strings.h"
 #include "runtime/system/thread_pool.h"
 
 namespace rlx::runtime {
@@ -83,6 +84,14 @@ class Session {
     const void* data = nullptr;
     MemoryKind offeredKind = MemoryKind::Pageable;
     DeviceBytes download;
+
+    bool isText() const {
+      return source->value()->elementType() == static_cast<uint8_t>(ElementType::String);
+    }
+    /// As callers see it.
+    int64_t bytes() const {
+      return isText() ? value.count * int64_t{sizeof(rlx_string)} : value.bytes();
+    }
   };
 
   BoundOperand bindDefault(const fb::Input& input);
@@ -112,6 +121,7 @@ class Session {
   Arena arena_;
   Executor executor_;
   Endpoints endpoints_;
+  SessionStrings strings_{*plan_};
   RandomCounters randomCounters_;
   std::unique_ptr<Schedule> schedule_;
   std::vector<Input> inputs_;

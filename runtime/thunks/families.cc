@@ -46,6 +46,13 @@ std::unique_ptr<Thunk> makeCpuThunk(const fb::Thunk& thunk, Loader& loader) {
     case Attention: return makeAttentionThunk(thunk, loader);
     case IntegerMatMul:
     case IntegerConvolution: return makeQuantizedThunk(thunk, loader);
+    case MapText:
+    case SplitText:
+    case TakePieces:
+    case Lookup: return makeTextThunk(thunk, loader);
+    case CountRepeats:
+    case SparseProduct: return makeSparseThunk(thunk, loader);
+    case KeyedForest:
     case TreeEnsemble: return makeTreesThunk(thunk, loader);
     case CustomCall:
     case Hook:

@@ -21,6 +21,8 @@ std::unique_ptr<Thunk> makeOrderingThunk(const fb::Thunk& thunk, Loader& loader)
 std::unique_ptr<Thunk> makeQuantizedThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeRandomThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeReductionThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeSparseThunk(const fb::Thunk& thunk, Loader& loader);
+std::unique_ptr<Thunk> makeTextThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeTreesThunk(const fb::Thunk& thunk, Loader& loader);
 
 // These two make thunks only for a device. The session, not the plan, decides whether a Hook or a

@@ -77,7 +77,7 @@ TEST_CASE("A bad .npy file is refused with its cause") {
       {"", "empty"},
       {"1,2,3\n", "not a .npy or .npz file"},
       {npy(dictionary("|O", "(1,)"), "x"), "pickled"},
-      {npy(dictionary("<U3", "(1,)"), "x"), "strings"},
+      {npy(dictionary("<U3", "(1,)"), "x"), "truncated"},
       {npy(dictionary("<c32", "(1,)"), "x"), "<c32"},
       {npy("{'descr': [('a', '<f4')]}", ""), "named fields"},
       {npy("{'descr': '<f4', 'shape': ()}", "abcd"), "lacks \"fortran_order\""},

@@ -16,7 +16,7 @@ Generated from `rlxc --list-operators` and ONNX {version}'s schemas, by
 `python -m tools.project.operators_page`.
 
 An operator is *imported* by a function of its own, *expanded* from ONNX's definition of it in terms
-of others, or *refused* by name. No operator takes strings.
+of others, or *refused* by name.
 [Operators](operator-notes.md) gives the cases that ONNX leaves open.
 """
 

@@ -12,7 +12,7 @@ namespace {
 
 /// uint64 is left out, as a Dim can't hold its upper half.
 bool holdsDims(ElementType element) {
-  return !isFloat(element) && element != ElementType::Uint64;
+  return !isFloat(element) && element != ElementType::Uint64 && element != ElementType::String;
 }
 
 }  // namespace
@@ -65,6 +65,9 @@ Value constant(Builder& b, Tensor tensor) {
 }
 
 Value scalar(Builder& b, double value, ElementType element) {
+  // What is filled with zeros is filled with empty strings.
+  if (element == ElementType::String && value == 0)
+    return constant(b, Tensor::allocate(element, {}));
   return constant(b, Tensor::fromDoubles(element, {}, std::array{value}));
 }
 
@@ -99,7 +102,7 @@ const Tensor* constantOf(Value value) {
 
 std::optional<double> splatOf(Value value) {
   const Tensor* tensor = constantOf(value);
-  if (tensor == nullptr) return {};
+  if (tensor == nullptr || tensor->type() == ElementType::String) return {};
   const Tensor distinct = tensor->withoutRepeats();
   if (distinct.count() != 1) return {};
   return distinct.doubles().front();

@@ -7,6 +7,7 @@
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise_dims.h"
+#include "compiler/ir/ops/tabular/strings.h"
 #include "compiler/ir/ops/views.h"
 
 namespace rlx::compiler {
@@ -150,6 +151,11 @@ Value applyFunction(Builder& b, Function function, Values operands) {
   for (const Value operand : operands) {
     if (!operand) fail("an operand of {} is missing", traitsOf(function).name);
     rank = std::max(rank, operand.rank());
+  }
+  if (isString(operands.back())) {
+    if (function == Function::Equal) return equalStrings(b, operands[0], operands[1]);
+    if (function == Function::Select)
+      return selectStrings(b, operands[0], operands[1], operands[2]);
   }
   for (Value& operand : operands) operand = withRank(b, operand, rank);
   const Signature signature = traitsOf(function).signature;

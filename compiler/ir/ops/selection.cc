@@ -4,6 +4,7 @@
 
 #include "compiler/error.h"
 #include "compiler/ir/ops/elementwise.h"
+#include "compiler/ir/ops/tabular/strings.h"
 
 namespace rlx::compiler {
 namespace {
@@ -74,7 +75,7 @@ Value suppressNonMaxima(Builder& b, const Values& inputs, Dim limit, bool isCent
 
 Values uniqueRows(Builder& b, Value x, bool isSorted) {
   return b.addNode(UniqueRows{isSorted, newLength(b, x.dim(0))},
-                   {cast(b, x, computeTypeOf(x.element()))});
+                   {isString(x) ? rankStrings(b, x) : cast(b, x, computeTypeOf(x.element()))});
 }
 
 }  // namespace rlx::compiler

@@ -90,6 +90,14 @@ void lowerPrimitive(const Node& node, const Norm& op, Lowering& lowering);
 void lowerPrimitive(const Node& node, const Softmax& op, Lowering& lowering);
 void lowerPrimitive(const Node& node, const Cumulative& op, Lowering& lowering);
 
+// tabular.cc
+void lowerPrimitive(const Node& node, const MapText& op, Lowering& lowering);
+void lowerPrimitive(const Node& node, const SplitText& op, Lowering& lowering);
+void lowerPrimitive(const Node& node, const TakePieces& op, Lowering& lowering);
+void lowerPrimitive(const Node& node, const Lookup& op, Lowering& lowering);
+void lowerPrimitive(const Node& node, const CountRepeats& op, Lowering& lowering);
+void lowerPrimitive(const Node& node, const SparseProduct& op, Lowering& lowering);
+
 // trees.cc
 void lowerPrimitive(const Node& node, const TreeEnsemble& op, Lowering& lowering);
 

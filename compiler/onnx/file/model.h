@@ -23,13 +23,22 @@
 namespace rlx::compiler {
 
 struct DeclaredValue {
-  enum class Kind : uint8_t { Untyped, Tensor, OptionalTensor, Sequence, Other };
+  enum class Kind : uint8_t {
+    Untyped,
+    Tensor,
+    OptionalTensor,
+    Sequence,
+    OptionalSequence,
+    Map,
+    Other
+  };
 
   std::string name;
   Kind kind = Kind::Untyped;
-  int32_t typeNumber = 0;
+  int32_t typeNumber = 0;  ///< Like the shape, of a sequence's tensors or a map's values.
   /// Empty where the rank isn't declared. An unknown extent is an empty name.
   std::optional<std::vector<ShapeEntry>> shape;
+  int32_t keyTypeNumber = 0;  ///< Of a map.
 };
 
 using GraphSpecs = std::vector<std::shared_ptr<const GraphSpec>>;

@@ -55,6 +55,7 @@ std::shared_ptr<StoredTensor> takeTensor(TensorProto& source) {
   tensor->typeNumber = proto.data_type();
   tensor->shape.assign(proto.dims().begin(), proto.dims().end());
   tensor->bytes = takeBytes(proto);
+  tensor->strings.assign(proto.string_data().begin(), proto.string_data().end());
   if (proto.data_location() != TensorProto::EXTERNAL) return tensor;
   ExternalLocation& location = tensor->external.emplace();
   for (const auto& entry : proto.external_data()) {
@@ -77,14 +78,20 @@ std::shared_ptr<StoredTensor> takeTensor(onnx::SparseTensorProto& proto) {
 DeclaredValue declaredValueOf(const onnx::ValueInfoProto& proto) {
   using Kind = DeclaredValue::Kind;
   const bool isOptional = proto.type().has_optional_type();
-  const onnx::TypeProto& type =
+  const onnx::TypeProto& whole =
       isOptional ? proto.type().optional_type().elem_type() : proto.type();
-  if (type.value_case() == onnx::TypeProto::VALUE_NOT_SET) return {proto.name()};
-  if (type.has_sequence_type()) return {proto.name(), Kind::Sequence};
+  if (whole.value_case() == onnx::TypeProto::VALUE_NOT_SET) return {proto.name()};
+  if (whole.has_map_type() && !isOptional && whole.map_type().value_type().has_tensor_type()) {
+    const int32_t values = whole.map_type().value_type().tensor_type().elem_type();
+    return {proto.name(), Kind::Map, values, {}, whole.map_type().key_type()};
+  }
+  const bool isSequence = whole.has_sequence_type();
+  const onnx::TypeProto& type = isSequence ? whole.sequence_type().elem_type() : whole;
   if (!type.has_tensor_type()) return {proto.name(), Kind::Other};
 
   DeclaredValue value{proto.name(), isOptional ? Kind::OptionalTensor : Kind::Tensor,
                       type.tensor_type().elem_type()};
+  if (isSequence) value.kind = isOptional ? Kind::OptionalSequence : Kind::Sequence;
   if (!type.tensor_type().has_shape()) return value;
   std::vector<ShapeEntry>& shape = value.shape.emplace();
   for (const auto& dim : type.tensor_type().shape().dim()) {

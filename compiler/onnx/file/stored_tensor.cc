@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/ir/dims/dim.h"
+#include "compiler/ir/ops/tabular/strings.h"
 #include "compiler/onnx/graph/errors.h"
 
 namespace rlx::compiler {
@@ -28,6 +29,10 @@ Tensor unpack(ElementType type, const Extents& shape, const std::byte* packed) {
 
 Tensor decodeDense(StoredTensor& stored, ExternalData& files) {
   const ElementType type = elementTypeNumbered(stored.typeNumber);
+  if (type == ElementType::String) {
+    const std::vector<std::string_view> strings(stored.strings.begin(), stored.strings.end());
+    return stringTensor(stored.shape, strings);
+  }
   const int64_t count = elementCount(stored.shape);
   const int bits = traitsOf(type).bits;
   const int64_t size = (count * bits + kByteBits - 1) / kByteBits;
@@ -90,7 +95,7 @@ ElementType elementTypeNumbered(int64_t number) {
   constexpr int64_t kString = 8;
   constexpr int64_t kComplex64 = 14;
   constexpr int64_t kComplex128 = 15;
-  if (number == kString) fail("string tensors are not supported");
+  if (number == kString) return ElementType::String;
   if (number == kComplex64 || number == kComplex128) fail("complex tensors are not supported");
   constexpr int64_t kFloat6E2m3 = 27;
   constexpr int64_t kFloat6E3m2 = 28;

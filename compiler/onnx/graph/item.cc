@@ -32,6 +32,10 @@ Item placeholder(Builder& b, const ItemForm& form) {
   return form.kind == Kind::Tensor ? Item(list.tensors.front()) : Item(Sequence(list));
 }
 
+int highestRankOf(const ItemForm& form) {
+  return form.ranks.empty() ? 0 : std::ranges::max(form.ranks);
+}
+
 Value take(std::span<const Value>& values) {
   const Value first = values.front();
   values = values.subspan(1);
@@ -81,14 +85,25 @@ ItemForm commonForm(const ItemForm& a, const ItemForm& b) {
   if (a.kind == b.kind && a.ranks == b.ranks) return common;
 
   common.ranks.insert(common.ranks.end(), b.ranks.begin(), b.ranks.end());
-  if (std::ranges::min(common.ranks) != std::ranges::max(common.ranks)) {
+  const bool fitsPacked =
+      (a.kind == Kind::Packed || b.kind == Kind::Packed) && highestRankOf(a) == highestRankOf(b);
+  if (!fitsPacked && std::ranges::min(common.ranks) != std::ranges::max(common.ranks)) {
     throw RankConflict(both +
                        ", but ranks must be known at compile time\n"
                        "  fix what decides between them with --dim, --shape or --const");
   }
   common.kind = Kind::Packed;
-  common.ranks.resize(1);
+  common.ranks = {highestRankOf(common)};
   return common;
+}
+
+ItemForm commonCarriedForm(ItemForm a, ItemForm b) {
+  const auto isSequence = [](Kind kind) { return kind == Kind::List || kind == Kind::Packed; };
+  if (isSequence(a.kind) && isSequence(b.kind) && a.ranks != b.ranks) {
+    a.kind = b.kind = Kind::Packed;
+    a.ranks = b.ranks = {std::max(highestRankOf(a), highestRankOf(b))};
+  }
+  return commonForm(a, b);
 }
 
 void flattenItem(Builder& b, const Item& item, const ItemForm& form, Values& values) {

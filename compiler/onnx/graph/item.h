@@ -50,6 +50,8 @@ struct ItemForm {
 ItemForm formOf(const Item& item);
 /// A form that holds items of either. Throws RankConflict where there is none.
 ItemForm commonForm(const ItemForm& a, const ItemForm& b);
+/// The same for a loop's carry, where a sequence may come to hold tensors of several ranks.
+ItemForm commonCarriedForm(ItemForm a, ItemForm b);
 
 /// Appends the tensors that hold `item` in `form`, which is its own or a common one.
 void flattenItem(Builder& b, const Item& item, const ItemForm& form, Values& values);

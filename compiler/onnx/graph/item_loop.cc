@@ -99,7 +99,7 @@ class ItemLoop {
         if (!tail.empty()) rows.push_back(stack(b_, tail, 0));
         continue;
       }
-      const ItemForm form = commonForm(*carry.form, formOf(next));
+      const ItemForm form = commonCarriedForm(*carry.form, formOf(next));
       hasChanged = hasChanged || form != carry.form;
       carry.form = form;
       flattenItem(b_, next, form, values);

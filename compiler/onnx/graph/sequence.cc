@@ -34,7 +34,8 @@ void requireSameRank(int64_t rank, int64_t other) {
       rank, other);
 }
 
-Value tableRow(Builder& b, Dim start, Shape shape) {
+Value tableRow(Builder& b, Dim start, Shape shape, int rank) {
+  shape.resize(rank, -1);
   shape.insert(shape.begin(), start);
   const int64_t width = std::ssize(shape);
   return dimValues(b, std::move(shape), {1, width});
@@ -55,17 +56,16 @@ PackedSequence packList(Builder& b, const ListSequence& list, int rank) {
   Values rows = {constant(b, Tensor::allocate(ElementType::Int64, {0, 1 + rank}))};
   Dim start = 0;
   for (const Value tensor : list.tensors) {
-    requireSameRank(rank, tensor.rank());
     parts.push_back(flat(b, tensor));
-    rows.push_back(tableRow(b, start, tensor.shape()));
+    rows.push_back(tableRow(b, start, tensor.shape(), rank));
     start = start + tensor.count();
   }
   return {concat(b, parts, 0), concat(b, rows, 0)};
 }
 
-PackedSequence packRows(Builder& b, Value rows) {
+PackedSequence packRows(Builder& b, Value rows, int rank) {
   const Shape shape(rows.shape().begin() + 1, rows.shape().end());
-  const Value table = broadcastTo(b, tableRow(b, 0, shape), {rows.dim(0), rows.rank()});
+  const Value table = broadcastTo(b, tableRow(b, 0, shape, rank), {rows.dim(0), 1 + rank});
   const Value starts = multiply(b, iota(b, rows.dim(0)), dimScalar(b, product(shape)));
   return {flat(b, rows), shiftedTable(b, table, unsqueeze(b, starts, 1))};
 }
@@ -132,12 +132,20 @@ int rankOf(const Sequence& sequence) {
   return tensors.front().rank();
 }
 
+int highestRankOf(const Sequence& sequence) {
+  const auto* list = std::get_if<ListSequence>(&sequence);
+  if (list == nullptr) return rankOf(sequence);
+  return list->tensors.empty() ? 0 : std::ranges::max(list->tensors, {}, &Value::rank).rank();
+}
+
 PackedSequence packed(Builder& b, const Sequence& sequence, int rank) {
+  const int own = highestRankOf(sequence);
+  if (own > rank) requireSameRank(rank, own);
   if (const auto* list = std::get_if<ListSequence>(&sequence)) return packList(b, *list, rank);
-  requireSameRank(rank, rankOf(sequence));
   if (const auto* stacked = std::get_if<StackedSequence>(&sequence))
-    return packRows(b, stacked->rows);
-  return std::get<PackedSequence>(sequence);
+    return packRows(b, stacked->rows, rank);
+  const auto& [elements, table] = std::get<PackedSequence>(sequence);
+  return {elements, pad(b, table, dimScalar(b, -1), {0, 0}, {0, rank - own})};
 }
 
 Value stack(Builder& b, const Values& tensors, int axis) {
@@ -153,14 +161,27 @@ Value tensorAt(Builder& b, const Sequence& sequence, Dim position) {
     if (haveOneShape(list->tensors)) {
       return tensorAt(b, StackedSequence{stack(b, list->tensors, 0)}, position);
     }
+    for (const Value tensor : list->tensors) requireSameRank(rankOf(sequence), tensor.rank());
   }
   if (const auto* stacked = std::get_if<StackedSequence>(&sequence)) {
     return squeeze(b, sliceAxis(b, stacked->rows, 0, position, 1), 0);
   }
   const PackedSequence whole = packed(b, sequence, rankOf(sequence));
+  if (rankOf(whole) == kUndeclaredRank) {
+    fail(
+        "the model doesn't say what rank the tensors of its sequence have\n"
+        "  give their shape, as in --shape INPUT=NxM");
+  }
   Shape row = readDims(b, sliceAxis(b, whole.table, 0, position, 1));
+  Dim isWhole = 1;
+  for (const Dim entry : row) isWhole = both(isWhole, isAtMost(0, entry));
+  b.require(isWhole, "tensor {} of the sequence must have rank {}", {position, rankOf(whole)});
   for (Dim& entry : row) entry = clamp(entry, 0, kMaxExtent);
   const Shape shape(row.begin() + 1, row.end());
+  const Dim end = row.front() + product(shape);
+  b.require(isAtMost(end, whole.elements.dim(0)),
+            "tensor {} of the sequence ends at element {}, but there are only {}",
+            {position, end, whole.elements.dim(0)});
   return reshape(b, sliceAxis(b, whole.elements, 0, row.front(), product(shape)), shape);
 }
 
@@ -171,9 +192,11 @@ Sequence inserted(Builder& b, const Sequence& sequence, Dim position, Value tens
     longer.tensors.insert(longer.tensors.begin() + position.constant(), tensor);
     return longer;
   }
-  const auto [elements, table] = packed(b, sequence, tensor.rank());
+  const int rank = std::max(tensor.rank(), highestRankOf(sequence));
+  const auto [elements, table] = packed(b, sequence, rank);
   const Values rows = {sliceAxis(b, table, 0, 0, position),
-                       tableRow(b, elements.dim(0), tensor.shape()), rowsFrom(b, table, position)};
+                       tableRow(b, elements.dim(0), tensor.shape(), rank),
+                       rowsFrom(b, table, position)};
   return PackedSequence{concat(b, {elements, flat(b, tensor)}, 0), concat(b, rows, 0)};
 }
 
@@ -183,7 +206,7 @@ Sequence erased(Builder& b, const Sequence& sequence, Dim position) {
     shorter.tensors.erase(shorter.tensors.begin() + position.constant());
     return shorter;
   }
-  const auto [elements, table] = packed(b, sequence, rankOf(sequence));
+  const auto [elements, table] = packed(b, sequence, highestRankOf(sequence));
   const Values rows = {sliceAxis(b, table, 0, 0, position), rowsFrom(b, table, position + 1)};
   return PackedSequence{elements, concat(b, rows, 0)};
 }
@@ -199,8 +222,9 @@ Sequence appended(Builder& b, const Sequence& sequence, Value tensor) {
 
 Sequence joined(Builder& b, const Sequence& front, const StackedSequence& back) {
   if (lengthOf(front) == 0) return back;
-  const PackedSequence first = packed(b, front, rankOf(back));
-  const PackedSequence second = packRows(b, back.rows);
+  const int rank = std::max(highestRankOf(front), rankOf(back));
+  const PackedSequence first = packed(b, front, rank);
+  const PackedSequence second = packRows(b, back.rows, rank);
   const Value later = shiftedTable(b, second.table, dimScalar(b, first.elements.dim(0)));
   return PackedSequence{concat(b, {first.elements, second.elements}, 0),
                         concat(b, {first.table, later}, 0)};

@@ -20,10 +20,15 @@ struct StackedSequence {
   Value rows;
 };
 
-/// Any number of tensors of one rank.
+/// Stands for the rank of the tensors of an input that doesn't declare one.
+inline constexpr int kUndeclaredRank = kMaxRank;
+
+/// Any number of tensors. Only those of the highest rank can be taken out again.
 struct PackedSequence {
   Value elements;  ///< Of rank 1.
-  Value table;     ///< int64[length, 1 + rank]: where each tensor starts, then its shape.
+  /// int64[length, 1 + rank]: where each tensor starts, then its shape, then -1 for each axis that
+  /// it lacks.
+  Value table;
 };
 
 /// A loop's carry, on the guess that the body only appends to it. What the body appends can then
@@ -45,6 +50,7 @@ ElementType elementOf(const Sequence& sequence);
 Dim lengthOf(const Sequence& sequence);
 /// Of its first tensor.
 int rankOf(const Sequence& sequence);
+int highestRankOf(const Sequence& sequence);
 
 // A position counts from the front, and the caller keeps it in range.
 Value tensorAt(Builder& b, const Sequence& sequence, Dim position);
@@ -53,7 +59,7 @@ Sequence erased(Builder& b, const Sequence& sequence, Dim position);
 Sequence appended(Builder& b, const Sequence& sequence, Value tensor);
 Sequence joined(Builder& b, const Sequence& front, const StackedSequence& back);
 
-/// Throws CompileError unless every tensor has that rank.
+/// Throws CompileError if a tensor has a higher rank.
 PackedSequence packed(Builder& b, const Sequence& sequence, int rank);
 /// The tensors, of one shape, along a new axis of the result.
 Value stack(Builder& b, const Values& tensors, int axis);

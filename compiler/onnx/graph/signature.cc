@@ -7,6 +7,7 @@
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/onnx/graph/optional_input.h"
+#include "compiler/onnx/graph/structures.h"
 #include "compiler/signature/input_types.h"
 
 namespace rlx::compiler {
@@ -42,6 +43,9 @@ class InputDeclarer {
     ModelInfo& info = b_.graph().info;
     const bool isKept = std::ranges::count(options_.keptInputs, input.name) > 0 ||
                         std::ranges::count(options_.state, input.name, &StatePair::input) > 0;
+    if (isStructure(input) && !isKept && !options_.constants.contains(input.name)) {
+      return addStructureInput(b_, types_, input, options_);
+    }
     std::optional<Tensor> fallback;
     if (const auto given = options_.constants.find(input.name); given != options_.constants.end()) {
       if (isKept && !options_.offeredConstants.contains(input.name)) {
@@ -91,8 +95,9 @@ class InputDeclarer {
 
   static ElementType elementOf(const DeclaredValue& input) {
     if (input.kind == Kind::Untyped) fail("it has no type");
-    if (input.kind == Kind::Sequence) fail("it is a sequence, and a plan's inputs must be tensors");
-    if (input.kind == Kind::Other) fail("it is not a dense tensor, as a plan's inputs must be");
+    if (isStructure(input)) fail("it is no tensor, as --const, --keep-input and --state need");
+    if (input.kind == Kind::Other)
+      fail("it is not a dense tensor, a sequence of those or a map of scalars");
     return elementTypeNumbered(input.typeNumber);
   }
 

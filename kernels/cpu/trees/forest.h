@@ -1,4 +1,4 @@
-// Ensembles of decision trees.
+// Ensembles of decision trees, as plans of format 1 hold them. Later ones use keyed_forest.h.
 #pragma once
 
 #include <array>

@@ -58,11 +58,14 @@ typedef enum rlx_dtype {
   RLX_INT16 = 5,
   RLX_INT32 = 6,
   RLX_INT64 = 7,
+  RLX_STRING = 8, /* An element is an rlx_string. */
   RLX_BOOL = 9,
   RLX_FLOAT16 = 10,
   RLX_FLOAT64 = 11,
   RLX_UINT32 = 12,
   RLX_UINT64 = 13,
+  RLX_COMPLEX64 = 14, /* The real part, then the imaginary one. */
+  RLX_COMPLEX128 = 15,
   RLX_BFLOAT16 = 16,
   RLX_FLOAT8_E4M3FN = 17,
   RLX_FLOAT8_E4M3FNUZ = 18,
@@ -75,6 +78,14 @@ typedef enum rlx_dtype {
   RLX_UINT2 = 25,
   RLX_INT2 = 26
 } rlx_dtype;
+
+/* UTF-8 that may hold null bytes, and need not end in one. A run copies the bytes of its inputs'
+ * strings into memory of the session, apart from the arena. Those of an output lie there or in the
+ * plan, and are valid until the session is next run or destroyed. */
+typedef struct rlx_string {
+  const char* data;
+  size_t size;
+} rlx_string;
 
 typedef struct rlx_function rlx_function; /* In rlx/host.h. */
 typedef struct rlx_plan rlx_plan;
@@ -144,7 +155,13 @@ RLX_API rlx_status rlx_plan_output(const rlx_plan* plan, size_t index, rlx_tenso
 /* For an unknown name, the error lists the known ones or says how the input became a constant. */
 RLX_API rlx_status rlx_plan_find_input(const rlx_plan* plan, const char* name, size_t* index);
 RLX_API rlx_status rlx_plan_find_output(const rlx_plan* plan, const char* name, size_t* index);
-/* The ONNX model's metadata. */
+/* The ONNX model's metadata. A plan takes and gives only tensors, so an input or output NAME of
+ * another kind has an entry too, "ai.rlx.input:NAME" or "ai.rlx.output:NAME", with one of these:
+ *   "sequence": NAME.elements is a vector. NAME.table, of int64, has a row for each tensor: where
+ * it starts in that vector, then its extents, then -1 for each axis that it lacks. "map": NAME.keys
+ * and NAME.values are vectors of one length. "optional sequence", "optional": a sequence, or the
+ * tensor NAME. An input may be left unset. An output has a bool NAME.present, and means nothing
+ * unless that is true. */
 RLX_API rlx_status rlx_plan_metadata(const rlx_plan* plan, size_t index, const char** key,
                                      const char** value);
 

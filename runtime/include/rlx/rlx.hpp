@@ -54,6 +54,11 @@ constexpr rlx_dtype dtypeOf() {
   }
 }
 
+template <>
+constexpr rlx_dtype dtypeOf<rlx_string>() {
+  return RLX_STRING;
+}
+
 namespace detail {
 
 inline void check(rlx_status status) {

@@ -98,7 +98,7 @@ def test_dropout_drops_only_in_training(rlx):
     ("call", "cause"),
     [
         ('Gelu<approximate = "fast">(x)', '"fast"'),
-        ("Cast<to = 8>(x)", "string"),
+        ("Cast<to = 14>(x)", "complex"),
         ("Cast(x)", '"to"'),
         ("Relu(x, x)", "at most 1"),
         ("Clip<min = 0.0>(x)", 'no attribute "min"'),

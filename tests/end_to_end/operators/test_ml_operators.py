@@ -99,8 +99,6 @@ def test_linear_models(rlx):
     rlx.check(model_of("LinearRegressor", targets=3, **weights), X)
     options = {"classlabels_ints": [2, 1, 8], "post_transform": "LOGISTIC"}
     rlx.check(model_of("LinearClassifier", CLASSIFIER, **options, **weights), X)
-    named = model_of("LinearClassifier", CLASSIFIER, classlabels_strings=list("abc"), **weights)
-    assert "--output" in rlx.compile_error(named)
 
 
 @pytest.mark.parametrize("kernel", ["LINEAR", "POLY", "RBF", "SIGMOID"])

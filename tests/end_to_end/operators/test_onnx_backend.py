@@ -1,4 +1,4 @@
-"""ONNX's own node tests, from the `onnx` package, wherever inputs and outputs are numeric tensors.
+"""ONNX's own node tests, from the `onnx` package.
 
 A test that onnx_backend_refusals.txt lists must be refused with that message. All others must pass.
 `tools/dev check-onnx` runs those of the newest package.
@@ -40,26 +40,31 @@ OVERHANGING = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_m
 OVERFLOWING = re.compile("test_cast(like)?_FLOAT(16)?_to_U?INT[24]")
 
 
-def is_numeric(folder):
-    graph = onnx.load(folder / "model.onnx").graph
-    others = (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING)
-    values = [*graph.input, *graph.output]
-    return all(value.type.tensor_type.elem_type not in others for value in values)
-
-
-NAMES = sorted(folder.name for folder in FOLDER.iterdir() if is_numeric(folder))
+NAMES = sorted(folder.name for folder in FOLDER.iterdir())
 
 
 def read_arrays(data_set, kind, values):
+    """As a file holds them: a sequence's are NAME.0 and so on, and an empty optional is left out."""
+    readers = {
+        "tensor_type": (onnx.TensorProto, onnx.numpy_helper.to_array),
+        "sequence_type": (onnx.SequenceProto, onnx.numpy_helper.to_list),
+        "optional_type": (onnx.OptionalProto, onnx.numpy_helper.to_optional),
+    }
     arrays = {}
     for index, value in enumerate(values):
-        array = onnx.numpy_helper.to_array(onnx.load_tensor(data_set / f"{kind}_{index}.pb"))
-        arrays[value.name] = array
+        message, convert = readers[value.type.WhichOneof("value")]
+        content = convert(message.FromString((data_set / f"{kind}_{index}.pb").read_bytes()))
+        if isinstance(content, list):
+            arrays |= {f"{value.name}.{position}": one for position, one in enumerate(content)}
+        elif content is not None:
+            arrays[value.name] = content
     return arrays
 
 
 def storable(array):
     """A type that NumPy lacks travels as void."""
+    if array.dtype.hasobject:
+        return array.astype(str)
     return array if array.dtype.isbuiltin == 1 else array.view(f"V{array.dtype.itemsize}")
 
 
@@ -83,6 +88,8 @@ def compile_freezing_ranks(rlx, model, inputs):
 def test_node(rlx, name):
     folder = FOLDER / name
     graph = onnx.load(folder / "model.onnx").graph
+    if "cuda" in COMPILE_FLAGS and "string" in onnx.printer.to_text(graph).partition("{")[0]:
+        pytest.skip("a CUDA plan takes no strings")
     settings = json.loads(path.read_text()) if (path := folder / "data.json").exists() else {}
     for data_set in sorted(folder.glob("test_data_set_*")):
         given = read_arrays(data_set, "input", graph.input)

@@ -92,6 +92,20 @@ def product(nodes):
     return graph("float[3,8] x", f"p = MatMul(x, w0) {nodes}", "float two = {2}", **WEIGHTS)
 
 
+def two_trees(operator):
+    tree = """ai.onnx.ml.TreeEnsembleRegressor<n_targets = 1, nodes_treeids = [0, 0, 0],
+        nodes_nodeids = [0, 1, 2], nodes_modes = ["BRANCH_LT", "LEAF", "LEAF"],
+        nodes_featureids = [0, 0, 0], nodes_values = [0.5, 0.0, 0.0], nodes_truenodeids = [1, 0, 0],
+        nodes_falsenodeids = [2, 0, 0], target_treeids = [0, 0], target_nodeids = [1, 2],
+        target_ids = [0, 0], target_weights = [1.0, 2.0]>(x)"""
+    return graph("float[N,8] x", f"a = {tree} b = {tree} l = Log(b) y = {operator}(a, l)")
+
+
+def one_hot(operator):
+    nodes = f"e = Equal(x, all) f = Cast<to = 1>(e) g = {operator}(f) y = MatMul(g, w0)"
+    return graph("int64[N,1] x", nodes, "int64[8] all = {0, 1, 2, 3, 4, 5, 6, 7}", **WEIGHTS)
+
+
 APPEND = "next = Concat<axis = 0>(h, x)"
 DOUBLE = "next = Concat<axis = 0>(h, h)"
 UNTIL_LARGE = "m = ReduceMax<keepdims = 0>(x) f = Cast<to = 1>(i) go = Less(f, m) "
@@ -104,6 +118,10 @@ QUANTIZED = ("delay dequantization", "recognize quantized")
 REQUANTIZED = "p = MatMul(d, w) y = QuantizeLinear(p, scale, zero)"
 
 CASES = [
+    Case("merge trees", two_trees("Add"), "tree_ensemble cast"),
+    Case("merge trees", two_trees("Mul"), None),
+    Case("keep sparse", one_hot("Neg"), "max min equal cast negate sparse_product"),
+    Case("keep sparse", one_hot("Softmax"), None),
     Case(
         "keep float32",
         graph("float16[8] x", "s = Mul(x, x) y = Div(s, x)"),

@@ -126,9 +126,21 @@ def test_bundled_libraries_are_plain_files_with_licences(full):
     assert (full / "share" / "doc" / "rlxc" / "LICENSE").exists()
 
 
+def test_both_archives_match_regular_expressions(full, runtime, rlx):
+    if not (BUILD / "lib" / "librlx_regex.so").exists():
+        pytest.skip("the module of regular expressions is not built")
+    model = 'g (string[2] x) => (y) { y = RegexFullMatch<pattern = "1|2">(x) }'
+    plan = rlx.compile(model, "--target", "cpu").path
+    log = as_user(full / "bin" / "rlx-bench", plan, "--seconds", "0.01", LD_DEBUG="libs").stderr
+    (loaded,) = re.findall(r"calling init: (/.*libre2.*)", log)
+    assert Path(loaded).resolve().is_relative_to(full.resolve())
+    assert (runtime / "lib" / "librlx_regex.so").exists()
+    assert (runtime / "lib" / "rlx" / Path(loaded).name).exists()
+
+
 def test_runtime_archive_has_no_compiler(runtime):
     assert not (runtime / "bin").exists()
-    assert not (runtime / "lib" / "rlx").exists()
+    assert not [*runtime.glob("lib/rlx/libonnx*"), *runtime.glob("lib/rlx/libprotobuf*")]
     assert dynamic_entries(runtime / "lib" / "librlx.so", "SONAME") == ["librlx.so.0"]
 
 

@@ -135,7 +135,7 @@ def test_default_types_are_converted_with_a_notice(rlx):
         ({"x": normal(2, 17)}, ['"x"', "17", "3"]),
         ({"x": normal(6)}, ['"x"', "6"]),
         ({"x": np.array([{}, None])}, ['"x"', "pickled"]),
-        ({"x": np.array(["text"])}, ['"x"', "strings"]),
+        ({"x": np.array(["text"])}, ['"x"', "the array is string"]),
     ],
 )
 def test_wrong_inputs(rlx, inputs, words):

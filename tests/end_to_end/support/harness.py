@@ -76,7 +76,9 @@ def onnx_runtime(model, inputs):
     options.log_severity_level = 3
     source = str(model) if isinstance(model, Path) else model.SerializeToString()
     session = onnxruntime.InferenceSession(source, options)
-    values = session.run(None, {name: np.asarray(value) for name, value in inputs.items()})
+    arrays = {name: np.asarray(value) for name, value in inputs.items()}
+    arrays |= {name: one.astype(object) for name, one in arrays.items() if one.dtype.kind == "U"}
+    values = session.run(None, arrays)
     return {output.name: value for output, value in zip(session.get_outputs(), values, strict=True)}
 
 
@@ -88,6 +90,8 @@ def assert_outputs(actual, expected, rtol=1e-4, atol=1e-5):
         got = actual[name]
         if got.dtype.kind == "V" and got.dtype.itemsize == want.dtype.itemsize:
             got = got.view(want.dtype)  # A type that NumPy lacks travels as void.
+        if got.dtype.kind == "U" and want.dtype.kind in "UO":
+            got, want = got.astype(object), want.astype(object)  # Their widths are no matter.
         assert got.dtype == want.dtype, f"{name}: type {got.dtype}, expected {want.dtype}"
         assert got.shape == want.shape, f"{name}: shape {got.shape}, expected {want.shape}"
         if "float" in want.dtype.name:

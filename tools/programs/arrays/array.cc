@@ -14,7 +14,7 @@ constexpr std::align_val_t kAlignment{64};
 }  // namespace
 
 size_t byteCountOf(ElementType type, std::span<const int64_t> shape) {
-  int64_t bytes = elementSize(type);
+  auto bytes = static_cast<int64_t>(rlx_dtype_size(static_cast<rlx_dtype>(type)));
   bool empty = false;
   for (const int64_t extent : shape) {
     if (extent == 0) {
@@ -37,6 +37,26 @@ Array Array::untyped(int elementBytes, std::vector<int64_t> shape) {
   Array array(elementBytes == 1 ? ElementType::Uint8 : ElementType::Uint16, std::move(shape));
   array.untyped_ = true;
   return array;
+}
+
+Array Array::ofStrings(std::vector<int64_t> shape, std::vector<std::string> strings) {
+  Array array(ElementType::String, std::move(shape));
+  array.strings_ = std::move(strings);
+  size_t index = 0;
+  for (rlx_string& element : array.elements<rlx_string>()) {
+    const std::string& string = array.strings_.at(index++);
+    element = {string.data(), string.size()};
+  }
+  return array;
+}
+
+std::vector<std::string_view> stringsOf(const rlx_tensor& tensor) {
+  std::vector<std::string_view> strings;
+  for (const auto& [data, size] :
+       std::span(static_cast<const rlx_string*>(tensor.data), countOf(tensor))) {
+    strings.emplace_back(data, size);
+  }
+  return strings;
 }
 
 std::string Array::typeName() const {

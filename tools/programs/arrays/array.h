@@ -21,6 +21,9 @@ class Array {
   /// NumPy's void array, whose elements of one or two bytes get their type from `reinterpret`.
   static Array untyped(int elementBytes, std::vector<int64_t> shape);
 
+  /// Its elements are rlx_string, and it keeps their bytes.
+  static Array ofStrings(std::vector<int64_t> shape, std::vector<std::string> strings);
+
   /// For an untyped array, the unsigned integer of its width.
   ElementType type() const { return type_; }
   bool isUntyped() const { return untyped_; }
@@ -56,6 +59,7 @@ class Array {
   std::vector<int64_t> shape_;
   size_t byteCount_;
   std::unique_ptr<std::byte, Release> data_;
+  std::vector<std::string> strings_;
 };
 
 /// Fails where the extents' product overflows, even if another extent is 0.
@@ -67,5 +71,10 @@ inline ElementType typeOf(rlx_dtype dtype) {
 inline std::span<const int64_t> shapeOf(const rlx_tensor& tensor) {
   return {tensor.shape, tensor.rank};
 }
+inline int64_t countOf(const rlx_tensor& tensor) {
+  return static_cast<int64_t>(byteCountOf(ElementType::Uint8, shapeOf(tensor)));
+}
+/// Of a tensor of strings.
+std::vector<std::string_view> stringsOf(const rlx_tensor& tensor);
 
 }  // namespace rlx::tools

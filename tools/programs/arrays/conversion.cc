@@ -42,6 +42,10 @@ Array conformed(Array array, ElementType type, const std::string& place) {
     notice(fmt::format("{}: converted from {} to {}", place, nameOf(given), nameOf(type)));
     return converted(array.view(), type);
   }
+  if (type == ElementType::String) {
+    fail("{}: it must hold strings, but the array is {}\n  convert it with array.astype(str)",
+         place, array.typeName());
+  }
   fail("{}: its type must be {}, but the array is {}\n  convert it with array.astype({}.{})", place,
        nameOf(type), array.typeName(), isNumpyType(type) ? "numpy" : "ml_dtypes", nameOf(type));
 }

@@ -2,6 +2,7 @@
 
 #include "tools/programs/arrays/array_file.h"
 #include "tools/programs/arrays/conversion.h"
+#include "tools/programs/arrays/structures.h"
 #include "tools/programs/cli/error.h"
 #include "tools/programs/cli/option_values.h"
 #include "tools/programs/cli/signature.h"
@@ -54,18 +55,27 @@ Inputs readInputs(const Plan& plan, const std::vector<std::string>& arguments) {
   auto findInput = [&](const std::string& name, const std::string& file) {
     return at(file, [&] { return plan.findInput(name); });
   };
+  SequenceInputs sequences(plan);
+  const auto add = [&](const std::string& name, Array array, const std::string& file) {
+    if (sequences.takes(name)) return sequences.add(name, std::move(array), file);
+    addInput(plan, findInput(name, file), std::move(array), file, inputs);
+  };
   for (const std::string& argument : arguments) {
     if (const std::optional<Assignment> assignment = findAssignment(plan, argument)) {
       const auto& [name, file] = *assignment;
-      const size_t index = findInput(name, file);
-      addInput(plan, index, readArray(file, name), file, inputs);
+      if (!sequences.takes(name)) findInput(name, file);  // A wrong name comes before a wrong file.
+      add(name, readArray(file, name), file);
       continue;
     }
     for (auto& [name, array] : readArrays(argument)) {
-      const size_t index = name ? findInput(*name, argument) : findSoleInput(plan, argument);
-      addInput(plan, index, std::move(array), argument, inputs);
+      if (name) {
+        add(*name, std::move(array), argument);
+      } else {
+        addInput(plan, findSoleInput(plan, argument), std::move(array), argument, inputs);
+      }
     }
   }
+  sequences.moveInto(inputs);
   return inputs;
 }
 

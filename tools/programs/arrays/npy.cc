@@ -7,6 +7,7 @@
 #include "runtime/system/error.h"
 #include "tools/programs/arrays/little_endian.h"
 #include "tools/programs/arrays/npy_header.h"
+#include "tools/programs/arrays/npy_strings.h"
 #include "tools/programs/cli/error.h"
 
 namespace rlx::tools {
@@ -75,12 +76,15 @@ void readFortranOrder(ByteSource& source, Array& array) {
 
 Array readNpy(ByteSource& source) {
   const NpyHeader header = readHeader(source);
-  const uint64_t needed = byteCountOf(header.type, header.shape);
+  const bool isText = header.type == ElementType::String;
+  const uint64_t needed =
+      isText ? storedBytesOfStrings(header) : byteCountOf(header.type, header.shape);
   if (needed != source.remaining()) {
     fail("the file {}: an array of shape {} takes {} bytes, and {} follow the header",
          needed > source.remaining() ? "is truncated" : "holds more than its header says",
          runtime::shapeText(header.shape), needed, source.remaining());
   }
+  if (isText) return readStrings(source, header);
   Array array = allocate(header);
   if (header.fortranOrder && header.shape.size() > 1) {
     readFortranOrder(source, array);
@@ -96,12 +100,15 @@ NpyBytes npyBytesOf(const rlx_tensor& tensor) {
   const ElementType type = typeOf(tensor.dtype);
   std::string header(kNpyMagic);
   appendLittleEndian(header, 1, 2);  // Version 1.0.
-  std::string dictionary = formatNpyHeader(type, shapeOf(tensor));
+  const PaddedStrings strings =
+      type == ElementType::String ? paddedStrings(tensor) : PaddedStrings();
+  std::string dictionary = formatNpyHeader(type, shapeOf(tensor), strings.characters);
   // Spaces and a line end bring the elements to a multiple of 64 bytes.
   const size_t unpadded = header.size() + 2 + dictionary.size() + 1;
   dictionary.append((64 - unpadded % 64) % 64, ' ');
   dictionary += '\n';
   appendLittleEndian(header, dictionary.size(), 2);
+  if (strings.bytes) return {header + dictionary, *strings.bytes, strings.bytes};
   return {.header = header + dictionary,
           .elements = {static_cast<const char*>(tensor.data), byteCountOf(type, shapeOf(tensor))}};
 }

@@ -1,6 +1,7 @@
 // One array in NumPy's .npy format.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -15,10 +16,11 @@ inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 /// axis order. Sizes are checked against the source before anything is allocated.
 Array readNpy(ByteSource& source);
 
-/// A .npy file is `header` followed by `elements`, which views the tensor's memory.
+/// A .npy file is `header` followed by `elements`, which views the tensor's memory or `encoded`.
 struct NpyBytes {
   std::string header;
   std::string_view elements;
+  std::shared_ptr<const std::string> encoded = nullptr;
 };
 NpyBytes npyBytesOf(const rlx_tensor& tensor);
 

@@ -34,7 +34,7 @@ constexpr auto kNumpyTypes = std::to_array<NumpyType>({
 [[noreturn]] void failUnsupported(std::string_view elements) {
   fail(
       "the array holds {}, which a tensor can't\n  save plain numbers, as in "
-      "numpy.save(file, numpy.asarray(values, numpy.float32))",
+      "numpy.save(file, numpy.asarray(values, numpy.float32)), or strings with array.astype(str)",
       elements);
 }
 
@@ -61,10 +61,17 @@ void readDescriptor(std::string_view descriptor, NpyHeader& header) {
     header.untyped = true;
     return;
   }
+  if (code.starts_with('U') || code.starts_with('S')) {
+    const char* end = std::to_address(code.end());
+    const auto [stop, error] = std::from_chars(&code.front() + 1, end, header.characters);
+    if (error == std::errc() && stop == end && header.characters >= 0) {
+      header.type = ElementType::String;
+      header.characterBytes = code.starts_with('U') ? 4 : 1;
+      return;
+    }
+  }
   switch (code.empty() ? '\0' : code.front()) {
     case 'O': failUnsupported("pickled Python objects");
-    case 'S':
-    case 'U': failUnsupported("strings");
     case 'M':
     case 'm': failUnsupported("dates or durations");
     default: failUnsupported(fmt::format("elements of the NumPy type \"{}\"", descriptor));
@@ -167,12 +174,13 @@ NpyHeader parseNpyHeader(std::string_view dictionary) {
   return header;
 }
 
-std::string formatNpyHeader(ElementType type, std::span<const int64_t> shape) {
+std::string formatNpyHeader(ElementType type, std::span<const int64_t> shape, int64_t characters) {
   const auto* known = std::ranges::find(kNumpyTypes, type, &NumpyType::type);
-  const std::string descriptor =
+  std::string descriptor =
       known == kNumpyTypes.end()
           ? fmt::format("|V{}", elementSize(type))
           : fmt::format("{}{}", elementSize(type) == 1 ? '|' : '<', known->code);
+  if (type == ElementType::String) descriptor = fmt::format("<U{}", characters);
   std::string extents;
   for (const int64_t extent : shape) extents += fmt::format("{}, ", extent);
   return fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}", descriptor,

@@ -56,6 +56,11 @@ int64_t chooseExtent(const rlx_dim& dim, DimValues& dims) {
 }
 
 Array generateArray(ElementType type, std::vector<int64_t> shape, std::mt19937_64& random) {
+  if (type == ElementType::String) {
+    Array strings(type, std::move(shape));
+    std::ranges::fill(strings.elements<rlx_string>(), rlx_string{"1", 1});
+    return strings;
+  }
   Array values(isComplex(type) ? ElementType::Complex64 : ElementType::Float32, std::move(shape));
   const bool isRandom = isFloat(type) || isComplex(type);
   for (float& value : values.elements<float>()) {

@@ -44,10 +44,12 @@ const fb::Operand* resultOf(const fb::Thunk& thunk) {
   if (const auto* scatter = thunk.kind_as_Scatter()) return scatter->data();
   if (const auto* update = thunk.kind_as_DynamicUpdateSlice()) return update->update();
   if (const auto* sample = thunk.kind_as_Sample()) return sample->tokens();
+  if (const auto* forest = thunk.kind_as_KeyedForest()) return forest->scores();
   return resultIfAnyOf<Copy, Elementwise, Iota, WriteDims, MatMul, Convolution, Pool, Reduce,
                        ArgReduce, Cumulative, Softmax, Norm, Random, Gather, GatherElements,
                        DynamicSlice, Attention, IntegerMatMul, IntegerConvolution, CustomCall,
-                       Fourier, BlockedMatMul, GatherColumns, Launch>(thunk);
+                       Fourier, BlockedMatMul, GatherColumns, Launch, MapText, TakePieces,
+                       Lookup, CountRepeats, SparseProduct>(thunk);
 }
 
 std::string typeOf(const fb::Operand& operand, runtime::Dims& dims) {
@@ -93,6 +95,7 @@ std::string manner(const fb::Thunk& thunk, runtime::Dims& dims) {
   if (const auto* recurrence = thunk.kind_as_Recurrence()) {
     return tripsOf(recurrence->trips(), false, dims) + " of " + functionsOf(*recurrence->program());
   }
+  if (const auto* map = thunk.kind_as_MapText()) return fb::EnumNameTextFunction(map->operation());
   if (const auto* map = thunk.kind_as_Elementwise()) return functionsOf(*map->program());
   if (const auto* convolution = thunk.kind_as_Convolution()) {
     if (convolution->layout() == fb::WeightLayout::Winograd2) return "Winograd 2x2";

@@ -2,6 +2,7 @@
 
 #include "tools/programs/arrays/array_file.h"
 #include "tools/programs/arrays/inputs.h"
+#include "tools/programs/arrays/structures.h"
 #include "tools/programs/cli/error.h"
 #include "tools/programs/cli/program.h"
 #include "tools/programs/cli/run_options.h"
@@ -11,12 +12,10 @@
 namespace rlx::tools {
 namespace {
 
-std::vector<NamedTensor> outputsOf(const Session& session) {
-  std::vector<NamedTensor> outputs;
-  for (const rlx_tensor_info& info : session.plan().outputs()) {
-    outputs.push_back({.name = info.name, .tensor = session.output(outputs.size())});
-  }
-  return outputs;
+void requireOneArray(const std::string& path, size_t count) {
+  if (count == 1) return;
+  fail("{}: a .npy file holds one array, and the plan has {} outputs\n  write a .npz file", path,
+       count);
 }
 
 struct StateFiles {
@@ -40,10 +39,8 @@ void saveState(const Session& session, OutputFile& file) {
 void run(const RunOptions& options, const std::string& outputPath, const StateFiles& state) {
   const Plan plan = loadPlan(options.plan);
   const bool wantsNpy = outputPath.ends_with(".npy");
-  if (const size_t count = plan.info().output_count; wantsNpy && count != 1) {
-    fail("{}: a .npy file holds one array, and the plan has {} outputs\n  write a .npz file",
-         outputPath, count);
-  }
+  if (wantsNpy && !hasStructuredOutputs(plan))
+    requireOneArray(outputPath, plan.info().output_count);
   const Inputs inputs = readInputs(plan, options.inputs);
   at(options.plan, [&] { requireInputs(plan, inputs); });
   std::optional<OutputFile> file;
@@ -72,6 +69,7 @@ void run(const RunOptions& options, const std::string& outputPath, const StateFi
   if (!file) {
     for (const NamedTensor& output : outputs) fmt::print("{}", previewText(output));
   } else if (wantsNpy) {
+    requireOneArray(outputPath, outputs.size());
     writeNpy(*file, outputs.front().tensor);
   } else {
     writeNpz(*file, outputs);

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "runtime/system/error.h"
+#include "runtime/text/quoted.h"
 #include "tools/programs/arrays/conversion.h"
 #include "tools/programs/cli/text.h"
 
@@ -32,6 +33,12 @@ std::vector<std::string> complexTextsOf(const Array& array) {
 
 std::vector<std::string> valueTexts(const rlx_tensor& tensor) {
   const ElementType type = typeOf(tensor.dtype);
+  if (type == ElementType::String) {
+    std::vector<std::string> texts;
+    for (const std::string_view string : stringsOf(tensor))
+      texts.push_back(runtime::quoted(string));
+    return texts;
+  }
   const bool isShownAsItIs = type == ElementType::Bool || isComplex(type);
   const Array wide = converted(tensor, isShownAsItIs ? type : computeTypeOf(type));
   switch (wide.type()) {
@@ -50,7 +57,7 @@ std::vector<std::string> valueTexts(const rlx_tensor& tensor) {
 std::string previewText(const NamedTensor& output) {
   const rlx_tensor& tensor = output.tensor;
   const ElementType type = typeOf(tensor.dtype);
-  const auto count = static_cast<int64_t>(byteCountOf(type, shapeOf(tensor))) / elementSize(type);
+  const int64_t count = countOf(tensor);
   const int64_t shown = std::min(count, kMostValues);
   std::vector<std::string> values =
       valueTexts({.dtype = tensor.dtype, .rank = 1, .shape = &shown, .data = tensor.data});

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "compiler/ir/ops/tabular/strings.h"
 #include "compiler/onnx/file/declaration.h"
 #include "tools/programs/arrays/array_file.h"
 #include "tools/programs/cli/error.h"
@@ -29,7 +30,10 @@ using SharedArrays = std::shared_ptr<std::vector<NamedArray>>;
 
 void addConstant(const std::string& name, const Array& array, const SharedArrays& owner,
                  compiler::SignatureOptions& signature) {
-  signature.constants[name] = {array.type(), array.shape(), owner, array.data()};
+  signature.constants[name] =
+      array.type() == ElementType::String
+          ? compiler::stringTensor(array.shape(), stringsOf(array.view()))
+          : compiler::Tensor(array.type(), array.shape(), owner, array.data());
   if (array.isUntyped()) signature.untypedConstants.insert(name);
 }
 

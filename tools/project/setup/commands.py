@@ -237,6 +237,12 @@ def check_onnx(arguments: list[str]) -> None:
     _run(python, "-m", "pytest", "-n", _jobs(), *files, *arguments)
 
 
+def check_pipelines(arguments: list[str]) -> None:
+    """[NAME...]: check and time scikit-learn, XGBoost and LightGBM models"""
+    _build_python()
+    _run(environment.ensure_pipelines_environment(), "-m", "tools.measure.pipelines", *arguments)
+
+
 def bundle(arguments: list[str]) -> None:
     """[FOLDER]: pack the programs and tests for a machine with a GPU (default: build/bundle)"""
     _build("release", "build", [])
@@ -276,6 +282,7 @@ _COMMANDS = {
         check_generation,
         check_jax,
         check_onnx,
+        check_pipelines,
         bundle,
         shell,
     )

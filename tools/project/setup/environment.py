@@ -160,6 +160,13 @@ def ensure_libraries() -> Path:
     return folder
 
 
+def ensure_pipelines_environment() -> Path:
+    """The Python that has the boosters and their converters, and no PyTorch."""
+    return _ensure_shared_environment(
+        "pipelines", ROOT / "tools" / "measure" / "pipelines" / "requirements.txt"
+    )
+
+
 def activate_toolchain() -> None:
     """Points child processes at the environment's tools, and at one cache for all clones."""
     triple = f"{platform.machine()}-conda-linux-gnu"

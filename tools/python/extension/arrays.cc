@@ -7,8 +7,10 @@
 #include <array>
 #include <cstring>
 #include <new>
+#include <span>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace rlx::python {
@@ -37,8 +39,8 @@ constexpr auto kTypes = std::to_array<TypeRow>({
     {RLX_UINT32, Code::UInt},
     {RLX_UINT64, Code::UInt},
     {RLX_BOOL, Code::Bool},
-    {static_cast<rlx_dtype>(14), Code::Complex},
-    {static_cast<rlx_dtype>(15), Code::Complex},
+    {RLX_COMPLEX64, Code::Complex},
+    {RLX_COMPLEX128, Code::Complex},
     {RLX_BFLOAT16, Code::Bfloat},
     {RLX_FLOAT8_E4M3FN, Code::Float8_E4M3FN},
     {RLX_FLOAT8_E4M3FNUZ, Code::Float8_E4M3FNUZ},
@@ -107,7 +109,56 @@ bool isDense(const nb::ndarray<nb::ro>& array) {
   return true;
 }
 
+std::optional<std::string_view> utf8Of(PyObject* object) {
+  Py_ssize_t size = 0;
+  if (object != nullptr && PyBytes_Check(object)) {
+    return std::string_view(PyBytes_AsString(object), PyBytes_Size(object));
+  }
+  if (object == nullptr || !PyUnicode_Check(object)) return std::nullopt;
+  const char* bytes = PyUnicode_AsUTF8AndSize(object, &size);
+  if (bytes != nullptr) return std::string_view(bytes, size);
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+/// Labels repeat, so each of the last few strings is decoded once.
+void decodeStrings(std::span<const rlx_string> strings, PyObject** objects) {
+  constexpr size_t kRemembered = 61;
+  std::array<std::pair<rlx_string, PyObject*>, kRemembered> recent{};
+  for (const rlx_string& string : strings) {
+    auto& [known, object] = recent[reinterpret_cast<uintptr_t>(string.data) % kRemembered];
+    if (object != nullptr && known.data == string.data && known.size == string.size) {
+      Py_INCREF(object);
+    } else {
+      known = string;
+      object = PyUnicode_DecodeUTF8(string.data, static_cast<Py_ssize_t>(string.size),
+                                    "surrogateescape");
+      if (object == nullptr) throw nb::python_error();
+    }
+    Py_XDECREF(std::exchange(*objects++, object));
+  }
+}
+
 }  // namespace
+
+std::optional<rlx_tensor> EncodedStrings::tensorOf(nb::handle array) {
+  if (!PyArray_Check(array.ptr())) return std::nullopt;
+  std::optional<rlx_tensor> tensor = python::tensorOf(array, RLX_STRING);
+  if (!tensor) return std::nullopt;
+  bytes_.clear();
+  strings_.resize(Output{*tensor}.size());
+  const auto* objects = static_cast<PyObject* const*>(tensor->data);
+  for (rlx_string& string : strings_) {
+    const std::optional<std::string_view> text = utf8Of(*objects++);
+    if (!text) return std::nullopt;
+    bytes_ += *text;
+    string.size = text->size();
+  }
+  const char* next = bytes_.data();
+  for (rlx_string& string : strings_) string.data = std::exchange(next, next + string.size);
+  tensor->data = strings_.data();
+  return tensor;
+}
 
 Block newBlock(size_t bytes) {
   // A large block is often fresh from the system, and huge pages spare most of its faults.
@@ -132,7 +183,8 @@ nb::handle numpyType(rlx_dtype dtype) {
   if (!type.is_valid()) {
     const char* name = rlx_dtype_name(dtype);
     const nb::module_ home = nb::module_::import_(dtype < RLX_BFLOAT16 ? "numpy" : "ml_dtypes");
-    const nb::object scalar = home.attr(dtype == RLX_BOOL ? "bool_" : name);
+    const nb::object scalar =
+        home.attr(dtype == RLX_BOOL ? "bool_" : (dtype == RLX_STRING ? "object_" : name));
     type = nb::module_::import_("numpy").attr("dtype")(scalar).release();
   }
   return type;
@@ -161,7 +213,10 @@ std::optional<rlx_dtype> elementTypeOf(nb::handle array) {
 
 nb::object copyOf(const rlx_tensor& tensor) {
   nb::object array = newArray({tensor.dtype, tensor.rank, tensor.shape, nullptr}, nullptr, 0);
-  if (const size_t bytes = bytesOf(tensor); bytes > 0) {
+  if (tensor.dtype == RLX_STRING) {
+    decodeStrings({static_cast<const rlx_string*>(tensor.data), Output{tensor}.size()},
+                  static_cast<PyObject**>(PyArray_DATA(asArray(array))));
+  } else if (const size_t bytes = bytesOf(tensor); bytes > 0) {
     std::memcpy(PyArray_DATA(asArray(array)), tensor.data, bytes);
   }
   return array;

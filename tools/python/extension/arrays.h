@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "rlx/rlx.hpp"
 
@@ -42,6 +44,19 @@ inline size_t bytesOf(const rlx_tensor& tensor) {
   return Output{tensor}.size() * rlx_dtype_size(tensor.dtype);
 }
 
+/// A copy of the strings of an array of objects, which other threads may change during a run.
+class EncodedStrings {
+ public:
+  /// Empty unless it is a dense array of `str` and `bytes`. Valid until the next call, while the
+  /// array lives.
+  std::optional<rlx_tensor> tensorOf(nb::handle array);
+
+ private:
+  std::string bytes_;
+  std::vector<rlx_string> strings_;
+};
+
+/// Strings become an array of `str`.
 nb::object copyOf(const rlx_tensor& tensor);
 /// An array that takes over `block`, which is the tensor's data.
 nb::object arrayOwning(Block block, const rlx_tensor& tensor);

@@ -85,10 +85,14 @@ void PythonSession::setInputs(nb::handle inputs) {
     const rlx_dtype dtype = plan_.inputs().tensors[index].dtype;
     Input& input = inputs_[index];
     input.array = nb::borrow(value);
-    std::optional<rlx_tensor> tensor = tensorOf(input.array, dtype);
+    const auto describe = [&] {
+      return dtype == RLX_STRING ? input.strings.tensorOf(input.array)
+                                 : tensorOf(input.array, dtype);
+    };
+    std::optional<rlx_tensor> tensor = describe();
     if (!tensor) {
       input.array = helper("as_input")(value, name, numpyType(dtype), plan_.isForDevice());
-      tensor = tensorOf(input.array, dtype).value();
+      tensor = describe().value();
     }
     session_->setInput(index, *tensor);
     input.isSet = true;
@@ -123,7 +127,7 @@ void PythonSession::offerBlocks() {
     mayKnowShapesEarly_ = rlx_session_output(session_->get(), result.index, &tensor) == RLX_OK;
     if (!mayKnowShapesEarly_) return;
     const size_t bytes = bytesOf(tensor);
-    if (bytes <= kMostBytesCopied) continue;
+    if (bytes <= kMostBytesCopied || tensor.dtype == RLX_STRING) continue;
     result.block = newBlock(bytes);
     session_->setOutput(result.index, result.block.get(), bytes);
   }

@@ -57,6 +57,7 @@ class PythonSession {
   struct Input {
     nb::object array;    ///< Held during a run.
     bool isSet = false;  ///< In the session, perhaps by an earlier run.
+    EncodedStrings strings;
   };
   struct Result {
     size_t index;

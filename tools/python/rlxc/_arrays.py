@@ -90,10 +90,31 @@ def as_dense(value: object, what: str, dtype: np.dtype[Any] | None = None) -> Ar
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy(order="C")
 
 
+def as_strings(value: object, what: str) -> Array:
+    """A dense array of objects, each of which is `str` or `bytes`."""
+    try:
+        array = np.asarray(value, object, order="C")
+        for element in array.flat:
+            if isinstance(element, str):
+                element.encode()
+            elif not isinstance(element, bytes):
+                raise InputError(
+                    f"{what} must hold strings, but holds {element!r:.40}, "
+                    f"of type {type(element).__name__}"
+                )
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{what} is not a usable array of strings: {error}") from error
+    return array
+
+
 def as_input(
     value: object, name: str, dtype: np.dtype[Any], is_for_device: bool
 ) -> Array | _native.DeviceArray:
     what = f'input "{name}"'
+    if dtype.hasobject:
+        return as_strings(value, what)
     array = _as_array(value, what, dtype)
     if not isinstance(array, _native.DeviceArray):
         array = as_dense(array, what, dtype)

@@ -20,6 +20,7 @@ from rlxc._onnx_outputs import OUTPUTS_KEY
 from rlxc._options import LoadOptions, StrPath, checked, listed
 from rlxc._plan import Plan, require_distinct, write_whole
 from rlxc._sessions import Callables, Sessions, Settings
+from rlxc._structures import INPUT_KEY, OUTPUT_KEY
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -34,9 +35,11 @@ class TensorInfo:
     shape: tuple[int | str, ...]
     bounds: tuple[tuple[int, int | None], ...]
     optional: bool
+    kind: str = "tensor"
+    """Or "sequence" or "map", whose `dtype` is that of its values, and whose `shape` is empty."""
 
 
-def _tensor_infos(tensors: list[_native._Tensor]) -> tuple[TensorInfo, ...]:
+def _tensor_infos(tensors: list[tuple[_native._Tensor, str]]) -> tuple[TensorInfo, ...]:
     return tuple(
         TensorInfo(
             name,
@@ -44,8 +47,9 @@ def _tensor_infos(tensors: list[_native._Tensor]) -> tuple[TensorInfo, ...]:
             tuple(least if least == most else label for label, least, most in dimensions),
             tuple((least, None if most == sys.maxsize else most) for _, least, most in dimensions),
             optional,
+            kind,
         )
-        for name, dtype, dimensions, optional in tensors
+        for (name, dtype, dimensions, optional), kind in tensors
     )
 
 
@@ -96,6 +100,7 @@ class Model:
         """New arrays by name: all the outputs, or those that `outputs` names.
 
         An input is a NumPy or DLPack array of the plan's type, or Python's numbers or lists.
+        A sequence is a list of arrays, a map a dictionary, and an empty optional output None.
         """
         return self._sessions.run({} if inputs is None else inputs, outputs, self._hooks)
 
@@ -119,18 +124,19 @@ class Model:
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
-        return _tensor_infos(self._plan.native.inputs())
+        return _tensor_infos(self._sessions.structures.inputs)
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
-        return _tensor_infos(self._plan.native.outputs())
+        return _tensor_infos(self._sessions.structures.outputs)
 
     @property
     def metadata(self) -> dict[str, str]:
         """The ONNX model's keys and values."""
         entries = self._plan.native.metadata()
         entries.pop(OUTPUTS_KEY, None)
-        return entries
+        ours = (INPUT_KEY, OUTPUT_KEY)
+        return {key: value for key, value in entries.items() if not key.startswith(ours)}
 
     @property
     def target(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from rlxc import _native
 from rlxc._arrays import Array
 from rlxc._errors import Error
+from rlxc._structures import Structures
 
 # The compiler adds it to the metadata of a model that has either.
 OUTPUTS_KEY = "ai.rlx.outputs"
@@ -18,7 +19,7 @@ def is_zip_map_notice(notice: str) -> bool:
 
 class OnnxOutputs:
     def __init__(self, plan: _native.Plan) -> None:
-        of_plan = dict.fromkeys(name for name, *_ in plan.outputs())
+        of_plan = dict.fromkeys(tensor[0] for tensor, _ in Structures(plan).outputs)
         entries = json.loads(plan.metadata().get(OUTPUTS_KEY, "[]"))
         entries = [entry for entry in entries if entry["name"] in of_plan]
         listed = [entry["name"] for entry in entries]

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from rlxc import _native
 from rlxc._arrays import Array
 from rlxc._errors import Error
+from rlxc._structures import Structures
 
 Callables: TypeAlias = dict[str, Callable[..., Any]]
 
@@ -43,6 +44,7 @@ class Sessions:
         # The thread that is reading `Model.stream`, while that run holds the single session.
         self._reading_thread: int | None = None
         self._plan = plan
+        self.structures = Structures(plan)
         self._is_single = plan.has_state() or bool(plan.infeeds() or plan.outfeeds())
         self._all: list[_native.Session] = []
         self._threads: _native.Threads | None = None
@@ -113,6 +115,16 @@ class Sessions:
             self._reading_thread = thread
 
     def run(
+        self, inputs: Mapping[str, object], outputs: Iterable[str] | None, hooks: Callables
+    ) -> dict[str, Array]:
+        structures = self.structures
+        if not structures.exist:
+            return self._run_tensors(inputs, outputs, hooks)
+        wanted = structures.wanted(outputs)
+        arrays = self._run_tensors(structures.pack(inputs), structures.parts_of(wanted), hooks)
+        return {name: structures.unpack(name, arrays) for name in wanted}
+
+    def _run_tensors(
         self, inputs: Mapping[str, object], outputs: Iterable[str] | None, hooks: Callables
     ) -> dict[str, Array]:
         functions = self.settings.functions

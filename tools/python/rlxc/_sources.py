@@ -123,7 +123,9 @@ def _model_file(model: Any, memory: MemoryFiles) -> Path:
 def _add_array(archive: zipfile.ZipFile, name: str, value: object) -> None:
     array = as_dense(value, f'constant "{name}"')
     if array.dtype.hasobject:
-        raise CompileError(f'constant "{name}" is not an array of numbers')
+        if not all(isinstance(one, str) and not one.endswith("\0") for one in array.flat):
+            raise CompileError(f'constant "{name}" is not an array of numbers, or of strings')
+        array = array.astype(str)
     # numpy.save would write the types of ml_dtypes as void, which passes for any of them.
     dtype = array.dtype
     element = np.lib.format.dtype_to_descr(dtype) if is_numpys_own(dtype) else dtype.name

@@ -71,7 +71,7 @@ class BackendRep(base.BackendRep):
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a list, a mapping or one array. The result takes names as indices too."""
-        given = self._by_name(inputs)
+        given = {name: value for name, value in self._by_name(inputs).items() if value is not None}
         model = self._model or self._specialized(given)
         outputs = OnnxOutputs(model._plan.native)
         values = outputs.values(model.run(given))

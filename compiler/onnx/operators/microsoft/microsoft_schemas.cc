@@ -102,6 +102,7 @@ constexpr std::array kRows = {
     Row{"SkipSimplifiedLayerNormalization", 4, "epsilon"},
     Row{"SparseAttention", 11,
         "do_rotary kv_num_heads num_heads rotary_interleaved scale sparse_block_size"},
+    Row{"Tokenizer", 1, "mark mincharnum pad_value separators tokenexp"},
     Row{"TransposeMatMul", 2, "alpha transA transB"},
     Row{"Trilu", 2, "upper"},
     Row{"UnfoldTensor", 1, "dim size step"},

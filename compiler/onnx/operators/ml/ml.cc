@@ -11,6 +11,7 @@
 #include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/ordering.h"
 #include "compiler/ir/ops/reduction.h"
+#include "compiler/ir/ops/tabular/strings.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/registry.h"
 
@@ -90,10 +91,21 @@ Value importZipMap(const OnnxNode& node, Builder& /*b*/) {
 
 }  // namespace
 
-Term featuresOf(const OnnxNode& node, Builder& b) {
+Value rowsOf(const OnnxNode& node, Builder& b) {
   const Value x = node.input(0);
   if (x.rank() == 0) fail("the input is a scalar, but must hold rows of features");
-  return Term(b, flatten(b, x, x.rank() > 1 ? 1 : 0)).as(ElementType::Float64);
+  return flatten(b, x, x.rank() > 1 ? 1 : 0);
+}
+
+Term featuresOf(const OnnxNode& node, Builder& b) {
+  return Term(b, rowsOf(node, b)).as(ElementType::Float64);
+}
+
+Tensor keysOf(const OnnxNode& node, std::string_view integers, std::string_view strings) {
+  const Extents numbers = node.integers(integers);
+  if (numbers.empty() && node.has(strings)) return stringVector(node.words(strings));
+  if (!node.has(integers)) fail("it has neither \"{}\" nor \"{}\"", integers, strings);
+  return Tensor::fromIntegers(ElementType::Int64, {std::ssize(numbers)}, numbers);
 }
 
 std::vector<double> numbersOf(const OnnxNode& node, std::string_view name) {
@@ -135,12 +147,8 @@ Values classify(const OnnxNode& node, std::string_view name, Term ranks, Term sc
   Builder& b = scores.builder();
   const Value presented = transformed(scores, postTransformOf(node)).as(ElementType::Float32);
   if (!node.usesOutput(0)) return {Value(), presented};
-  if (node.integers(name).empty()) {
-    fail(
-        "its labels are strings, which are not supported\n  return only its scores, with --output");
-  }
   const Value winners = squeeze(b, argMax(b, ranks, 1), 1);
-  return {gather(b, integerVector(b, node.integers(name)), winners, 0), presented};
+  return {gather(b, constant(b, keysOf(node, name, "classlabels_strings")), winners, 0), presented};
 }
 
 Term bothSides(Term margin) {

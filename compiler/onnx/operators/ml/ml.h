@@ -9,7 +9,9 @@
 
 namespace rlx::compiler {
 
-/// Input 0 as float64[rows, features].
+/// Input 0 as [rows, features].
+Value rowsOf(const OnnxNode& node, Builder& b);
+/// The same in float64.
 Term featuresOf(const OnnxNode& node, Builder& b);
 
 /// The float list `name`, or the tensor `name`_as_tensor. Empty where there is neither.
@@ -17,6 +19,9 @@ std::vector<double> numbersOf(const OnnxNode& node, std::string_view name);
 
 Term realVector(Builder& b, std::span<const double> values,
                 ElementType element = ElementType::Float64);
+
+/// The list of integers of one attribute or, if that has none, the strings of the other.
+Tensor keysOf(const OnnxNode& node, std::string_view integers, std::string_view strings);
 
 enum class PostTransform : uint8_t { None, Softmax, Logistic, SoftmaxZero, Probit };
 

@@ -157,13 +157,14 @@ ForestSpec readListedTrees(const OnnxNode& node) {
   return forest;
 }
 
-Term aggregated(const OnnxNode& node, Builder& b, const ForestSpec& forest, Aggregate how,
+Term aggregated(const OnnxNode& node, Builder& b, ForestSpec forest, Aggregate how,
                 int64_t targets) {
   Reduction reduction = Reduction::Sum;
   if (how == Aggregate::Min) reduction = Reduction::Min;
   if (how == Aggregate::Max) reduction = Reduction::Max;
-  const Term scores(b, scoreTrees(b, featuresOf(node, b), forest, {reduction, targets}));
-  return how == Aggregate::Average ? scores / static_cast<double>(forest.roots.size()) : scores;
+  const auto trees = static_cast<double>(forest.roots.size());
+  const Term scores(b, scoreTrees(b, rowsOf(node, b), std::move(forest), reduction, targets));
+  return how == Aggregate::Average ? scores / trees : scores;
 }
 
 Term plusBase(Term scores, const std::vector<double>& base) {

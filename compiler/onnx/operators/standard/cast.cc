@@ -6,6 +6,7 @@
 #include "compiler/ir/float16.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
+#include "compiler/ir/ops/tabular/strings.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/registry.h"
 
@@ -40,6 +41,8 @@ Value convert(const OnnxNode& node, Builder& b, ElementType to) {
       "round_mode",
       {{"up", Rounding::Up}, {"down", Rounding::Down}, {"nearest", Rounding::Nearest}});
   if (x.element() == to) return x;
+  if (to == ElementType::String || (isString(x) && !isFloat(to))) return convertStrings(b, x, to);
+  if (isString(x)) x = convertStrings(b, x, ElementType::Float64);
   if (to == ElementType::Float8E8m0 && rounding != Rounding::Up) {
     x = roundToPowerOfTwo(b, x, rounding);
   }

@@ -5,6 +5,7 @@
 #include "compiler/error.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
+#include "compiler/ir/ops/tabular/strings.h"
 #include "compiler/ir/ops/views.h"
 #include "compiler/onnx/graph/dim_lists.h"
 #include "compiler/onnx/registry.h"
@@ -22,8 +23,8 @@ Value importConstant(const OnnxNode& node, Builder& b) {
     const std::vector<double> values = node.reals("value_floats");
     return constant(b, Tensor::fromDoubles(ElementType::Float32, {std::ssize(values)}, values));
   }
-  if (node.has("value_string") || node.has("value_strings"))
-    fail("string tensors are not supported");
+  if (node.has("value_string")) return stringScalar(b, node.word("value_string"));
+  if (node.has("value_strings")) return constant(b, stringVector(node.words("value_strings")));
   fail("it has no value");
 }
 

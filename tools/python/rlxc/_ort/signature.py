@@ -45,6 +45,14 @@ class Signature:
     metadata: ModelMetadata
 
 
+def _type_of(model: Model, tensor: TensorInfo) -> str:
+    values = type_text(tensor.dtype)
+    if tensor.kind == "map":
+        (keys,) = (one[1] for one in model._plan.native.inputs() if one[0] == f"{tensor.name}.keys")
+        return f"map({type_text(keys).removeprefix('tensor(')[:-1]},{values})"
+    return f"seq({values})" if tensor.kind == "sequence" else values
+
+
 def _node_args(model: Model, tensors: Iterable[TensorInfo]) -> dict[str, NodeArg]:
     """A size is None unless the model names it: the compiler makes up names and formulas."""
     named = {
@@ -56,7 +64,7 @@ def _node_args(model: Model, tensors: Iterable[TensorInfo]) -> dict[str, NodeArg
     return {
         tensor.name: NodeArg(
             tensor.name,
-            type_text(tensor.dtype),
+            _type_of(model, tensor),
             [size if isinstance(size, int) or size in named else None for size in tensor.shape],
         )
         for tensor in tensors

@@ -54,6 +54,14 @@ def type_text(dtype: np.dtype[Any]) -> str:
     return f"tensor({_ONNX_NAMES.get(name, name.replace('_', ''))})"
 
 
+def as_text(value: object) -> object:
+    """ONNX Runtime spells out any object in an array, so that a missing category reads "nan"."""
+    if not isinstance(value, np.ndarray) or value.dtype != object:
+        return value
+    words = [one if isinstance(one, str | bytes) else str(one) for one in value.flat]
+    return np.array(words, object).reshape(value.shape)
+
+
 def dtype_named(text: str) -> np.dtype[Any]:
     """Of the elements of a type such as "seq(tensor(float))"."""
     for dtype in _ELEMENT_TYPES.values():

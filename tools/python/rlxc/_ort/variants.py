@@ -17,7 +17,7 @@ from rlxc._onnx_outputs import OnnxOutputs
 from rlxc._options import listed
 from rlxc._ort.feeds import Feeds, Fixing, Request, asks_for_sizes, asks_for_value
 from rlxc._ort.source import Source
-from rlxc._ort.values import dtype_named, unwrapped
+from rlxc._ort.values import as_text, dtype_named, unwrapped
 
 MOST_VARIANTS = 8
 _MOST_REMEMBERED = 256
@@ -89,7 +89,7 @@ class Variants:
             except Error as error:
                 if not (isinstance(error, InputError) or self._is_curable(error)):
                     raise
-        values = {name: unwrapped(value) for name, value in as_dictionary(feed).items()}
+        values = {name: as_text(unwrapped(value)) for name, value in as_dictionary(feed).items()}
         given = {name: value for name, value in values.items() if value is not None}
         if self._feeds is not None:
             return self._search(self._feeds, given, lambda *found: execute(*found, *arguments))

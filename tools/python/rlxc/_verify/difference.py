@@ -38,6 +38,10 @@ def compare(ours: Array, theirs: Array, tolerance: float | None) -> Difference:
     if ours.dtype != theirs.dtype or ours.shape != theirs.shape:
         kinds = f"it is {_type_text(ours)}, but {_type_text(theirs)} in ONNX Runtime"
         return Difference(np.inf, True, kinds)
+    if ours.dtype.hasobject:
+        count = np.count_nonzero(ours != theirs)
+        text = f"{count} of {ours.size} strings differ from ONNX Runtime's"
+        return Difference(np.inf, True, text) if count else Difference(0, False, "equal")
     is_float = "float" in ours.dtype.name
     if tolerance is None:
         tolerance = _NARROW_TOLERANCES.get(ours.dtype.name, _TOLERANCE)

@@ -32,6 +32,8 @@ def _read_file(argument: str, required: Sequence[str]) -> Arrays:
 
 def _as_declared(array: Array, info: rlxc.TensorInfo) -> Array:
     """Makes the conversions that rlx-run makes."""
+    if array.dtype.kind == "U" and info.dtype.hasobject:
+        return array.astype(object, order="C")
     if array.dtype.kind == "V" and array.dtype.itemsize == info.dtype.itemsize:
         return array.view(info.dtype)
     if array.dtype.name == info.dtype.name or (array.dtype.name, info.dtype.name) in _WIDENINGS:
@@ -44,6 +46,9 @@ def _as_declared(array: Array, info: rlxc.TensorInfo) -> Array:
 
 
 def read_inputs(arguments: Sequence[str], signature: Sequence[rlxc.TensorInfo]) -> Arrays:
+    for info in signature:
+        if info.kind != "tensor":
+            raise VerifyError(f'input "{info.name}" is a {info.kind}, and it gives only tensors')
     infos = {info.name: info for info in signature}
     given: Arrays = {}
     for argument in arguments:
@@ -104,5 +109,7 @@ def candidates(
                     values = np.asarray(random.standard_normal(shape))
                 else:
                     values = np.asarray(random.integers(low, high, shape))
+                if info.dtype.hasobject:
+                    values = values.astype(str)
                 made[info.name] = values.astype(info.dtype)
             yield given | made

@@ -63,10 +63,7 @@ def _read_feed(path: Path, types: Mapping[str, str]) -> dict[str, Any]:
 def _differences(ours: Any, theirs: Any, tolerance: float | None) -> Iterator[Difference]:
     """Of two outputs, which may be sequences, a ZipMap's rows, or empty optionals."""
     if isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray):
-        if not theirs.dtype.hasobject:
-            yield compare(ours, theirs, tolerance)
-        elif ours.tolist() != theirs.tolist():
-            yield Difference(np.inf, True, "its strings differ from ONNX Runtime's")
+        yield compare(ours, theirs, tolerance)
     elif isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() == theirs.keys():
         scores = [np.array([row[key] for key in theirs], np.float32) for row in (ours, theirs)]
         yield compare(scores[0], scores[1], tolerance)

@@ -1,0 +1,1 @@
+"""Tabular and text pipelines beside ONNX Runtime and their own predictors."""
