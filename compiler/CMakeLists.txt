@@ -4,6 +4,8 @@ find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/compiler/codegen/llvm/module/")
+add_subdirectory(codegen/llvm/module)
 
 # The headers that generated CUDA kernels include travel inside rlxc.
 set(embedded_headers)

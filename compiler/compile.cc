@@ -48,9 +48,15 @@ PlanImage compile(const std::filesystem::path& model, const CompileOptions& opti
 }
 
 PlanImage planOf(const Graph& graph, const CompileOptions& options) {
+  const Reporter& reporter = options.reporter;
+  const bool generatesCode = options.optimize && options.target.generatesCode();
   return lower(graph, {.target = options.target,
                        .runsRecurrences = options.optimize,
-                       .winograd = options.optimize && options.winograd});
+                       .winograd = options.optimize && options.winograd,
+                       .native = generatesCode ? options.target.native : NativeCoverage::None,
+                       .notice = reporter.notice,
+                       .showNest = options.showsNests ? reporter.showIr : nullptr,
+                       .showLlvm = options.showsLlvm ? reporter.showIr : nullptr});
 }
 
 }  // namespace rlx::compiler

@@ -27,8 +27,14 @@ struct CompileOptions {
   std::vector<std::string> skippedPasses;  ///< Optional ones, named as `passList` does.
   std::vector<std::string> showsIrAfter;   ///< Passes, or "import".
   bool showsFinalIr = false;
+  bool showsNests = false;
+  bool showsLlvm = false;
   bool verifyEachPass = false;
   Reporter reporter;
+
+  bool showsAnyIr() const {
+    return showsFinalIr || !showsIrAfter.empty() || showsNests || showsLlvm;
+  }
 };
 
 }  // namespace rlx::compiler

@@ -14,6 +14,9 @@ enum class Precision : uint8_t { Float32, TensorFloat32, Float16, Bfloat16 };
 /// Where loops run. `Auto` is the device, except for a light body that needs the host on each trip.
 enum class ScanPlacement : uint8_t { Auto, Host, Device };
 
+/// Which thunks of a CPU plan also become machine code. `Everywhere` serves tests of the generator.
+enum class NativeCoverage : uint8_t { None, WhereItPays, Everywhere };
+
 struct CudaOptions {
   /// As 90 for sm_90. The plan also holds PTX for the oldest.
   std::vector<int> architectures = {80, 90, 100, 120};
@@ -28,9 +31,11 @@ struct Target {
   Device device = Device::Cpu;
   Precision precision = Precision::Float32;
   KernelProvider kernels = KernelProvider::Native;
+  NativeCoverage native = NativeCoverage::WhereItPays;
   CudaOptions cuda;
 
   bool isCpu() const { return device == Device::Cpu; }
+  bool generatesCode() const { return isCpu() && native != NativeCoverage::None; }
   bool isCuda() const { return device == Device::Cuda; }
 };
 

@@ -20,6 +20,9 @@ foreach(program rlxc rlx-run rlx-bench rlx-inspect)
   rlx_reuse_precompiled_headers(${program} rlx_tools_common)
 endforeach()
 target_link_libraries(rlxc PRIVATE rlx_compiler)
+if(TARGET rlx_llvm)
+  add_dependencies(rlxc rlx_llvm)
+endif()
 
 # The page's template travels inside rlx-inspect.
 set(page ${CMAKE_CURRENT_SOURCE_DIR}/programs/rlx-inspect/page.html)

@@ -27,6 +27,7 @@ namespace rlx::compiler {
   ROW(Check)                \
   ROW(Iota)                 \
   ROW(Case)                 \
+  ROW(Group)                \
   ROW(Loop)                 \
   ROW(MatMul)               \
   ROW(Conv)                 \

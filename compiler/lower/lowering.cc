@@ -10,6 +10,7 @@
 #include "compiler/ir/ops/views.h"
 #include "compiler/lower/cuda/placement.h"
 #include "compiler/lower/lower.h"
+#include "compiler/lower/native.h"
 #include "compiler/lower/thunks/families.h"
 
 namespace rlx::compiler {
@@ -28,9 +29,14 @@ bool givesNothing(const Node& node) {
 }  // namespace
 
 Lowering::Lowering(const Graph& graph, const LoweringOptions& options)
-    : graph_(graph), options_(options), values_(graph.valueCount()) {
+    : graph_(graph),
+      options_(options),
+      native_(std::make_unique<NativeLowering>(*this)),
+      values_(graph.valueCount()) {
   findLastUses(graph.body());
 }
+
+Lowering::~Lowering() = default;
 
 void Lowering::findLastUses(const Region& region) {
   int64_t position = 0;
@@ -250,6 +256,7 @@ PlanImage Lowering::lowerGraph() {
     const View own = temporary(result.type());
     copy(std::exchange(view, own), own);
   }
+  native_->finish();
   const bool usesOneDnn = target().kernels == KernelProvider::OneDnn;
   const DevicePlacer onCuda = [&](std::vector<ScheduleDraft>& schedules, const DraftReader& draft) {
     return placeOnCuda(schedules, draft, target());

@@ -6,6 +6,7 @@
 //   axis));
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -22,13 +23,17 @@ struct Destination {
   std::optional<BufferId> oldValue;
 };
 
+class NativeLowering;
+
 /// Knows where each value lies, and decides where new ones go.
 class Lowering : public PlanBuilder {
  public:
   Lowering(const Graph& graph, const LoweringOptions& options);
+  ~Lowering();
 
   const LoweringOptions& options() const { return options_; }
   const Target& target() const { return options_.target; }
+  NativeLowering& native() { return *native_; }
 
   /// Where the value lies, after a copy if its strides don't suit `layout`.
   View input(Value value, Layout layout = Layout::Any);
@@ -82,6 +87,7 @@ class Lowering : public PlanBuilder {
 
   const Graph& graph_;
   const LoweringOptions& options_;
+  std::unique_ptr<NativeLowering> native_;
   std::vector<ValueState> values_;
   std::vector<BufferState> bufferStates_;
   std::unordered_set<Dim, DimHash> knownSymbols_;

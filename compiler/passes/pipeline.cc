@@ -74,6 +74,7 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
   if (target.isCpu()) add("fuse epilogue programs", fuseEpiloguePrograms);
   if (target.isCuda()) require("adapt to the device", adaptToDevice, target);
   require("store weights", storeWeights, options.weights, target, options.optimize, notice);
+  if (target.generatesCode()) add("form groups", formGroups, target.native);
   return passes;
 }
 

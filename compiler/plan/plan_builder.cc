@@ -157,14 +157,19 @@ uint32_t PlanBuilder::endpoint(const EndpointDraft& draft) {
   return static_cast<uint32_t>(found - endpoints_.begin());
 }
 
-void PlanBuilder::setOrigin(const Origin& origin) {
+uint32_t PlanBuilder::originIndex(const Origin& origin) {
   const auto [entry, isNew] = originIndices_.try_emplace(&origin, origins_.size());
   if (isNew) {
     const auto name = flatBuffer_.CreateString(origin.name);
     origins_.push_back(
         fb::CreateOrigin(flatBuffer_, name, flatBuffer_.CreateSharedString(origin.opType)));
   }
-  origin_ = entry->second;
+  return entry->second;
+}
+
+void PlanBuilder::attachNative(flatbuffers::Offset<fb::Native> native, bool appliesAlways) {
+  open_.back().next.native = native;
+  open_.back().next.isAlwaysNative = appliesAlways;
 }
 
 void PlanBuilder::noteDefined(std::span<const Dim> symbols) {
@@ -196,7 +201,9 @@ void PlanBuilder::openSchedule(std::vector<uint32_t> watchedSymbols) {
 
 uint32_t PlanBuilder::nest(const std::function<void()>& lowerBody) {
   const uint32_t outerOrigin = origin_;
+  const bool isCovered = isUnderNativeCode() || open_.back().next.isAlwaysNative;
   openSchedule(pendingSymbols());
+  memory_.back().isUnderNativeCode = isCovered;
   const uint32_t index = open_.back().index;
   lowerBody();
   open_.pop_back();
@@ -240,8 +247,9 @@ void PlanBuilder::emitThunk(fb::ThunkKind kind, flatbuffers::Offset<void> fields
     memory_[nested].parentThunk = memory_[index].thunkCount;
   }
   ++memory_[index].thunkCount;
-  schedules_[index].back().thunks.push_back(
-      {kind, fields, origin_, std::move(uses.reads), std::move(uses.writes)});
+  schedules_[index].back().thunks.push_back({kind, fields, origin_, std::move(uses.reads),
+                                             std::move(uses.writes), uses.native,
+                                             std::move(uses.interpretedReason)});
 }
 
 }  // namespace rlx::compiler

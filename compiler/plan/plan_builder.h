@@ -89,7 +89,19 @@ class PlanBuilder {
   /// Says that thunks emitted so far, or the one being made, define these symbols.
   void noteDefined(std::span<const Dim> symbols);
   /// Later thunks and checks are attributed to `origin`.
-  void setOrigin(const Origin& origin);
+  void setOrigin(const Origin& origin) { origin_ = originIndex(origin); }
+  uint32_t originIndex(const Origin& origin);
+
+  /// These two concern the next thunk.
+  void attachNative(flatbuffers::Offset<fb::Native> native, bool appliesAlways);
+  void noteInterpreted(std::string reason) {
+    open_.back().next.interpretedReason = std::move(reason);
+  }
+  /// Whether the current schedule runs only where machine code may not.
+  bool isUnderNativeCode() const { return memory_[open_.back().index].isUnderNativeCode; }
+  void addNativeImage(flatbuffers::Offset<fb::NativeImage> image) {
+    nativeImages_.push_back(image);
+  }
 
  protected:
   fb::BufferKind kindOf(BufferId buffer) const { return buffers_[buffer].kind; }
@@ -120,6 +132,9 @@ class PlanBuilder {
     std::vector<BufferId> reads;
     std::vector<BufferId> writes;
     std::vector<uint32_t> schedules;
+    flatbuffers::Offset<fb::Native> native;
+    bool isAlwaysNative = false;
+    std::string interpretedReason;
   };
   struct OpenSchedule {
     uint32_t index;
@@ -160,6 +175,7 @@ class PlanBuilder {
   std::vector<flatbuffers::Offset<fb::Origin>> origins_;
   uint32_t origin_ = 0;
   std::vector<EndpointDraft> endpoints_;
+  std::vector<flatbuffers::Offset<fb::NativeImage>> nativeImages_;
   std::vector<ScheduleDraft> schedules_;
   std::vector<ScheduleMemory> memory_;  ///< One for each schedule.
   std::vector<OpenSchedule> open_;

@@ -15,6 +15,8 @@ struct ThunkDraft {
   uint32_t origin = 0;
   std::vector<uint32_t> reads;
   std::vector<uint32_t> writes;
+  flatbuffers::Offset<fb::Native> native;
+  std::string interpretedReason;
 
   // These are set only in a device plan, and at most one of the first two.
   std::string hostReason;

@@ -30,6 +30,8 @@ class PlanImage {
   /// The file's `size()` bytes, aligned as loading from memory needs.
   AlignedBytes toMemory() const;
 
+  bool hasNativeCode = false;
+
  private:
   struct Weights {
     int64_t size;

@@ -144,10 +144,13 @@ flatbuffers::Offset<fb::Thunk> PlanBuilder::thunkTable(const ThunkDraft& thunk) 
     const auto name = flatBuffer_.CreateSharedString(thunk.kernelName);
     kernel = fb::CreateKernel(flatBuffer_, name, indices(thunk.kernelBuffers));
   }
+  flatbuffers::Offset<flatbuffers::String> interpreted;
+  if (!thunk.interpretedReason.empty())
+    interpreted = flatBuffer_.CreateSharedString(thunk.interpretedReason);
   const IndicesOffset reads = indices(thunk.reads);
   const IndicesOffset writes = indices(thunk.writes);
   return fb::CreateThunk(flatBuffer_, thunk.kind, thunk.fields, thunk.origin, reads, writes, reason,
-                         kernel);
+                         kernel, nativeImages_.empty() ? 0 : thunk.native, interpreted);
 }
 
 flatbuffers::Offset<fb::Schedule> PlanBuilder::scheduleTable(size_t index) {
@@ -221,12 +224,15 @@ PlanImage PlanBuilder::finish(const Graph& graph, std::span<const View> inputs,
   const Offsets<flatbuffers::String> initialized = stringsOf(info.initializedInputs);
   const Offsets<flatbuffers::String> frozen = stringsOf(info.frozenInputs);
 
+  const bool hasCode = !nativeImages_.empty();
   flatBuffer_.Finish(fb::CreatePlanDirect(
       flatBuffer_, deviceCode.IsNull() ? fb::Target::Cpu : fb::Target::Cuda, rlx_version(),
       info.hash, &metadata, &inputList, &outputList, &initialized, &frozen, &symbols,
       &table_.expressions(), &buffers, &origins_, &schedules, bounds ? bounds->arenaBytes : -1,
       bounds ? bounds->peakLiveBytes : -1, deviceCode, info.stateCount, &endpoints, kernels,
-      stringPool));
+      stringPool, hasCode ? &nativeImages_ : nullptr,
+      bounds && hasCode ? bounds->nativeArenaBytes : -1));
+  image_.hasNativeCode = hasCode;
   image_.setSchedule({flatBuffer_.GetBufferPointer(), flatBuffer_.GetSize()});
   return std::move(image_);
 }

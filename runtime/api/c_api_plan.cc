@@ -162,6 +162,10 @@ rlx_status rlx_plan_describe(const rlx_plan* plan, rlx_plan_info* info) {
     const rlx::fb::Plan& root = rootOf(plan);
     const auto& thunks = plan->plan->thunks();
     const auto isOnHost = [](const auto& listed) { return listed.thunk->hostReason() != nullptr; };
+    int64_t codeBytes = 0;
+    for (uint32_t index = 0; index < flatbuffers::VectorLength(root.nativeCode()); ++index) {
+      codeBytes += root.nativeCode()->Get(index)->bytes()->size();
+    }
     handOut({.format_version = plan->plan->header().formatVersion,
              .target = root.target() == rlx::fb::Target::Cpu ? "cpu" : "cuda",
              .compiler_version = root.compilerVersion()->c_str(),
@@ -175,7 +179,9 @@ rlx_status rlx_plan_describe(const rlx_plan* plan, rlx_plan_info* info) {
              .arena_bytes = root.arenaBytes(),
              .peak_live_bytes = root.peakLiveBytes(),
              .state_count = root.stateCount(),
-             .endpoint_count = flatbuffers::VectorLength(root.endpoints())},
+             .endpoint_count = flatbuffers::VectorLength(root.endpoints()),
+             .native_code_bytes = codeBytes,
+             .native_arena_bytes = root.nativeArenaBytes()},
             info);
   });
 }
@@ -242,7 +248,9 @@ rlx_status rlx_plan_thunk(const rlx_plan* plan, size_t index, rlx_thunk_info* in
              .node = origin.name()->c_str(),
              .op_type = origin.opType()->c_str(),
              .depth = thunks[index].depth,
-             .host_reason = flatbuffers::GetCstring(thunk.hostReason())},
+             .host_reason = flatbuffers::GetCstring(thunk.hostReason()),
+             .has_native_code = thunk.native() != nullptr ? 1 : 0,
+             .interpreted_reason = flatbuffers::GetCstring(thunk.interpretedReason())},
             info);
   });
 }

@@ -89,6 +89,10 @@ rlx_status rlx_session_create(const rlx_plan* plan, const rlx_session_options* o
     settings.leavesOutputsOnDevice = known.outputs_on_device != 0;
     if (known.seed != 0 || known.has_seed != 0) settings.seed = known.seed;
     settings.verifiesWeights = known.skip_weight_verification == 0;
+    if (static_cast<unsigned>(known.native_code) > RLX_NATIVE_NEVER) {
+      fail(RLX_INVALID_ARGUMENT, "native_code is no rlx_native_policy");
+    }
+    settings.nativeCode = known.native_code;
     *session = new rlx_session(given(plan, "plan").plan, settings);
   });
 }
@@ -169,7 +173,9 @@ rlx_status rlx_session_describe(const rlx_session* session, rlx_session_stats* s
              .scratch_bytes = inner.arena().scratchBytes(),
              .arena_growths = inner.arena().growths(),
              .threads = inner.context().workerCount(),
-             .instruction_set = rlx::cpu::nameOf(inner.context().isa)},
+             .instruction_set = rlx::cpu::nameOf(inner.context().isa),
+             .native_code = inner.nativeState(),
+             .has_run_native_code = inner.hasRunNativeCode() ? 1 : 0},
             stats);
   });
 }

@@ -187,6 +187,8 @@ void Plan::listThunks(uint32_t schedule, size_t depth, std::vector<bool>& isList
       thunks_.push_back({thunk, depth});
       if (const fb::Loop* loop = thunk->kind_as_Loop())
         listThunks(loop->body(), depth + 1, isListed);
+      if (const fb::Group* group = thunk->kind_as_Group())
+        listThunks(group->body(), depth + 1, isListed);
       if (const fb::Case* choice = thunk->kind_as_Case()) {
         for (const uint32_t branch : *choice->branches()) listThunks(branch, depth + 1, isListed);
       }
@@ -208,6 +210,12 @@ std::string Plan::originText(uint32_t origin) const {
   const fb::Origin& entry = *root_->origins()->Get(origin);
   if (entry.opType()->empty()) return entry.name()->str();
   return "node \"" + entry.name()->str() + "\" (" + entry.opType()->str() + ")";
+}
+
+NativeImages::Found Plan::nativeCode(cpu::Isa isa, rlx_native_policy policy) const {
+  const bool isProgram = file_ != nullptr && file_->isExecutable();
+  return nativeImages_.find(
+      *root_, isa, policy == RLX_NATIVE_IF_EXECUTABLE ? isProgram : policy == RLX_NATIVE_ALWAYS);
 }
 
 uint64_t Plan::identity() const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/cpu/context.h"
+#include "runtime/plan/native_code.h"
 #include "runtime/plan/plan_file.h"
 #include "runtime/plan/plan_header.h"
 #include "runtime/system/process.h"
@@ -48,6 +49,8 @@ class Plan {
   /// Tells it from every other plan.
   uint64_t identity() const;
 
+  NativeImages::Found nativeCode(cpu::Isa isa, rlx_native_policy policy) const;
+
   // The rest is in integrity.cc. `workers` may be null.
 
   /// Throws unless the weights match their checksum.
@@ -77,6 +80,7 @@ class Plan {
   PlanHeader header_;
   const fb::Plan* root_ = nullptr;
   std::vector<ListedThunk> thunks_;
+  mutable NativeImages nativeImages_;
 
   /// Held by the thread that reads all the weights, so that others need not.
   mutable Claim reading_;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -21,6 +22,14 @@ PlanFile::Revision revisionOf(const struct stat& status) {
     return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
   };
   return {.written = nanoseconds(status.st_mtim), .touched = nanoseconds(status.st_ctim)};
+}
+
+/// The open file's own mode and mount count too, since the path may lead elsewhere by now.
+bool canExecute(const char* path, int descriptor, const struct stat& status) {
+  struct statvfs mount = {};
+  return (status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0 &&
+         fstatvfs(descriptor, &mount) == 0 && (mount.f_flag & ST_NOEXEC) == 0 &&
+         faccessat(AT_FDCWD, path, X_OK, AT_EACCESS) == 0;
 }
 
 }  // namespace
@@ -43,6 +52,7 @@ PlanFile::PlanFile(const char* path) {
   if (fstat(descriptor, &status) != 0) failToRead();
   if (S_ISDIR(status.st_mode)) fail(RLX_IO_ERROR, "it is a directory, not a file");
   if (!S_ISREG(status.st_mode)) fail(RLX_IO_ERROR, "it is not a regular file, so can't be mapped");
+  isExecutable_ = canExecute(path, descriptor, status);
   if (status.st_size <= kMostBytesRead) {
     read(descriptor, status.st_size);
     descriptor_.reset();

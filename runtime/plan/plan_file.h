@@ -29,6 +29,8 @@ class PlanFile {
 
   std::span<const std::byte> bytes() const { return bytes_; }
   bool isMapped() const { return mapping_.has_value(); }
+  /// Whether, when it was opened, this process could have executed it.
+  bool isExecutable() const { return isExecutable_; }
   /// These two concern a mapped file.
   const Revision& firstRevision() const { return firstRevision_; }
   Revision revision() const;
@@ -49,6 +51,7 @@ class PlanFile {
   std::optional<GuardedMapping> mapping_;
   Pages copy_;
   std::span<const std::byte> bytes_;
+  bool isExecutable_ = false;
   uint64_t inode_ = 0;
   Revision firstRevision_;
 };

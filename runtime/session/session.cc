@@ -32,6 +32,9 @@ Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
   executor_.cpu.isa = options.isa;
   if (pool_ && pool_->count() > 1) executor_.cpu.workers = pool_.get();
   if (options.verifiesWeights) plan_->verifyWeightsOnce(executor_.cpu.workers);
+  const NativeImages::Found native = plan_->nativeCode(options.isa, options.nativeCode);
+  executor_.nativeCode = native.code;
+  nativeState_ = native.state;
   Loader loader{executor_, randomCounters_};
   schedule_ = std::make_unique<Schedule>(0, loader);
   for (const fb::Input* input : *plan_->root().inputs()) useDefault(inputs_.emplace_back(input));

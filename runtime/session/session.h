@@ -26,6 +26,7 @@ class Session {
     std::span<const char* const> plugins;
     std::optional<uint64_t> seed;  ///< Absent: each process takes one from the system.
     bool verifiesWeights = true;
+    rlx_native_policy nativeCode = RLX_NATIVE_IF_EXECUTABLE;
     DeviceOptions device;
     bool leavesOutputsOnDevice = false;
     /// Makes the device of a device plan.
@@ -62,6 +63,8 @@ class Session {
   Device* device() const { return device_.get(); }
   const Arena& arena() const { return arena_; }
   const cpu::Context& context() const { return executor_.cpu; }
+  rlx_native_state nativeState() const { return nativeState_; }
+  bool hasRunNativeCode() const { return executor_.hasRunNativeCode; }
 
  private:
   struct Input {
@@ -120,6 +123,7 @@ class Session {
   bool leavesOutputsOnDevice_;
   Arena arena_;
   Executor executor_;
+  rlx_native_state nativeState_ = RLX_NATIVE_ABSENT;
   Endpoints endpoints_;
   SessionStrings strings_{*plan_};
   RandomCounters randomCounters_;

@@ -58,4 +58,11 @@ void Pages::makeReadOnly() {
   mprotect(data(), size(), PROT_READ);
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the mapping.
+bool Pages::makeExecutable() {
+  auto* start = reinterpret_cast<char*>(data());
+  __builtin___clear_cache(start, start + size());
+  return mprotect(data(), size(), PROT_READ | PROT_EXEC) == 0;
+}
+
 }  // namespace rlx::runtime

@@ -29,6 +29,8 @@ class Pages {
   /// Gives the memory beyond `offset` back. It stays usable, but loses its content.
   void discardFrom(int64_t offset);
   void makeReadOnly();
+  /// And no longer writable. False where the system refuses.
+  bool makeExecutable();
 
  private:
   std::span<std::byte> bytes_;

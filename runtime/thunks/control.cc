@@ -1,4 +1,4 @@
-// Branches, and the stacking of rows whose number or shape is not known beforehand.
+// Branches, groups, and the stacking of rows whose number or shape is not known beforehand.
 #include <algorithm>
 #include <cinttypes>
 #include <vector>
@@ -38,6 +38,17 @@ class CaseThunk final : public Thunk {
   std::vector<Schedule> branches_;
   Address index_;
   bool isBool_ = false;
+};
+
+class GroupThunk final : public Thunk {
+ public:
+  GroupThunk(const fb::Group& fields, Loader& loader) : body_(fields.body(), loader) {}
+
+  void bind(Binder& /*binder*/) override { body_.invalidate(); }
+  void run(Executor& executor) override { Schedule::Visit(body_, executor).runAll(); }
+
+ private:
+  Schedule body_;
 };
 
 class AppendThunk final : public Thunk {
@@ -100,6 +111,7 @@ std::unique_ptr<Thunk> makeControlThunk(const fb::Thunk& thunk, Loader& loader) 
   switch (thunk.kind_type()) {
     case fb::ThunkKind::Case: return std::make_unique<CaseThunk>(*thunk.kind_as_Case(), loader);
     case fb::ThunkKind::Loop: return std::make_unique<LoopThunk>(*thunk.kind_as_Loop(), loader);
+    case fb::ThunkKind::Group: return std::make_unique<GroupThunk>(*thunk.kind_as_Group(), loader);
     case fb::ThunkKind::Append:
       return std::make_unique<AppendThunk>(*thunk.kind_as_Append(), loader);
     default: return nullptr;

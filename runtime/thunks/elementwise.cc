@@ -39,7 +39,6 @@ class ProgramOperands {
   }
 
   size_t count() const { return count_; }
-  const Address& address(size_t operand) const { return addresses_[operand]; }
 
   void resolve(Pointers& pointers) const {
     for (size_t index = 0; index < count_; ++index) pointers[index] = addresses_[index].get();
@@ -71,33 +70,15 @@ class ElementwiseThunk final : public Thunk {
     }
     kernel_.bind(shape);
     binder.needScratch(kernel_.scratchBytes(binder.workerCount()));
-
-    direct_ = kernel_.directCall();
-    const auto addressOf = [&](const cpu::DirectCall::Argument& argument) {
-      return argument.constant != nullptr ? Address{&argument.constant}
-                                          : operands_.address(argument.input);
-    };
-    left_ = addressOf(direct_.arguments[0]);
-    right_ = addressOf(direct_.arguments[1]);
-    result_ = first.address;
   }
 
   void run(Executor& executor) override {
-    if (direct_.function == nullptr) return runProgram(executor);
-    direct_.function(result_.get(), left_.get(), right_.get(), direct_.count);
-  }
-
- private:
-  [[gnu::noinline]] void runProgram(const Executor& executor) const {
     ProgramOperands::Pointers pointers;
     operands_.resolve(pointers);
     if (!kernel_.run(executor.cpu, pointers.data())) failDivisionByZero();
   }
 
-  cpu::DirectCall direct_;
-  Address result_;
-  Address left_;
-  Address right_;
+ private:
   const fb::Elementwise& fields_;
   ProgramOperands operands_;
   cpu::ElementwiseKernel kernel_;

@@ -47,7 +47,6 @@ void BoundEpilogue::bindProgram(Binder& binder, const BoundOperand& y) {
             "the operands of the epilogue's program");
     operands_[index] = {input.address, strides[0], strides[1]};
   }
-  bindWhole(matrix);
   epilogue_.closure = this;
   epilogue_.finish = [](const void* self, cpu::IndexRange rows, cpu::IndexRange columns,
                         int worker) {
@@ -55,30 +54,9 @@ void BoundEpilogue::bindProgram(Binder& binder, const BoundOperand& y) {
   };
 }
 
-/// In the step of a recurrence, working out how to walk a block would take longer than walking it.
-void BoundEpilogue::bindWhole(AxisShape matrix) {
-  constexpr int64_t kMostElements = 1024;
-  wholeCount_ = -1;
-  if (!kernel_ || matrix.outer * matrix.axis > kMostElements) return;
-  cpu::ElementwiseShape shape{.rank = 2, .extents = {matrix.outer, matrix.axis}};
-  for (size_t index = 0; index <= program_.inputs.size(); ++index) {
-    shape.strides[index] = {operands_[index].rowStride, operands_[index].columnStride};
-  }
-  kernel_->bind(shape);
-  wholeCount_ = matrix.outer * matrix.axis;
-}
-
 void BoundEpilogue::runProgram(cpu::IndexRange rows, cpu::IndexRange columns, int worker) const {
   if (!kernel_) return;
   const size_t inputs = program_.inputs.size();
-  // The compiler puts nothing here that can fail, so the kernel's verdicts are dropped.
-  if (rows.size() * columns.size() == wholeCount_) {
-    std::array<std::byte*, Program::kMaxOperands> pointers;
-    for (size_t index = 0; index <= inputs; ++index)
-      pointers[index] = operands_[index].address.get();
-    static_cast<void>(kernel_->run({.scratch = scratch_ + scratchOffset_}, pointers.data()));
-    return;
-  }
   std::array<cpu::BlockOperand, Program::kMaxOperands> block;
   for (size_t index = 0; index <= inputs; ++index) {
     const Matrix& operand = operands_[index];
@@ -87,6 +65,7 @@ void BoundEpilogue::runProgram(cpu::IndexRange rows, cpu::IndexRange columns, in
     block[index] = {operand.address.get() + first * size, operand.rowStride, operand.columnStride};
   }
   std::byte* scratch = scratch_ + scratchOffset_ + worker * kernel_->blockScratchBytes();
+  // The compiler puts nothing here that can fail, so the kernel's verdict is dropped.
   static_cast<void>(kernel_->runBlock(rows.size(), columns.size(), block.data(), scratch));
 }
 

@@ -35,7 +35,6 @@ class BoundEpilogue {
   };
 
   void bindProgram(Binder& binder, const BoundOperand& y);
-  void bindWhole(AxisShape matrix);
   void runProgram(cpu::IndexRange rows, cpu::IndexRange columns, int worker) const;
 
   const fb::Epilogue* fields_;
@@ -46,7 +45,6 @@ class BoundEpilogue {
   Program program_;
   std::optional<cpu::ElementwiseKernel> kernel_;
   std::array<Matrix, Program::kMaxOperands> operands_;  ///< y, the inputs, and y again.
-  int64_t wholeCount_ = -1;  ///< y's elements, if it is so small that the kernel is bound for it.
   std::byte* scratch_ = nullptr;
   int64_t scratchOffset_ = 0;
 };

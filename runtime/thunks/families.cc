@@ -22,6 +22,7 @@ std::unique_ptr<Thunk> makeCpuThunk(const fb::Thunk& thunk, Loader& loader) {
     case Recurrence: return makeElementwiseThunk(thunk, loader);
     case Case:
     case Loop:
+    case Group:
     case Append: return makeControlThunk(thunk, loader);
     case MatMul:
     case Convolution:
@@ -85,7 +86,9 @@ std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader) {
     require(control != nullptr, "a thunk that has a device form, or a reason to run on the host");
     return control;
   }
-  if (std::unique_ptr<Thunk> made = makeCpuThunk(thunk, loader)) return made;
+  if (std::unique_ptr<Thunk> made = makeCpuThunk(thunk, loader)) {
+    return withNativeCode(thunk, std::move(made), loader);
+  }
   fail(RLX_UNAVAILABLE, "a %s thunk can't run on the CPU",
        fb::EnumNameThunkKind(thunk.kind_type()));
 }

@@ -30,6 +30,10 @@ std::unique_ptr<Thunk> makeTreesThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeDeviceCallThunk(const fb::Thunk& thunk, Loader& loader);
 std::unique_ptr<Thunk> makeKernelLaunchThunk(const fb::Thunk& thunk, Loader& loader);
 
+/// `fallback` itself, unless the thunk has machine code that the session may run.
+std::unique_ptr<Thunk> withNativeCode(const fb::Thunk& thunk, std::unique_ptr<Thunk> fallback,
+                                      Loader& loader);
+
 /// For the session's device, or for the CPU.
 std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader);
 

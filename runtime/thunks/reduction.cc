@@ -10,8 +10,8 @@
 namespace rlx::runtime {
 namespace {
 
-cpu::Reduce makeKernel(const fb::Reduce& fields, cpu::Isa isa, const LineOperands& lines) {
-  return {isa, static_cast<Reduction>(fields.reduction()), lines.x.type, lines.y.type, lines.shape};
+cpu::Reduce makeKernel(const fb::Reduce& fields, cpu::Isa /*isa*/, const LineOperands& lines) {
+  return {static_cast<Reduction>(fields.reduction()), lines.x.type, lines.y.type, lines.shape};
 }
 
 cpu::Cumulative makeKernel(const fb::Cumulative& fields, cpu::Isa isa, const LineOperands& lines) {

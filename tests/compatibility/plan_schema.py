@@ -55,13 +55,19 @@ def declarations():
 
 
 def promised():
-    """The declarations, and those of the parameters that a plan's device code was compiled for."""
+    """The declarations, and those of the parameters that a plan's code was compiled for."""
     text = _without_comments(ROOT / "kernels" / "cuda" / "arguments.h")
     found = {"device constants": re.findall(r"^(?:constexpr|using) (.*);", text, re.MULTILINE)}
     for head, body in re.findall(
         r"^((?:struct|enum) [^{]*){(.*?)}", text, re.DOTALL | re.MULTILINE
     ):
         found[head + "on the device"] = _members(body)
+    text = _without_comments(ROOT / "kernels" / "native_frame.h")
+    found["native constants"] = re.findall(r"^(?:inline constexpr|using) (.*);", text, re.MULTILINE)
+    for head, body in re.findall(r"^(struct \w+ ){(.*?)}", text, re.DOTALL | re.MULTILINE):
+        found[head + "of machine code"] = [
+            " ".join(member.split()) for member in body.split(";")[:-1]
+        ]
     return declarations() | found
 
 

@@ -55,6 +55,38 @@ def dynamic_slices():
 
 
 @recipe
+def machine_code():
+    model = model_of(
+        "double[N] x, int64 n, int64[2] places, int64[1] k",
+        """grown = Exp(x)  total = ReduceSum(grown)
+        walked = Loop(n, "", x) <body = b (int64 i, bool c, h) => (go, next) {
+            go = Identity(c)  picked = Gather(h, places)  most = ReduceMax(picked)
+            draw = RandomUniform<dtype = 11, shape = [1]>()  nothing = Floor(draw)
+            turned = Atan(h)  next = Sum(turned, most, nothing) }>
+        ordered = Loop(n, "", x) <body = b (int64 i, bool c, h) => (go, next) {
+            go = Identity(c)  best, at = TopK(h, k)  least = ReduceMin(best)
+            next = Sub(h, least) }>""",
+        "total walked ordered",
+    )
+    inputs = {
+        "x": normal(40, dtype=np.float64),
+        "n": np.array(3),
+        "places": np.array([2, -1]),
+        "k": np.array([2]),
+    }
+
+    def reference(given):
+        walked = ordered = given["x"]
+        for _ in range(given["n"]):
+            walked = np.arctan(walked) + walked[given["places"]].max()
+            ordered = ordered - np.sort(ordered)[-2]
+        total = np.exp(given["x"]).sum(keepdims=True)
+        return {"total": total, "walked": walked, "ordered": ordered}
+
+    return Recipe(model, inputs, reference, flags=["--dim", "N=40..9000"])
+
+
+@recipe
 def sizes_from_data():
     model = model_of(
         "int64[N] x, int64[1] end, float[1, 6, 4] boxes, float[1, 2, 6] scores, float[M] other",

@@ -80,7 +80,8 @@ TEST_CASE("Any bits make a handle that stays in its pool, and a table that gives
     return text.empty() || (text.data() >= pool.data() && text.end() <= pool.data() + pool.size());
   }));
   std::vector<int64_t> positions(handles.size());
-  cpu::lookUp({}, {cpu::KeyKind::String, noise<uint64_t>(5, random), noise<uint64_t>(8, random), pools},
+  cpu::lookUp({},
+              {cpu::KeyKind::String, noise<uint64_t>(5, random), noise<uint64_t>(8, random), pools},
               handles, positions.data());
   CHECK(std::ranges::all_of(positions, [](int64_t place) { return place >= -1 && place < 5; }));
 }
@@ -92,13 +93,12 @@ TEST_CASE("A forest of any bits ends, and writes only its scores") {
   std::vector<std::byte> scratch(cpu::keyedForestScratchBytes(kColumns, kRows, 1));
   for (int trial = 0; trial < 50; ++trial) {
     std::vector<double> scores(2 * kRows + 1, -1);
-    cpu::scoreKeyedForest(
-        {.isa = cpu::bestIsa(), .scratch = scratch.data()},
-        {noise<cpu::KeyColumn>(kColumns, random), noise<double>(9, random),
-         noise<cpu::KeyedTree>(20, random), noise<cpu::WalkedNode>(30, random),
-         noise<cpu::SweptCut>(30, random), noise<cpu::Vote>(30, random), Reduction::Sum, 4, 2,
-         trial % 2 == 0},
-        kRows, noise<double>(4 * kRows, random).data(), scores.data());
+    cpu::scoreKeyedForest({.isa = cpu::bestIsa(), .scratch = scratch.data()},
+                          {noise<cpu::KeyColumn>(kColumns, random), noise<double>(9, random),
+                           noise<cpu::KeyedTree>(20, random), noise<cpu::WalkedNode>(30, random),
+                           noise<cpu::SweptCut>(30, random), noise<cpu::Vote>(30, random),
+                           Reduction::Sum, 4, 2, trial % 2 == 0},
+                          kRows, noise<double>(4 * kRows, random).data(), scores.data());
     CHECK(scores.back() == -1);
   }
 }

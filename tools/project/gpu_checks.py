@@ -15,6 +15,7 @@ from tools.project.setup.environment import ROOT
 
 _TESTS = "tests/end_to_end"
 _BACKEND = f"{_TESTS}/operators/test_onnx_backend.py"
+_NATIVE = f"{_TESTS}/native"
 _STORED = "tests/compatibility/test_stored_plans.py::test_it_gives_its_outputs"
 _DEVICE = [f"{_TESTS}/{folder}" for folder in ("cuda", "generation", "control")]
 _MEMCHECK = [
@@ -37,7 +38,7 @@ def _pytest(share_of_cores: float, *arguments: str) -> list[str]:
 
 
 def _parts() -> dict[str, _Part]:
-    others = [f"--ignore={path}" for path in (*_DEVICE, _BACKEND)]
+    others = [f"--ignore={path}" for path in (*_DEVICE, _BACKEND, _NATIVE)]
     checked = [f"{_TESTS}/cuda", f"{_TESTS}/generation/test_generation.py", _STORED]
     # The driver would compile cuBLASLt's and cuDNN's PTX too, for minutes.
     own_kernels = "(not test_precision or attention) and not rows"
@@ -46,6 +47,10 @@ def _parts() -> dict[str, _Part]:
         "python": _Part(_pytest(0, "tests/python/test_python_cuda.py")),
         "operators": _Part(_pytest(0.5, _TESTS, *others)),
         "backend": _Part(_pytest(0.4, _BACKEND)),
+        "native": _Part(
+            _pytest(0.3, _NATIVE, f"{_TESTS}/operators/test_random_graphs.py::test_random_graph"),
+            {"RLX_COMPILE_FLAGS": "", "RLX_KERNEL_SEEDS": "0:200"},
+        ),
         "memcheck": _Part([*_MEMCHECK, *_pytest(0.4, *checked, "-k", "not test_case")]),
         "ptx": _Part(
             _pytest(0, f"{_TESTS}/cuda/test_cuda_kernels.py", "-k", own_kernels),

@@ -1,6 +1,8 @@
-// Lowers Case to nested schedules that each leave their results in the same buffers.
+// Lowers Case and Group to nested schedules that leave their results where the node's lie.
 #include <algorithm>
 
+#include "compiler/ir/group.h"
+#include "compiler/lower/native.h"
 #include "compiler/lower/thunks/families.h"
 #include "compiler/lower/thunks/loop.h"
 #include "compiler/lower/thunks/recurrence.h"
@@ -39,7 +41,9 @@ void lowerBranch(const Node& node, const Region& branch,
     lowering.copy(lowering.input(result),
                   denseView(destination.buffer, result.type(), destination.offset));
   }
-  defineExtents(lowering, node.as<Case>()->symbols, typesOf(node.results), typesOf(branch.results));
+  if (const auto* op = node.as<Case>()) {
+    defineExtents(lowering, op->symbols, typesOf(node.results), typesOf(branch.results));
+  }
 }
 
 }  // namespace
@@ -74,6 +78,18 @@ void lowerPrimitive(const Node& node, const Case& op, Lowering& lowering) {
     branches.push_back(lowering.nest([&] { lowerBranch(node, *branch, destinations, lowering); }));
   }
   lowering.emit(fb::CreateCaseDirect(lowering.flatBuffer(), lowering.read(index), &branches));
+}
+
+void lowerPrimitive(const Node& node, const Group& op, Lowering& lowering) {
+  std::vector<std::optional<Destination>> destinations;
+  for (const Value result : node.results) {
+    const View view = lowering.output(result, Layout::Dense);
+    destinations.emplace_back(Destination{view.buffer, view.offset});
+  }
+  lowering.native().addToGroup(node, op.itemAxis);
+  const uint32_t body =
+      lowering.nest([&] { lowerBranch(node, *node.regions.front(), destinations, lowering); });
+  lowering.emit(fb::CreateGroup(lowering.flatBuffer(), body));
 }
 
 void lowerPrimitive(const Node& node, const Loop& op, Lowering& lowering) {

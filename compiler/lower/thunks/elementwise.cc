@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "compiler/ir/program_builder.h"
+#include "compiler/lower/native.h"
 #include "compiler/lower/thunks/families.h"
 
 namespace rlx::compiler {
@@ -36,6 +37,7 @@ void lowerProgram(const Node& node, Lowering& lowering) {
   for (const Value result : node.results) {
     outputs.push_back(lowering.output(result, Layout::UnitColumns, everyOperand));
   }
+  lowering.native().addToElementwise(node);
   const auto table = programTable(lowering, program);
   const OperandsOffset reads = lowering.readAll(inputs);
   const OperandsOffset writes = lowering.writeAll(outputs);

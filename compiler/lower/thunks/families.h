@@ -40,6 +40,7 @@ void lowerPrimitive(const Node& node, const GatherColumns& op, Lowering& lowerin
 
 // control.cc
 void lowerPrimitive(const Node& node, const Case& op, Lowering& lowering);
+void lowerPrimitive(const Node& node, const Group& op, Lowering& lowering);
 void lowerPrimitive(const Node& node, const Loop& op, Lowering& lowering);
 
 // dense.cc

@@ -1,6 +1,7 @@
 // Lowers Loop to a nested schedule over windows; schemas/thunks/control.fbs explains those.
 #include "compiler/lower/thunks/loop.h"
 #include "compiler/ir/ops/indexing.h"
+#include "compiler/lower/native.h"
 #include "compiler/lower/thunks/loop_shapes.h"
 
 #include <algorithm>
@@ -20,6 +21,7 @@ class LoopLowering {
     placeCarries();
     defineInitialExtents();
     const std::vector<std::pair<Value, View>> tables = makeTablesDense();
+    lowering_.native().addToLoop(node_, true);
     const uint32_t body = lowering_.nest([&] { lowerBody(); });
     emitLoop(body);
     for (const auto& [table, view] : tables) lowering_.define(table, view);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/ops/constants.h"
+#include "compiler/lower/native.h"
 #include "compiler/lower/thunks/elementwise.h"
 
 namespace rlx::compiler {
@@ -54,6 +55,7 @@ void lowerRecurrence(const Node& loop, const BoundProgram& body, Lowering& lower
         outputs.emplace_back(lowering.output(loop.results[index], Layout::Dense, overwritable));
     if (!isCarry && op.reversedStacks[index - carries]) view = view.reversed(0);
   }
+  lowering.native().addToLoop(loop, false);
   const std::span<const View> reads = inputs;
   const auto program = programTable(lowering, body.program);
   const uint32_t trips = lowering.expression(op.maxTrips);

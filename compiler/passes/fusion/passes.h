@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/ir/graph.h"
+#include "compiler/target.h"
 
 namespace rlx::compiler {
 
@@ -15,5 +16,10 @@ Graph fuseElementwise(Graph graph);
 
 /// As `fuseEpilogues`, for whole programs. A GPU's libraries can't run those inside a product.
 Graph fuseEpiloguePrograms(Graph graph);
+
+/// Makes a Group of what should be one function of machine code: elementwise work, views and
+/// gathers with the reductions around them, and in a loop that can't be one itself, runs of small
+/// nodes.
+Graph formGroups(Graph graph, NativeCoverage coverage);
 
 }  // namespace rlx::compiler

@@ -29,7 +29,7 @@ int64_t alignedMax(const ArenaBuffer& buffer) {
 }
 
 /// Places everything at its largest size, as a session would.
-int64_t largestArena(std::span<const ScheduleMemory> schedules) {
+int64_t largestArena(std::span<const ScheduleMemory> schedules, bool runsNativeCode) {
   size_t count = 0;
   for (const ScheduleMemory& schedule : schedules) {
     for (const StageMemory& stage : schedule.stages) {
@@ -41,6 +41,7 @@ int64_t largestArena(std::span<const ScheduleMemory> schedules) {
   std::vector<int64_t> floors(schedules.size());
   int64_t top = 0;
   for (size_t index = 0; index < schedules.size(); ++index) {
+    if (runsNativeCode && schedules[index].isUnderNativeCode) continue;
     floors[index] = offsets.topOf(schedules[index].above, floors[schedules[index].parent]);
     for (const StageMemory& stage : schedules[index].stages) {
       const int64_t base = offsets.topOf(stage.above, floors[index]);
@@ -99,7 +100,8 @@ std::optional<ArenaBounds> layOutArena(std::span<ScheduleMemory> schedules) {
     }
   }
   if (!isBounded) return {};
-  return ArenaBounds{largestArena(schedules), peakLiveBytes(schedules)};
+  return ArenaBounds{largestArena(schedules, false), peakLiveBytes(schedules),
+                     largestArena(schedules, true)};
 }
 
 }  // namespace rlx::compiler

@@ -30,6 +30,7 @@ struct ScheduleMemory {
   uint32_t parent = 0;
   uint32_t parentThunk = 0;
   uint32_t thunkCount = 0;
+  bool isUnderNativeCode = false;  ///< It is never entered where machine code runs.
   std::vector<StageMemory> stages;
 
   /// Filled in by layOutArena: ids of the parent's buffers.
@@ -39,6 +40,7 @@ struct ScheduleMemory {
 struct ArenaBounds {
   int64_t arenaBytes = 0;
   int64_t peakLiveBytes = 0;
+  int64_t nativeArenaBytes = 0;
 };
 
 /// The first schedule is the outermost. Gives the bounds if every buffer has a largest size.

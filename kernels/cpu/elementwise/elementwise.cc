@@ -161,29 +161,6 @@ bool ElementwiseKernel::run(const Context& context, std::byte* const* operands) 
   return !frame.dividedByZero;
 }
 
-DirectCall ElementwiseKernel::directCall() const {
-  const State& state = *state_;
-  const Routine& routine = state.routine;
-  if (state.smallPoints == 0 || state.smallPoints > kGroup || !state.stagedInputs.empty() ||
-      routine.stepCount() != 1) {
-    return {};
-  }
-  const Step& step = routine.step(0);
-  DirectCall call{.function = findBinaryFunction(routine.isa(), step.function),
-                  .count = state.smallPoints};
-  Frame frame;
-  routine.prepare(frame, nullptr, 0);
-  for (size_t index = 0; index < call.arguments.size(); ++index) {
-    const Location& location = step.operands[index];
-    if (location.base == Frame::kConstants) {
-      call.arguments[index].constant = location.in<std::byte>(frame);
-    } else {
-      call.arguments[index].input = static_cast<int>(location.base);
-    }
-  }
-  return call;
-}
-
 int64_t ElementwiseKernel::blockScratchBytes() const {
   return state_->routine.scratchBytes();
 }

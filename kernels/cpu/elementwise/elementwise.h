@@ -26,23 +26,6 @@ struct BlockOperand {
   int64_t columnStride = 1;  ///< 1, or 0 for an input that is the same along a row.
 };
 
-/// result[i] = f(left[i], right[i]). The result may be either operand.
-using BinaryFunction = void (*)(std::byte* result, const std::byte* left, const std::byte* right,
-                                int64_t count);
-
-/// One call that does all that `run` would: in a small loop body, finding the work takes longer
-/// than doing it.
-struct DirectCall {
-  struct Argument {
-    int input = 0;
-    std::byte* constant = nullptr;  ///< If set, it is passed instead of the input.
-  };
-
-  BinaryFunction function = nullptr;  ///< Null where one call is not enough.
-  std::array<Argument, 2> arguments;
-  int64_t count = 0;
-};
-
 /// Evaluates a valid program at each point of a shape. An output may be the very same view as any
 /// input of its element size; otherwise it must overlap no operand. Only construction allocates.
 /// A result's bits depend on the instruction set, but on neither its place nor the threads.
@@ -58,9 +41,6 @@ class ElementwiseKernel {
   int64_t scratchBytes(int workers) const;
   /// Each pointer addresses element [0, ..., 0]. False means an integer was divided by zero.
   [[nodiscard]] bool run(const Context& context, std::byte* const* operands) const;
-
-  /// For the bound shape. Its constants live as long as the kernel.
-  DirectCall directCall() const;
 
   /// What one call of `runBlock` needs; a multiple of kScratchAlignment.
   int64_t blockScratchBytes() const;

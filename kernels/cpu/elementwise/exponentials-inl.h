@@ -21,7 +21,7 @@ namespace rlx::cpu::HWY_NAMESPACE::math {
 template <class D, class V, size_t kCount>
 HWY_INLINE void exponentiateTogether(D d, std::array<V, kCount>& values) {
   const V log2OfE = hn::Set(d, std::numbers::log2e_v<float>);
-  const V rounder = hn::Set(d, detail::kRounder + 127);
+  const V rounder = hn::Set(d, fit::kRounder + 127);
   std::array<V, kCount> rounded;
   std::array<V, kCount> fractions;
 #pragma GCC unroll 4
@@ -30,15 +30,13 @@ HWY_INLINE void exponentiateTogether(D d, std::array<V, kCount>& values) {
     const V bounded = detail::atLeast(d, values[way], -88.0F);
     rounded[way] = hn::MulAdd(bounded, log2OfE, rounder);
     fractions[way] = hn::MulSub(bounded, log2OfE, hn::Sub(rounded[way], rounder));
-    values[way] = hn::Set(d, 0.00132708973F);
+    values[way] = hn::Set(d, fit::kPowerOfTwo.back());
   }
-  // A minimax fit of 2^f on [-1/2, 1/2].
 #pragma GCC unroll 5
-  for (const float coefficient :
-       {0.00967136119F, 0.0555070788F, 0.240222454F, 0.693147004F, 1.0F}) {
+  for (size_t left = fit::kPowerOfTwo.size() - 1; left > 0; --left) {
 #pragma GCC unroll 4
     for (size_t way = 0; way < kCount; ++way) {
-      values[way] = hn::MulAdd(values[way], fractions[way], hn::Set(d, coefficient));
+      values[way] = hn::MulAdd(values[way], fractions[way], hn::Set(d, fit::kPowerOfTwo[left - 1]));
     }
   }
 #pragma GCC unroll 4

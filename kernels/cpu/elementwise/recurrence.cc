@@ -2,7 +2,6 @@
 
 #include <atomic>
 
-#include "kernels/cpu/elementwise/linear_recurrence.h"
 #include "kernels/cpu/elementwise/tiling.h"
 
 namespace rlx::cpu {
@@ -44,19 +43,15 @@ struct RecurrenceKernel::State {
   State(const Program& program, int carryCount, Isa isa)
       : routine(program, isa, Aliasing::None, findUnwritten(program, carryCount)),
         carries(carryCount),
-        successors(findSuccessors(program, carryCount)),
-        linear(matchLinearRecurrence(program, carryCount)) {}
+        successors(findSuccessors(program, carryCount)) {}
 
   PlaneSize chooseTile(int workers, int64_t trips) const;
-  /// Runs the trips if they are a narrow linear recurrence. The frame is that of the first trip.
-  bool tryLinear(const Frame& frame, int64_t lanes, int64_t trips) const;
   bool runTile(const TileCursor& cursor, std::byte* const* operands, int64_t firstTrip,
                int64_t endTrip, std::byte* scratch) const;
 
   Routine routine;
   int carries;
   OperandNumbers successors;
-  std::optional<LinearInputs> linear;
   Tiling tiling{};
   std::array<int64_t, Program::kMaxOperands> tripBytes{};
   /// How a carry is read back from its output operand when a run resumes.
@@ -87,19 +82,6 @@ PlaneSize RecurrenceKernel::State::chooseTile(int workers, int64_t trips) const 
   return tile;
 }
 
-bool RecurrenceKernel::State::tryLinear(const Frame& frame, int64_t lanes, int64_t trips) const {
-  if (!linear || lanes > LinearRecurrence::kMostLanes || !gathered.empty() || !scattered.empty()) {
-    return false;
-  }
-  const auto floats = [&](int operand) { return reinterpret_cast<float*>(frame.bases[operand]); };
-  const auto stride = [&](int operand) { return tripBytes[operand] / int64_t{sizeof(float)}; };
-  runLinearRecurrence(
-      routine.isa(),
-      {lanes, trips, floats(0), floats(linear->factor), stride(linear->factor),
-       floats(linear->term), stride(linear->term), floats(successors[0]), stride(successors[0])});
-  return true;
-}
-
 bool RecurrenceKernel::State::runTile(const TileCursor& cursor, std::byte* const* operands,
                                       int64_t firstTrip, int64_t endTrip,
                                       std::byte* scratch) const {
@@ -126,8 +108,7 @@ bool RecurrenceKernel::State::runTile(const TileCursor& cursor, std::byte* const
   }
 
   const int64_t lanes = tile.rows * tile.columns;
-  int64_t trip = tryLinear(frame, lanes, endTrip - firstTrip) ? endTrip : firstTrip;
-  for (; trip < endTrip && !frame.dividedByZero; ++trip) {
+  for (int64_t trip = firstTrip; trip < endTrip && !frame.dividedByZero; ++trip) {
     for (const int index : gathered) {
       tiled[index].gather(tile, addresses[index], frame.bases[index]);
       addresses[index] += tripBytes[index];

@@ -73,8 +73,6 @@ struct FunctionPair {
 /// For float32 and bool. The float32 Select moves any four-byte type.
 StepFunction findVectorStep(Isa isa, Function function, ElementType type);
 StepFunction findPairStep(Isa isa, FunctionPair pair);
-/// What does the work of a step of two operands without a Frame.
-BinaryFunction findBinaryFunction(Isa isa, StepFunction step);
 /// For float64, int64 and uint64, and Select for every type.
 StepFunction findScalarStep(Function function, ElementType type);
 

@@ -1,9 +1,12 @@
 #include "kernels/cpu/elementwise/step_selection.h"
 
 #include <bit>
+#include <cmath>
 #include <initializer_list>
 #include <limits>
 #include <span>
+
+#include "kernels/math_constants.h"
 
 namespace rlx::cpu {
 namespace {
@@ -109,6 +112,13 @@ class Selector {
     return compute(Abs, {compute(Select, {isLowest, base, compute(Sqrt, {base})})});
   }
 
+  int wholePower(int base, int exponent) {
+    if (exponent == 1) return base;
+    const int root = wholePower(base, exponent / 2);
+    const int square = compute(Multiply, {root, root});
+    return exponent % 2 == 0 ? square : compute(Multiply, {square, base});
+  }
+
   /// Exporters write squares, cubes and roots as powers, which would cost fifty times as much.
   int power(int base, int exponent) {
     if (node(exponent).kind == Kind::Constant && isFloat(node(base).type)) {
@@ -116,8 +126,9 @@ class Selector {
       const int wide = cast(base, computeTypeOf(node(base).type));
       if (value == 1) return base;
       if (value == 0.5) return halfPower(wide);
-      if (value == 2) return compute(Multiply, {wide, wide});
-      if (value == 3) return compute(Multiply, {compute(Multiply, {wide, wide}), wide});
+      if (value > 1 && value <= fit::kMostMultipliedPower && value == std::floor(value)) {
+        return wholePower(wide, static_cast<int>(value));
+      }
     }
     return compute(Power, {base, exponent});
   }

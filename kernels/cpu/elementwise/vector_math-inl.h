@@ -1,6 +1,6 @@
 // Float32 functions of Highway vectors, called as `math::exp(d, x)`. Unless its comment says
 // otherwise, each is within four ulp for every argument, denormals and infinities included, and
-// returns NaN for NaN. The polynomials are weighted minimax fits on the ranges named beside them.
+// returns NaN for NaN. compiler/codegen/nest/math.cc restates them, and must change with them.
 //
 // Include this after <hwy/highway.h>. Its guard lets it be compiled once for each target.
 #if defined(RLX_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -10,11 +10,13 @@
 #define RLX_VECTOR_MATH_INL_H
 #endif
 
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
 
 #include "kernels/cpu/dispatch.h"
+#include "kernels/math_constants.h"
 
 #include <hwy/highway.h>
 
@@ -25,19 +27,15 @@ namespace hn = hwy::HWY_NAMESPACE;
 namespace detail {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
-/// Adding this rounds to an integer, which is then found in the sum's low bits.
-inline constexpr float kRounder = 0x1.8p23F;
-/// ln 2 in two parts, the first so short that its product with an exponent is exact.
-inline constexpr float kLn2High = 0x1.62e4p-1F;
-inline constexpr float kLn2Low = static_cast<float>(std::numbers::ln2 - 0x1.62e4p-1);
 
 /// Coefficients start with the constant term.
-template <class D, class V, typename... Rest>
-HWY_INLINE V polynomial(D d, [[maybe_unused]] V x, float first, Rest... rest) {
-  if constexpr (sizeof...(rest) == 0) {
-    return hn::Set(d, first);
+template <size_t kFirst = 0, class D, class V, size_t kCount>
+HWY_INLINE V polynomial(D d, [[maybe_unused]] V x, const std::array<float, kCount>& coefficients) {
+  if constexpr (kFirst + 1 == kCount) {
+    return hn::Set(d, coefficients[kFirst]);
   } else {
-    return hn::MulAdd(polynomial(d, x, rest...), x, hn::Set(d, first));
+    return hn::MulAdd(polynomial<kFirst + 1>(d, x, coefficients), x,
+                      hn::Set(d, coefficients[kFirst]));
   }
 }
 
@@ -68,13 +66,12 @@ HWY_INLINE V powerOfTwo(D d, V rounded) {
 /// Splits x into n ln 2 + r, |r| <= ln 2 / 2. Returns e^r - 1; `rounded` gets kRounder + 127 + n.
 template <class D, class V>
 HWY_INLINE V reduceExponential(D d, V x, V& rounded) {
-  const V rounder = hn::Set(d, kRounder + 127);
+  const V rounder = hn::Set(d, fit::kRounder + 127);
   rounded = hn::MulAdd(x, hn::Set(d, std::numbers::log2e_v<float>), rounder);
   const V n = hn::Sub(rounded, rounder);
-  const V r = hn::NegMulAdd(n, hn::Set(d, kLn2Low), hn::NegMulAdd(n, hn::Set(d, kLn2High), x));
-  return hn::MulAdd(
-      hn::Mul(r, r),
-      polynomial(d, r, 0.49999994F, 0.166665211F, 0.0416682661F, 0.0083686756F, 0.0013820742F), r);
+  const V r =
+      hn::NegMulAdd(n, hn::Set(d, fit::kLn2Low), hn::NegMulAdd(n, hn::Set(d, fit::kLn2High), x));
+  return hn::MulAdd(hn::Mul(r, r), polynomial(d, r, fit::kExponential), r);
 }
 
 /// e^x - 1 for |x| < 87.
@@ -92,23 +89,21 @@ HWY_INLINE V shiftedSine(D d, V x) {
   const hn::RebindToSigned<D> integers;
   const hn::Half<D> half;
   const hn::Repartition<double, D> wide;
-  constexpr float kLargest = 0x1p19F;
-  const V rounder = hn::Set(d, kRounder);
+  constexpr float kLargest = fit::kLargestAngle;
+  const V rounder = hn::Set(d, fit::kRounder);
   const V rounded = hn::MulAdd(x, hn::Set(d, 2 * std::numbers::inv_pi_v<float>), rounder);
   const V turns = hn::Sub(rounded, rounder);
   // In float64 with pi / 2 in two parts, the remainder is good to its last bit near a zero too.
   auto low = hn::PromoteLowerTo(wide, x);
   auto high = hn::PromoteUpperTo(wide, x);
-  for (const double part : {0x1.921fb544p0, 0x1.0b4611a626331p-34}) {
+  for (const double part : fit::kHalfPi) {
     low = hn::NegMulAdd(hn::PromoteLowerTo(wide, turns), hn::Set(wide, part), low);
     high = hn::NegMulAdd(hn::PromoteUpperTo(wide, turns), hn::Set(wide, part), high);
   }
   const V r = hn::Combine(d, hn::DemoteTo(half, high), hn::DemoteTo(half, low));
   const V square = hn::Mul(r, r);
-  const V sine =
-      hn::Mul(r, polynomial(d, square, 1.0F, -0.166666552F, 0.00833218824F, -0.00019517995F));
-  const V cosine =
-      polynomial(d, square, 1.0F, -0.5F, 0.0416666456F, -0.00138873013F, 2.4430663e-05F);
+  const V sine = hn::Mul(r, polynomial(d, square, fit::kSine));
+  const V cosine = polynomial(d, square, fit::kCosine);
   const auto quadrant = hn::Add(hn::BitCast(integers, rounded), hn::Set(integers, kQuarterTurns));
   const auto isOdd = hn::RebindMask(d, hn::TestBit(quadrant, hn::Set(integers, 1)));
   const V sign = hn::And(hn::BitCast(d, hn::ShiftLeft<30>(quadrant)), hn::SignBit(d));
@@ -139,7 +134,7 @@ HWY_INLINE V exp(D d, V x) {
       d, detail::atMost(d, hn::IfThenZeroElse(vanishes, x), 89.0F), rounded);
   // 2^n is applied in two halves, each a normal number even where the result is not.
   const auto twiceBiased = hn::Sub(hn::BitCast(integers, rounded),
-                                   hn::BitCast(integers, hn::Set(d, detail::kRounder - 127)));
+                                   hn::BitCast(integers, hn::Set(d, fit::kRounder - 127)));
   const auto firstHalf = hn::ShiftRight<1>(twiceBiased);
   const V first = hn::BitCast(d, hn::ShiftLeft<23>(firstHalf));
   const V second = hn::BitCast(d, hn::ShiftLeft<23>(hn::Sub(twiceBiased, firstHalf)));
@@ -176,12 +171,9 @@ HWY_INLINE V log(D d, V x) {
   const V f = hn::Sub(hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<23>(exponent))), hn::Set(d, 1.0F));
   const V n =
       hn::Sub(hn::ConvertTo(d, exponent), hn::IfThenElseZero(isDenormal, hn::Set(d, 23.0F)));
-  const V tail = hn::MulAdd(
-      hn::Mul(f, f),
-      detail::polynomial(d, f, -0.5F, 0.333333164F, -0.250008106F, 0.20002304F, -0.166245461F,
-                         0.141808301F, -0.131285787F, 0.128840446F, -0.0786285549F),
-      hn::Mul(n, hn::Set(d, detail::kLn2Low)));
-  const V result = hn::MulAdd(n, hn::Set(d, detail::kLn2High), hn::Add(f, tail));
+  const V tail = hn::MulAdd(hn::Mul(f, f), detail::polynomial(d, f, fit::kLogarithm),
+                            hn::Mul(n, hn::Set(d, fit::kLn2Low)));
+  const V result = hn::MulAdd(n, hn::Set(d, fit::kLn2High), hn::Add(f, tail));
 
   const V infinity = hn::Set(d, detail::kInfinity);
   const V outside = hn::IfThenElse(hn::Eq(x, hn::Zero(d)), hn::Neg(infinity), hn::NaN(d));
@@ -242,12 +234,8 @@ HWY_INLINE V silu(D d, V x) {
 
 template <class D, class V>
 HWY_INLINE V erf(D d, V x) {
-  // log(erfc(a)) / a is nearly linear on [0, 4.2], and erf rounds to 1 before that range ends.
   const V size = detail::atMost(d, hn::Abs(x), 4.2F);
-  const V logOfComplement =
-      hn::Mul(size, detail::polynomial(d, size, -1.12837923F, -0.636615276F, -0.102826528F,
-                                       0.0193621684F, -0.000259545661F, -0.00123012415F,
-                                       0.000392452639F, -5.19341811e-05F, 2.30983323e-06F));
+  const V logOfComplement = hn::Mul(size, detail::polynomial(d, size, fit::kLogErfc));
   return hn::CopySign(detail::expm1OfModerate(d, logOfComplement), x);
 }
 
@@ -258,14 +246,11 @@ HWY_INLINE V gelu(D d, V x) {
   // max(x, 0) - |x| P(Z > |x|), with the normal tail's log2 fitted on [0, 6].
   constexpr float kLargest = 6.0F;
   const V size = hn::IfThenZeroElse(hn::Gt(hn::Abs(x), hn::Set(d, kLargest)), hn::Abs(x));
-  const V exponent =
-      detail::polynomial(d, size, -0.999999702F, -1.15112209F, -0.459063202F, -0.0529428422F,
-                         0.00770432688F, -0.000613268232F, 1.55336443e-06F, 2.42797569e-06F);
-  const V rounder = hn::Set(d, detail::kRounder + 127);
+  const V exponent = detail::polynomial(d, size, fit::kNormalTail);
+  const V rounder = hn::Set(d, fit::kRounder + 127);
   const V rounded = hn::Add(exponent, rounder);
   const V r = hn::Sub(exponent, hn::Sub(rounded, rounder));
-  const V twoToR = detail::polynomial(d, r, 1.0F, 0.693147004F, 0.240222454F, 0.0555070788F,
-                                      0.00967136119F, 0.00132708973F);
+  const V twoToR = detail::polynomial(d, r, fit::kPowerOfTwo);
   return hn::NegMulAdd(hn::Mul(size, detail::powerOfTwo(d, rounded)), twoToR,
                        hn::Max(x, hn::Zero(d)));
 }
@@ -274,11 +259,9 @@ HWY_INLINE V gelu(D d, V x) {
 template <class D, class V>
 HWY_INLINE V geluTanh(D d, V x) {
   // (1 + tanh(u)) / 2 = 1 / (1 + e^-2u). Beyond +-9 that is 1, or under 1e-28.
-  constexpr double kScale = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   const V bounded = detail::atLeast(d, x, -9.0F);
   const V inner = detail::atMost(d, bounded, 9.0F);
-  const V slope = detail::polynomial(d, hn::Mul(inner, inner), static_cast<float>(kScale),
-                                     static_cast<float>(kScale * 0.044715));
+  const V slope = detail::polynomial(d, hn::Mul(inner, inner), fit::kGeluSlope);
   V rounded;
   const V fraction = detail::reduceExponential(d, hn::Mul(inner, slope), rounded);
   const V scale = detail::powerOfTwo(d, rounded);

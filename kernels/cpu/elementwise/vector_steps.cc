@@ -271,33 +271,6 @@ StepFunction findBoolStep(Function function) {
   }
 }
 
-template <Function kFunction, typename T = float, typename Result = T>
-struct Binary {
-  using Loop = CheapStep<Body<kFunction>, T, Result, T, T>;
-
-  static void run(std::byte* result, const std::byte* left, const std::byte* right, int64_t count) {
-    auto* y = reinterpret_cast<Result*>(result);
-    const auto* a = reinterpret_cast<const T*>(left);
-    const auto* b = reinterpret_cast<const T*>(right);
-    if (count == 1) return Loop::applyOnce(hn::CappedTag<T, 1>(), y, a, b);
-    Loop::applyToAll(count, y, a, b);
-  }
-};
-
-template <class... Binaries>
-BinaryFunction findBinaryAmong(StepFunction step) {
-  BinaryFunction found = nullptr;
-  ((found = step == Binaries::Loop::run ? Binaries::run : found), ...);
-  return found;
-}
-
-BinaryFunction findBinary(StepFunction step) {
-  return findBinaryAmong<Binary<Add>, Binary<Subtract>, Binary<Multiply>, Binary<Divide>,
-                         Binary<Min>, Binary<Max>, Binary<Equal, float, Truth>,
-                         Binary<Less, float, Truth>, Binary<LessOrEqual, float, Truth>,
-                         Binary<And, uint8_t>, Binary<Or, uint8_t>, Binary<Xor, uint8_t>>(step);
-}
-
 template <FunctionPair kPair>
 constexpr StepFunction pairStep() {
   if constexpr (kPair.second == Select) {
@@ -346,10 +319,6 @@ StepFunction findVectorStep(Isa isa, Function function, ElementType type) {
 
 StepFunction findPairStep(Isa isa, FunctionPair pair) {
   return RLX_FOR_ISA(isa, findPair)(pair);
-}
-
-BinaryFunction findBinaryFunction(Isa isa, StepFunction step) {
-  return RLX_FOR_ISA(isa, findBinary)(step);
 }
 
 StepFunction findCopyStep(Isa isa, int elementSize) {

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/elementwise/convert.h"
 #include "kernels/cpu/reduction/common.h"
+#include "kernels/cpu/reduction/reduce_blocks.h"
 
 namespace rlx::cpu {
 namespace {
@@ -109,16 +110,6 @@ bool isEmpty(AxisShape shape) {
 
 }  // namespace
 
-Reduce::Reduce(Isa isa, Reduction reduction, ElementType type, ElementType resultType,
-               AxisShape shape)
-    : reduction_(reduction), type_(type), resultType_(resultType), shape_(shape) {
-  if (isEmpty(shape) || type != computeTypeOf(type) || reduction == Reduction::Mean) return;
-  const Stage stage(shape);
-  if (stage.tasks() > 1) return;
-  whole_ = stage.block;
-  direct_ = reduceBlockFunction(isa, reduction, type, whole_);
-}
-
 int64_t Reduce::scratchBytes(int workers) const {
   if (isEmpty(shape_)) return 0;
   const ElementType compute = computeTypeOf(type_);
@@ -128,7 +119,7 @@ int64_t Reduce::scratchBytes(int workers) const {
   return resultType_ == compute ? bytes : bytes + stage.resultBytes(compute);
 }
 
-void Reduce::runStages(const Context& context, const void* x, void* y) const {
+void Reduce::run(const Context& context, const void* x, void* y) const {
   const int64_t results = shape_.outer * shape_.inner;
   if (isEmpty(shape_)) {
     fillWithIdentity(context.isa, reduction_, type_, resultType_, y, results);

@@ -3,7 +3,6 @@
 #include <cstdint>
 
 #include "kernels/cpu/context.h"
-#include "kernels/cpu/reduction/reduce_blocks.h"
 #include "kernels/element_type.h"
 #include "kernels/reduction_kinds.h"
 #include "kernels/shape.h"
@@ -16,21 +15,15 @@ namespace rlx::cpu {
 class Reduce {
  public:
   /// `resultType` is `type` or its compute type.
-  Reduce(Isa isa, Reduction reduction, ElementType type, ElementType resultType, AxisShape shape);
+  Reduce(Reduction reduction, ElementType type, ElementType resultType, AxisShape shape)
+      : reduction_(reduction), type_(type), resultType_(resultType), shape_(shape) {}
 
   int64_t scratchBytes(int workers) const;
 
   /// y must not overlap x.
-  void run(const Context& context, const void* x, void* y) const {
-    if (direct_ != nullptr) return direct_(x, y, whole_);
-    runStages(context, x, y);
-  }
+  void run(const Context& context, const void* x, void* y) const;
 
  private:
-  void runStages(const Context& context, const void* x, void* y) const;
-
-  ReduceBlockFunction direct_ = nullptr;  ///< Set where one call does everything.
-  ReduceBlock whole_;
   Reduction reduction_;
   ElementType type_;
   ElementType resultType_;

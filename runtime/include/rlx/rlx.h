@@ -128,9 +128,11 @@ typedef struct rlx_plan_info {
   size_t host_thunk_count;
   int64_t weight_bytes;
   int64_t arena_bytes; /* Of tensors, without scratch; -1 unless shapes are static or bounded. */
-  int64_t peak_live_bytes; /* The most bytes live at one thunk; -1 likewise. */
-  size_t state_count;      /* Tensors that a session keeps from run to run. */
-  size_t endpoint_count;   /* See rlx/host.h. */
+  int64_t peak_live_bytes;    /* The most bytes live at one thunk; -1 likewise. */
+  size_t state_count;         /* Tensors that a session keeps from run to run. */
+  size_t endpoint_count;      /* See rlx/host.h. */
+  int64_t native_code_bytes;  /* For all instruction sets together. */
+  int64_t native_arena_bytes; /* As arena_bytes, where the plan's machine code runs. */
 } rlx_plan_info;
 RLX_API rlx_status rlx_plan_describe(const rlx_plan* plan, rlx_plan_info* info);
 
@@ -168,11 +170,13 @@ RLX_API rlx_status rlx_plan_metadata(const rlx_plan* plan, size_t index, const c
 /* Thunks are numbered in program order, a control thunk before those nested in it. */
 typedef struct rlx_thunk_info {
   size_t struct_size;
-  const char* kind;        /* Such as "MatMul". */
-  const char* node;        /* The name of the ONNX node that it came from. */
-  const char* op_type;     /* That node's operator. */
-  size_t depth;            /* How many control thunks enclose it. */
-  const char* host_reason; /* In a device plan, why it runs on the host; otherwise empty. */
+  const char* kind;               /* Such as "MatMul". */
+  const char* node;               /* The name of the ONNX node that it came from. */
+  const char* op_type;            /* That node's operator. */
+  size_t depth;                   /* How many control thunks enclose it. */
+  const char* host_reason;        /* In a device plan, why it runs on the host; otherwise empty. */
+  int has_native_code;            /* Which then does the work of the thunks nested in it too. */
+  const char* interpreted_reason; /* Of a loop that has none, why; otherwise empty. */
 } rlx_thunk_info;
 RLX_API rlx_status rlx_plan_thunk(const rlx_plan* plan, size_t index, rlx_thunk_info* info);
 
@@ -185,6 +189,14 @@ RLX_API rlx_status rlx_pool_create(int threads, int spin_microseconds, rlx_pool*
 RLX_API void rlx_pool_destroy(rlx_pool* pool);
 
 /* ---- Sessions. ---- */
+
+/* Whether a plan's machine code may run. It can do all that a program can. Without it the plan is
+ * only data, and gives the same answers within rounding. */
+typedef enum rlx_native_policy {
+  RLX_NATIVE_IF_EXECUTABLE = 0, /* Only from a file that this process could execute. */
+  RLX_NATIVE_ALWAYS = 1,
+  RLX_NATIVE_NEVER = 2
+} rlx_native_policy;
 
 typedef struct rlx_session_options {
   size_t struct_size;
@@ -214,6 +226,7 @@ typedef struct rlx_session_options {
   int has_seed; /* `seed` is meant, even if it is 0. */
   /* Otherwise a plan's first session compares the weights with their checksum, on its threads. */
   int skip_weight_verification;
+  rlx_native_policy native_code;
 } rlx_session_options;
 
 /* `options` may be null. */
@@ -269,6 +282,14 @@ RLX_API void rlx_session_set_timeout(rlx_session* session, double seconds);
 /* From any thread: the run in progress, or else the next one, fails with RLX_CANCELLED. */
 RLX_API void rlx_session_cancel(rlx_session* session);
 
+typedef enum rlx_native_state {
+  RLX_NATIVE_ABSENT = 0, /* The plan has no machine code. */
+  RLX_NATIVE_IN_USE = 1,
+  RLX_NATIVE_UNTRUSTED = 2, /* The policy forbids it. */
+  RLX_NATIVE_UNSUITED = 3,  /* It is for other instruction sets. */
+  RLX_NATIVE_REFUSED = 4    /* The system gives no executable memory. */
+} rlx_native_state;
+
 typedef struct rlx_session_stats {
   size_t struct_size;
   int64_t arena_bytes;   /* The most that tensors have needed so far. */
@@ -276,6 +297,8 @@ typedef struct rlx_session_stats {
   int64_t arena_growths; /* How often the session has taken more memory from the system. */
   int threads;
   const char* instruction_set;
+  rlx_native_state native_code;
+  int has_run_native_code;
 } rlx_session_stats;
 RLX_API rlx_status rlx_session_describe(const rlx_session* session, rlx_session_stats* stats);
 

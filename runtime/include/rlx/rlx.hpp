@@ -322,6 +322,7 @@ struct SessionOptions {
   std::vector<const char*> plugins = {};
   std::vector<CustomCall> customCalls = {};
   bool verifyWeights = true;
+  rlx_native_policy nativeCode = RLX_NATIVE_IF_EXECUTABLE;
 };
 
 /// Serves one call at a time, but for cancel() and the streams. It can be moved, not copied.
@@ -336,6 +337,7 @@ class Session {
     fields.seed = options.seed.value_or(0);
     fields.has_seed = options.seed ? 1 : 0;
     fields.skip_weight_verification = options.verifyWeights ? 0 : 1;
+    fields.native_code = options.nativeCode;
     fields.arena = options.arena;
     fields.arena_size = options.arenaSize;
     fields.device = options.device;

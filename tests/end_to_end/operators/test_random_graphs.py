@@ -21,7 +21,7 @@ def test_random_graph(rlx, seed):
         model.proto,
         *(model.new_inputs() for _ in range(2)),
         expected=lambda inputs: evaluate(model.proto, inputs),
-        flags=["--verify-ir"],
+        flags=["--verify-ir", *["--native-everywhere"] * (seed % 2)],
         rtol=1e-3,
         atol=1e-4,
     )

@@ -122,6 +122,9 @@ CASES = [
     Case("merge trees", two_trees("Mul"), None),
     Case("keep sparse", one_hot("Neg"), "max min equal cast negate sparse_product"),
     Case("keep sparse", one_hot("Softmax"), None),
+    Case("form groups", graph("float[N] x", "e = Exp(x) y = ReduceMax(e)"), "group { exp reduce }"),
+    Case("form groups", graph("float[9] x", "e = Exp(x) y = ReduceMax(e)"), None),
+    Case("form groups", graph("float[N] x", "m = ReduceMax(x) y = Sub(x, m)"), None),
     Case(
         "keep float32",
         graph("float16[8] x", "s = Mul(x, x) y = Div(s, x)"),

@@ -207,6 +207,8 @@ class Programs:
     def check(self, model, *input_sets, expected=None, flags=(), rtol=1e-4, atol=1e-5):
         """Checks the model with and without -O0 on each set of inputs; returns the optimized plan.
 
+        A plan with machine code is checked without it too.
+
         `expected` is a dictionary of outputs or a function from inputs to one. Without it, ONNX
         Runtime gives the answer.
         """
@@ -218,4 +220,6 @@ class Programs:
                 outputs = expected(inputs) if callable(expected) else expected
             for plan in plans:
                 assert_outputs(plan.run(inputs), outputs, rtol, atol)
+            if os.access(plans[-1].path, os.X_OK):
+                assert_outputs(plans[-1].run(inputs, "--native-code", "never"), outputs, rtol, atol)
         return plans[-1]

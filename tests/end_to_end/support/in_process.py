@@ -1,12 +1,13 @@
 """Runs plans through the C API, in the process of the tests.
 
 Starting CUDA takes each new process most of a second. With `pytest -p in_process`, every plain run
-that succeeds is made this way.
+that succeeds is made this way. Each input ends at a page that faults.
 """
 
 import contextlib
 import ctypes
 import functools
+import mmap
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 
@@ -50,6 +51,13 @@ class Options(ctypes.Structure):
         ("device", c_int),
         ("stream", c_void_p),
         ("outputs_on_device", c_int),
+        ("functions", c_void_p),
+        ("function_count", c_size_t),
+        ("plugins", c_void_p),
+        ("plugin_count", c_size_t),
+        ("has_seed", c_int),
+        ("skip_weight_verification", c_int),
+        ("native_code", c_int),
     )
 
 
@@ -68,6 +76,16 @@ def library():
 def call(name, *arguments):
     if getattr(library(), name)(*arguments) != 0:
         raise CallError(library().rlx_last_error().decode())
+
+
+def guarded_copy(value):
+    array = np.asarray(value)
+    usable = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, usable + mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(c_void_p(pages.ctypes.data + usable), c_size_t(1), 0) == 0
+    copy = np.ndarray(array.shape, array.dtype, pages, usable - array.nbytes)
+    copy[...] = array
+    return copy
 
 
 def read_output(session, index):
@@ -108,7 +126,7 @@ class Session(contextlib.AbstractContextManager):
         return read_output(self.handle, 0)
 
     def enqueue(self, inputs):
-        self._arrays = {name: np.asarray(value, order="C") for name, value in inputs.items()}
+        self._arrays = {name: guarded_copy(value) for name, value in inputs.items()}
         index = c_size_t()
         for name, array in self._arrays.items():
             dtype = NUMPY_TYPES.get(array.dtype.name, 0) if array.dtype.isnative else 0

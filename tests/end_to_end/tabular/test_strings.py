@@ -75,7 +75,8 @@ def test_a_loop_makes_strings_on_every_trip(rlx):
 
 
 @pytest.mark.parametrize(
-    "node", ["Add(x, x)", "Less(x, x)", "ReduceMax(x)", "ArgMax(x)", "BitCast<to = 7>(x)", "NonZero(x)"]
+    "node",
+    ["Add(x, x)", "Less(x, x)", "ReduceMax(x)", "ArgMax(x)", "BitCast<to = 7>(x)", "NonZero(x)"],
 )
 def test_arithmetic_refuses_strings(rlx, node):
     message = rlx.compile_error(parse(f"g (string[3] x) => (y) {{ y = {node} }}", opset=26))
@@ -87,7 +88,9 @@ def test_what_keeps_no_strings_says_so(rlx):
     forged = parse("g (int64[3] x) => (y) { y = BitCast<to = 8>(x) }", opset=26)
     assert "can't give strings" in rlx.compile_error(forged)
     assert '--state: input "x" holds strings' in rlx.compile_error(ECHO, "--state", "y=x")
-    assert 'input "x": --target cuda takes no strings' in rlx.compile_error(ECHO, "--target", "cuda")
+    assert 'input "x": --target cuda takes no strings' in rlx.compile_error(
+        ECHO, "--target", "cuda"
+    )
 
 
 def test_encoders(rlx):

@@ -14,7 +14,9 @@ TEXTS = np.array(["", "The cat, the Hat.", "  naïve  café;x ", "東京 a_1,,b"
 def with_node(operator, outputs="y", domain="", **attributes):
     model = parse(f"g (string[N] x) => ({outputs}) {{ }}")
     names = outputs.split(", ")
-    model.graph.node.append(onnx.helper.make_node(operator, ["x"], names, domain=domain, **attributes))
+    model.graph.node.append(
+        onnx.helper.make_node(operator, ["x"], names, domain=domain, **attributes)
+    )
     return model
 
 
@@ -42,7 +44,9 @@ def test_tokenizer(rlx, attributes):
 
 
 @pytest.mark.parametrize(
-    "attributes", [{}, {"maxsplit": 1}, {"delimiter": ","}, {"delimiter": "e ", "maxsplit": 1}], ids=str
+    "attributes",
+    [{}, {"maxsplit": 1}, {"delimiter": ","}, {"delimiter": "e ", "maxsplit": 1}],
+    ids=str,
 )
 def test_split(rlx, attributes):
     rlx.check(with_node("StringSplit", "y, counts", **attributes), {"x": TEXTS})

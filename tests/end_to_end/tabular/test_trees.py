@@ -57,7 +57,9 @@ class Forest:
                 while not is_leaf:
                     mode, feature, values, missing, *children = self.nodes[place]
                     value = features[feature]
-                    holds = value in values if mode == MEMBER else TESTS[mode](value, float(values[0]))
+                    holds = (
+                        value in values if mode == MEMBER else TESTS[mode](value, float(values[0]))
+                    )
                     place, is_leaf = children[0 if holds or (missing and value != value) else 1]
                 scores[row, self.leaves[place][0]] += self.leaves[place][1]
         return scores
@@ -65,7 +67,9 @@ class Forest:
     def model(self):
         modes, features, values, missing, yes, no = zip(*self.nodes, strict=True)
         dtype, stored = self.thresholds.dtype, onnx.numpy_helper.from_array
-        members = [[*one, np.nan] for mode, one in zip(modes, values, strict=True) if mode == MEMBER]
+        members = [
+            [*one, np.nan] for mode, one in zip(modes, values, strict=True) if mode == MEMBER
+        ]
         children = {
             f"nodes_{side}{name}": [int(child[index]) for child in column]
             for side, column in (("true", yes), ("false", no))
@@ -147,7 +151,9 @@ def test_trees_that_are_summed_become_one_forest(rlx):
         for tree in range(3)
     )
     columns = {f"columns{tree}": np.int64([0, tree + 1, 0]) for tree in range(3)}
-    model = parse(f"g (float[N,4] x) => (y) {{ {depths} y = Sum(depth0, depth1, depth2) }}", **columns)
+    model = parse(
+        f"g (float[N,4] x) => (y) {{ {depths} y = Sum(depth0, depth1, depth2) }}", **columns
+    )
     for tree in range(3):
         model.graph.node.append(stump(f"x{tree}", f"leaf{tree}", nodes_values=[tree / 4, 0.0, 0.0]))
     rlx.check(model, {"x": normal(40, 4)})

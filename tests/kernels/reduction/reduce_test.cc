@@ -30,8 +30,7 @@ void checkReduce(Reduction reduction, ElementType type, AxisShape shape, const N
   const TypedArray input(type, x);
   checkEverywhere(expected, relative, absolute, [&](const cpu::Context& context) {
     const TypedArray y(type, shape.outer * shape.inner);
-    runWithScratch(cpu::Reduce(context.isa, reduction, type, type, shape), context, input.data(),
-                   y.data());
+    runWithScratch(cpu::Reduce(reduction, type, type, shape), context, input.data(), y.data());
     return y.numbers();
   });
 }

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from models.registry import GROUPS
+from tools.measure.array_programs import timing as array_programs
 from tools.measure.compare import algebra as linear_algebra
 from tools.measure.compare import machine, startup, timing
 from tools.measure.compare.table import OURS, Row
@@ -77,6 +78,26 @@ def networks(effort: Effort) -> Figures:
 def loops(effort: Effort) -> Figures:
     kind = "loops and reductions"
     return _beside_peers("loops", ["onnxruntime", "openvino", "jax"], effort, kind)
+
+
+def programs(effort: Effort) -> Figures:
+    settings = array_programs.Settings(
+        array_programs.EXAMPLES, False, effort.seconds, effort.rounds
+    )
+    results = array_programs.measure([], settings)
+    rows = [
+        [f"`{result.name}`", *map(number, (result.ours, result.theirs, result.ratio))]
+        for result in results
+    ]
+    ratios = [result.ratio for result in results]
+    mean = statistics.geometric_mean(ratios)
+    headline = (
+        f"On one core, {len(ratios)} array programs from JAX run {mean:.2f} times as fast as on XLA"
+        f" (geometric mean; from {min(ratios):.2f} to {max(ratios):.2f})."
+    )
+    tables = table(["Program", OURS, "XLA", "Ratio"], rows)
+    summary = f"Geometric mean of the ratios: {mean:.2f}."
+    return _figures(f"{tables}\n\n{summary}", ["jax"], effort.rounds, headline)
 
 
 def start(effort: Effort) -> Figures:
@@ -157,5 +178,5 @@ def python(_effort: Effort) -> Figures:
 
 SECTIONS: dict[str, Callable[[Effort], Figures]] = {
     section.__name__: section
-    for section in (networks, loops, start, quantized, algebra, generation, python)
+    for section in (networks, loops, programs, start, quantized, algebra, generation, python)
 }

@@ -25,7 +25,9 @@ _LEAST_SECONDS = 0.02
 
 def disagreement(workload: Workload) -> str:
     """Of the model as it was exported. Empty where scores agree, and labels too unless they tie."""
-    labels, scores = rlxc.compile(workload.model, cache=False, threads=1).run(workload.inputs).values()
+    labels, scores = (
+        rlxc.compile(workload.model, cache=False, threads=1).run(workload.inputs).values()
+    )
     expected = getattr(workload.predictor, workload.method)(workload.rows).reshape(scores.shape)
     if not (error := np.abs(scores - expected).max()) <= _TOLERANCE:
         return f"its scores differ by {error:.2g}"
@@ -53,12 +55,17 @@ def measure(made: Mapping[str, engines.Engine], rows: int, rounds: int) -> dict[
 
 
 def table(times: Mapping[str, Mapping[str, float]], scale: float) -> str:
-    lines = [f"| Pipeline | {' | '.join(_COLUMNS)} | Ratio |", "|---|" + "---:|" * (len(_COLUMNS) + 1)]
+    lines = [
+        f"| Pipeline | {' | '.join(_COLUMNS)} | Ratio |",
+        "|---|" + "---:|" * (len(_COLUMNS) + 1),
+    ]
     ratios = []
     for name, seconds in times.items():
         ratios.append(min(seconds[peer] for peer in _PEERS if peer in seconds) / seconds["rlx"])
         values = [seconds[column] * scale if column in seconds else None for column in _COLUMNS]
-        cells = ["" if one is None else f"{float(f'{one:.3g}'):,g}" for one in [*values, ratios[-1]]]
+        cells = [
+            "" if one is None else f"{float(f'{one:.3g}'):,g}" for one in [*values, ratios[-1]]
+        ]
         lines.append(f"| `{name}` | {' | '.join(cells)} |")
     mean = statistics.geometric_mean(ratios)
     return "\n".join([*lines, "", f"Geometric mean of the ratios: {mean:.2f}.", ""])

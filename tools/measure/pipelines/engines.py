@@ -20,7 +20,9 @@ def _for_timing(workload: Workload) -> bytes:
     for node in model.graph.node:
         if node.op_type == "ZipMap":
             node.CopyFrom(onnx.helper.make_node("Identity", node.input, node.output))
-            scores = onnx.helper.make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, None)
+            scores = onnx.helper.make_tensor_value_info(
+                node.output[0], onnx.TensorProto.FLOAT, None
+            )
             model.graph.output[-1].CopyFrom(scores)
         elif node.op_type == "StringNormalizer":
             # ONNX Runtime's default, en_US.UTF-8, is one that few servers have.
@@ -37,7 +39,9 @@ def _of_session(session: Any, workload: Workload) -> Engine:
 
 
 def rlx(workload: Workload) -> Engine:
-    return _of_session(rlxc.InferenceSession(_for_timing(workload), threads=1, cache=False), workload)
+    return _of_session(
+        rlxc.InferenceSession(_for_timing(workload), threads=1, cache=False), workload
+    )
 
 
 def onnx_runtime(workload: Workload) -> Engine:

@@ -2,6 +2,7 @@
 
 #include "tools/programs/cli/error.h"
 #include "tools/programs/cli/option_values.h"
+#include "tools/programs/cli/program.h"
 
 namespace rlx::tools {
 
@@ -29,6 +30,16 @@ void RunOptions::addTo(CommandLine& commandLine) {
                   plugins);
   commandLine.addFlag("--no-verify-weights", "Don't compare the weights with their checksum",
                       skipsVerification);
+  commandLine.add(
+      {.names = "--native-code",
+       .value = "always|never",
+       .help = "Whether to run the plan's machine code (default: if its file is executable)"},
+      [this](const std::string& word) {
+        if (word != "always" && word != "never") {
+          throw UsageError(fmt::format("\"{}\" is none of always|never", word));
+        }
+        nativeCode = word == "always" ? RLX_NATIVE_ALWAYS : RLX_NATIVE_NEVER;
+      });
 }
 
 Session RunOptions::createSession(const Plan& loaded) const {
@@ -37,10 +48,22 @@ Session RunOptions::createSession(const Plan& loaded) const {
     fail("{}: the plan has the stream \"{}\", which only an application can serve", plan,
          endpoint.name);
   }
-  SessionOptions settings{.threads = threads, .seed = seed, .verifyWeights = !skipsVerification};
+  SessionOptions settings{.threads = threads,
+                          .seed = seed,
+                          .verifyWeights = !skipsVerification,
+                          .nativeCode = nativeCode};
   for (const std::string& path : plugins) settings.plugins.push_back(path.c_str());
   Session session = at(plan, [&] { return Session(loaded, settings); });
   session.setTimeout(timeout);
+  const rlx_native_state state = session.stats().native_code;
+  if (state == RLX_NATIVE_UNTRUSTED && nativeCode != RLX_NATIVE_NEVER) {
+    notice(
+        fmt::format("{} is not executable, so its machine code is not used. If you trust it as a "
+                    "program, chmod +x would make it faster",
+                    plan));
+  } else if (state == RLX_NATIVE_REFUSED) {
+    notice("the system gives no executable memory, so the plan's machine code is not used");
+  }
   return session;
 }
 

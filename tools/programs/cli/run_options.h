@@ -20,6 +20,7 @@ struct RunOptions {
   std::optional<uint64_t> seed;
   bool skipsVerification = false;
   double timeout = 0;
+  rlx_native_policy nativeCode = RLX_NATIVE_IF_EXECUTABLE;
 
   void addTo(CommandLine& commandLine);
   Session createSession(const Plan& loaded) const;

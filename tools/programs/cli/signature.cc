@@ -36,13 +36,24 @@ std::string signatureText(const Plan& plan) {
   return tableText(rows, "<<<<");
 }
 
+std::string siteText(const rlx_thunk_info& thunk) {
+  if (*thunk.host_reason != '\0') return "on the host: " + printable(thunk.host_reason);
+  if (*thunk.interpreted_reason != '\0')
+    return "no machine code: " + printable(thunk.interpreted_reason);
+  return thunk.has_native_code != 0 ? "machine code" : "";
+}
+
 std::string sizesText(const rlx_plan_info& info) {
   std::string text = countText(static_cast<int64_t>(info.thunk_count), "thunk");
   if (info.host_thunk_count > 0) text += fmt::format(" ({} on the host)", info.host_thunk_count);
   text += fmt::format(", weights {}, ", byteText(info.weight_bytes));
+  if (info.native_code_bytes > 0)
+    text += fmt::format("machine code {}, ", byteText(info.native_code_bytes));
   if (info.arena_bytes < 0) return text + "arena sized at run time";
-  return text + fmt::format("arena {} (peak live {})", byteText(info.arena_bytes),
-                            byteText(info.peak_live_bytes));
+  text += fmt::format("arena {} (peak live {})", byteText(info.arena_bytes),
+                      byteText(info.peak_live_bytes));
+  if (info.native_arena_bytes < 0 || info.native_arena_bytes == info.arena_bytes) return text;
+  return text + fmt::format(", or {} with the code", byteText(info.native_arena_bytes));
 }
 
 }  // namespace rlx::tools

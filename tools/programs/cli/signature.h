@@ -20,4 +20,7 @@ std::string signatureText(const Plan& plan);
 /// As "57 thunks, weights 97.4 MiB, arena 7.7 MiB (peak live 7.1 MiB)".
 std::string sizesText(const rlx_plan_info& info);
 
+/// What is special about how it runs, if anything.
+std::string siteText(const rlx_thunk_info& thunk);
+
 }  // namespace rlx::tools

@@ -118,6 +118,15 @@ void OutputFile::writeHeld() {
   held_.clear();
 }
 
+void OutputFile::setExecutable(bool isExecutable) {
+  struct stat status = {};
+  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) return;
+  constexpr mode_t kExecute = S_IXUSR | S_IXGRP | S_IXOTH;
+  const mode_t mode = status.st_mode & ACCESSPERMS & ~kExecute;
+  // A file system without permissions refuses. The plan then runs as it would after a download.
+  fchmod(descriptor_, isExecutable ? mode | (mode >> 2U & kExecute) : mode);
+}
+
 void OutputFile::commit() {
   writeHeld();
   if (!destination_.empty() && draftName_.empty()) {

@@ -23,6 +23,8 @@ class OutputFile {
   /// In place of `write`, for a format that goes back over its bytes. What a device or a pipe will
   /// get is held in memory until `commit`.
   void writeAt(uint64_t offset, std::string_view bytes);
+  /// Lets those who may read it execute it, or no one. A pipe or a device stays as it is.
+  void setExecutable(bool isExecutable);
   void commit();
 
   /// Whether the bytes go where the program prints.

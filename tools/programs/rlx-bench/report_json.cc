@@ -22,6 +22,8 @@ void addProfile(Json& json, const Profile& profile) {
     entry["op_type"] = thunk.op_type;
     entry["node"] = thunk.node;
     entry["depth"] = thunk.depth;
+    if (thunk.has_native_code != 0) entry["native_code"] = true;
+    if (*thunk.interpreted_reason != '\0') entry["interpreted_reason"] = thunk.interpreted_reason;
     if (!slowPath.empty()) entry["slow_path"] = slowPath;
     addCost(entry, cost);
   }
@@ -49,6 +51,7 @@ std::string reportJson(const Report& report) {
   json["scratch_bytes"] = report.stats.scratch_bytes;
   json["allocations_per_run"] = timing.allocationsPerRun ? Json(*timing.allocationsPerRun) : Json();
   json["threads"] = report.stats.threads;
+  json["native_code"] = report.stats.has_run_native_code != 0;
   json["instruction_set"] = report.stats.instruction_set;
   Json& shapes = json["input_shapes"] = Json::object();
   for (const auto& [name, shape] : report.inputs) shapes[name] = shape;

@@ -1,6 +1,9 @@
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "runtime/system/error.h"
+#include "tools/programs/cli/signature.h"
 #include "tools/programs/cli/text.h"
 #include "tools/programs/rlx-bench/report.h"
 
@@ -22,7 +25,32 @@ Row costRow(const Cost& cost, const Profile& profile, const Row& rest) {
   return row;
 }
 
-std::string profileText(const Profile& profile) {
+/// Machine code is one line, so that names the operators of the thunks that it stands for.
+std::string operatorsOf(const Profile& profile, size_t index) {
+  constexpr size_t kMostListed = 6;
+  const rlx_thunk_info& thunk = profile.thunks[index].thunk;
+  std::vector<std::string> names = {printable(thunk.op_type)};
+  while (thunk.has_native_code != 0 && ++index < profile.thunks.size() &&
+         profile.thunks[index].thunk.depth > thunk.depth && names.size() <= kMostListed) {
+    const std::string name = printable(profile.thunks[index].thunk.op_type);
+    if (std::ranges::count(names, name) == 0)
+      names.push_back(names.size() < kMostListed ? name : "...");
+  }
+  return join(names);
+}
+
+std::string nativeText(const rlx_session_stats& stats) {
+  switch (stats.native_code) {
+    case RLX_NATIVE_IN_USE:
+      return stats.has_run_native_code != 0 ? "ran" : "not reached at these sizes";
+    case RLX_NATIVE_UNTRUSTED: return "not allowed";
+    case RLX_NATIVE_UNSUITED: return "none for this instruction set";
+    case RLX_NATIVE_REFUSED: return "refused by the system";
+    default: return "none";
+  }
+}
+
+std::string profileText(const Profile& profile, bool usesNativeCode) {
   std::vector<Row> thunks = {
       {"time", "share", "calls", "GFLOP/s", "GB/s", "#", "kind", "operator", "node"}};
   std::string slowPaths;
@@ -30,16 +58,18 @@ std::string profileText(const Profile& profile) {
     if (cost.calls == 0) continue;
     if (!slowPath.empty())
       slowPaths += fmt::format("Thunk {} ran on a slow, plain kernel: {}\n", index, slowPath);
-    thunks.push_back(costRow(cost, profile,
-                             {std::to_string(index), std::string(2 * thunk.depth, ' ') + thunk.kind,
-                              printable(thunk.op_type), printable(thunk.node)}));
+    thunks.push_back(
+        costRow(cost, profile,
+                {std::to_string(index), std::string(2 * thunk.depth, ' ') + thunk.kind,
+                 operatorsOf(profile, index), printable(thunk.node),
+                 usesNativeCode || thunk.has_native_code == 0 ? siteText(thunk) : ""}));
   }
   std::vector<Row> kinds = {{"time", "share", "calls", "GFLOP/s", "GB/s", "thunks", "kind"}};
   for (const auto& [kind, thunkCount, cost] : profile.kinds) {
     kinds.push_back(costRow(cost, profile, {std::to_string(thunkCount), kind}));
   }
   return fmt::format("\nBy thunk, in one run:\n{}{}\nBy kind, {} in all:\n{}",
-                     tableText(thunks, ">>>>>><<<"), slowPaths, durationText(profile.seconds),
+                     tableText(thunks, ">>>>>><<<<"), slowPaths, durationText(profile.seconds),
                      tableText(kinds, ">>>>>><"));
 }
 
@@ -64,6 +94,7 @@ std::string reportText(const Report& report) {
   const std::vector<Row> rows = {
       {"inputs", inputsText(report.inputs)},
       {"threads", fmt::format("{} ({})", stats.threads, stats.instruction_set)},
+      {"machine code", nativeText(stats)},
       {"load", durationText(report.loadSeconds)},
       {"first run", durationText(report.firstRunSeconds)},
       {"median", fmt::format("{} (min {}, p99 {}, {})", durationText(timing.median),
@@ -75,7 +106,8 @@ std::string reportText(const Report& report) {
                           ? fmt::format("{:.3g} per run", *timing.allocationsPerRun)
                           : "not counted, since another allocator is loaded"},
   };
-  return tableText(rows, "<<") + (report.profile ? profileText(*report.profile) : "");
+  return tableText(rows, "<<") +
+         (report.profile ? profileText(*report.profile, stats.has_run_native_code != 0) : "");
 }
 
 }  // namespace rlx::tools

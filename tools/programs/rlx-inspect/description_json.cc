@@ -42,6 +42,8 @@ Json scheduleJson(const Plan& plan) {
     entry["node"] = thunk.node;
     entry["depth"] = thunk.depth;
     if (*thunk.host_reason != '\0') entry["host_reason"] = thunk.host_reason;
+    if (thunk.has_native_code != 0) entry["native_code"] = true;
+    if (*thunk.interpreted_reason != '\0') entry["interpreted_reason"] = thunk.interpreted_reason;
   }
   return list;
 }
@@ -112,6 +114,8 @@ Json describeAsJson(const Plan& plan, const SizesByName& dims, const StoredProfi
   json["thunk_count"] = info.thunk_count;
   json["host_thunk_count"] = info.host_thunk_count;
   if (info.arena_bytes >= 0) json["arena_bytes"] = info.arena_bytes;
+  json["native_code_bytes"] = info.native_code_bytes;
+  if (info.native_arena_bytes >= 0) json["native_arena_bytes"] = info.native_arena_bytes;
   if (info.peak_live_bytes >= 0) json["peak_live_bytes"] = info.peak_live_bytes;
   Json& metadata = json["metadata"] = Json::object();
   for (const auto& [key, value] : plan.metadata()) metadata[key] = value;

@@ -22,10 +22,8 @@ std::string metadataText(const Plan& plan) {
 std::string scheduleText(const Plan& plan) {
   std::vector<std::vector<std::string>> rows = {{"  #", "kind", "operator", "node"}};
   for (const rlx_thunk_info& thunk : plan.thunks()) {
-    const std::string reason = printable(thunk.host_reason);
     rows.push_back({std::to_string(rows.size() - 1), std::string(2 * thunk.depth, ' ') + thunk.kind,
-                    printable(thunk.op_type), printable(thunk.node),
-                    reason.empty() ? "" : "on the host: " + reason});
+                    printable(thunk.op_type), printable(thunk.node), siteText(thunk)});
   }
   return rows.size() == 1 ? "" : "\nSchedule:\n" + tableText(rows, "><<<<");
 }

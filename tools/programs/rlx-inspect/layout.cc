@@ -99,6 +99,8 @@ class Walk {
     if (const fb::Loop* loop = thunk.kind_as_Loop()) {
       walkSchedule(loop->body(), floor, "");
       if (loop->tripsSymbol() >= 0) assume(loop->tripsSymbol());
+    } else if (const fb::Group* group = thunk.kind_as_Group()) {
+      walkSchedule(group->body(), floor, "");
     } else if (const fb::Case* choice = thunk.kind_as_Case()) {
       for (uint32_t branch = 0; branch < choice->branches()->size(); ++branch) {
         walkSchedule(choice->branches()->Get(branch), floor, fmt::format("branch {}", branch));

@@ -48,8 +48,8 @@ const fb::Operand* resultOf(const fb::Thunk& thunk) {
   return resultIfAnyOf<Copy, Elementwise, Iota, WriteDims, MatMul, Convolution, Pool, Reduce,
                        ArgReduce, Cumulative, Softmax, Norm, Random, Gather, GatherElements,
                        DynamicSlice, Attention, IntegerMatMul, IntegerConvolution, CustomCall,
-                       Fourier, BlockedMatMul, GatherColumns, Launch, MapText, TakePieces,
-                       Lookup, CountRepeats, SparseProduct>(thunk);
+                       Fourier, BlockedMatMul, GatherColumns, Launch, MapText, TakePieces, Lookup,
+                       CountRepeats, SparseProduct>(thunk);
 }
 
 std::string typeOf(const fb::Operand& operand, runtime::Dims& dims) {
@@ -149,8 +149,15 @@ std::vector<std::string> sitesOf(const runtime::Plan& plan) {
   std::optional<size_t> kernelDepth;  // Of the generated kernel that the thunks lie inside.
   for (const auto& [thunk, depth] : plan.thunks()) {
     if (kernelDepth && depth <= *kernelDepth) kernelDepth.reset();
-    if (plan.root().target() == fb::Target::Cpu) {
-      sites.emplace_back(isForOneDnn(plan, *thunk) ? "oneDNN" : "CPU");
+    if (thunk->native() != nullptr) {
+      sites.emplace_back("CPU, machine code");
+      kernelDepth = kernelDepth.value_or(depth);
+    } else if (thunk->interpretedReason() != nullptr) {
+      sites.emplace_back("CPU, no machine code: " + thunk->interpretedReason()->str());
+    } else if (plan.root().target() == fb::Target::Cpu) {
+      sites.emplace_back(kernelDepth                 ? "CPU, in that code"
+                         : isForOneDnn(plan, *thunk) ? "oneDNN"
+                                                     : "CPU");
     } else if (thunk->hostReason() != nullptr) {
       sites.emplace_back("host: " + thunk->hostReason()->str());
     } else if (kernelDepth) {

@@ -83,7 +83,7 @@ void compileModel(const CompilerRequest& request) {
   std::optional<OutputFile> manifest;
   if (!request.manifest.empty()) manifest.emplace(request.manifest);
   // Standard output is kept clean where it carries the IR or the plan itself.
-  const bool showsIr = request.options.showsFinalIr || !request.options.showsIrAfter.empty();
+  const bool showsIr = request.options.showsAnyIr();
   std::FILE* summary = showsIr || file.isStandardOutput() ? stderr : stdout;
 
   Progress progress(request.model);
@@ -91,6 +91,7 @@ void compileModel(const CompilerRequest& request) {
   const compiler::PlanImage image =
       at(request.model, [&] { return compiler::compile(request.model, options); });
   writePlan(image, file, progress);
+  file.setExecutable(image.hasNativeCode);
   progress.erase();
   const std::string description = describeDraft(file);
   if (manifest) manifest->write(sources.manifest());

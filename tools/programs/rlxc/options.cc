@@ -235,7 +235,7 @@ void requireOneResult(const CompilerRequest& request) {
   if (request.onlyChecks && !(request.plan.empty() && request.manifest.empty())) {
     throw UsageError("--check writes no file, so it takes neither -o nor --manifest");
   }
-  if (request.json && (request.options.showsFinalIr || !request.options.showsIrAfter.empty())) {
+  if (request.json && request.options.showsAnyIr()) {
     throw UsageError("--json and the IR can't share standard output");
   }
 }
@@ -272,6 +272,9 @@ void settleTarget(const CommandLine& commandLine, compiler::CompileOptions& opti
     target.kernels = compiler::KernelProvider::Native;
   } else if (!options.optimize) {
     noticeIdle({"--no-winograd"}, "with -O0");
+  }
+  if (!options.optimize || !target.generatesCode()) {
+    noticeIdle({"--print-nest", "--print-llvm"}, "on a plan that gets no machine code");
   }
   if (!options.optimize) noticeIdle({"--unroll", "--skip-pass"}, "with -O0");
 }
@@ -335,6 +338,12 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
                   });
   bool noWinograd = false;
   commandLine.addFlag("--no-winograd", "Compute every convolution directly", noWinograd);
+  bool noNativeCode = false;
+  commandLine.addFlag("--no-native-code", "Make a CPU plan of data only", noNativeCode);
+  bool nativeEverywhere = false;
+  commandLine.addFlag("--native-everywhere",
+                      "Make machine code even where it gains nothing, to test it",
+                      nativeEverywhere);
   addPassOptions(commandLine, options);
   commandLine.add({.names = "--manifest",
                    .value = "FILE",
@@ -347,6 +356,8 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
   requireOneResult(request);
   requireCompanions(options);
   options.winograd = !noWinograd;
+  if (nativeEverywhere) options.target.native = compiler::NativeCoverage::Everywhere;
+  if (noNativeCode) options.target.native = compiler::NativeCoverage::None;
   settleTarget(commandLine, options);
   settlePassNames(options);
   return request;

@@ -52,6 +52,9 @@ void addPassOptions(CommandLine& commandLine, compiler::CompileOptions& options)
                    .value = "NAME",
                    .help = "Print the IR after that pass, or after \"import\""},
                   options.showsIrAfter);
+  commandLine.addFlag("--print-nest", "Print the loop nests that become machine code",
+                      options.showsNests);
+  commandLine.addFlag("--print-llvm", "Print them as LLVM IR", options.showsLlvm);
   commandLine.addFlag("--verify-ir", "Verify the IR after every pass", options.verifyEachPass);
 }
 

@@ -27,6 +27,8 @@ _EMULATED_TOPICS = (
     "matmul",
     "ml_operators",
     "ordering",
+    "random_graphs",
+    "native_kernels",
     "random",
     "reduction",
     "signal",
@@ -185,6 +187,12 @@ def compare(arguments: list[str]) -> None:
     _run(environment.ensure_peers_environment(), "-m", "tools.measure.compare.speed", *arguments)
 
 
+def compare_programs(arguments: list[str]) -> None:
+    """[NAME...]: check and time JAX's array programs beside XLA"""
+    _build_programs()
+    _run(PYTHON, "-m", "tools.measure.array_programs", *arguments)
+
+
 def figures(arguments: list[str]) -> None:
     """[SECTION...]: measure and rewrite the tables of docs/performance.md"""
     _build_python()
@@ -275,6 +283,7 @@ _COMMANDS = {
         tidy,
         models,
         compare,
+        compare_programs,
         figures,
         check_models,
         check_gradients,

@@ -43,7 +43,9 @@ def _seen_whole(
         elif tensor[0] == owner + _PARTS[kinds[owner]][0]:
             kind = kinds[owner].removeprefix("optional").strip() or "tensor"
             optional = kinds[owner].startswith("optional") or owner not in needed
-            whole.append(((owner, tensor[1], tensor[2] if kind == "tensor" else [], optional), kind))
+            whole.append(
+                ((owner, tensor[1], tensor[2] if kind == "tensor" else [], optional), kind)
+            )
     return whole
 
 

@@ -1,0 +1,1 @@
+"""Array programs in JAX, timed as plans beside XLA."""
