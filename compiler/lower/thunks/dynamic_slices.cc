@@ -22,7 +22,7 @@ flatbuffers::Offset<fb::Block> blockTable(const Node& node, const std::vector<in
 
 View updateApartFromTarget(const Node& node, Lowering& lowering) {
   const Value update = node.operand(1);
-  const View view = lowering.input(update);
+  View view = lowering.input(update);
   if (update == node.operand(0) || update.region() != node.parent ||
       view.buffer != lowering.input(node.operand(0)).buffer) {
     return view;

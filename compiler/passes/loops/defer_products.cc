@@ -77,13 +77,14 @@ std::vector<const Node*> additionsTo(const Uses& uses, const Region& body, int c
     additions.push_back(user);
     sum = user->result();
   }
+  if (additions.empty() || sum != body.results[carry]) return {};
   bool isSeen = !uses.users(sum).empty() || std::ranges::count(body.results, sum) != 1;
   forEachNode(body, [&](const Node& inner) {
     for (const auto& region : inner.regions) {
       isSeen = isSeen || std::ranges::count(region->results, sum) > 0;
     }
   });
-  return sum == body.results[carry] && !isSeen ? additions : std::vector<const Node*>();
+  return isSeen ? std::vector<const Node*>() : additions;
 }
 
 std::vector<Product> findProducts(const Uses& uses, const Node& node, Bypasses& bypasses) {

@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 import pytest
+from cuda_harness import compile_for_cuda
+from test_device_loops import pretend
 
 from harness import assert_outputs, normal, parse
 
@@ -145,3 +147,19 @@ def test_flags_that_hold_on_every_trip(rlx, trips, is_proven):
     model = in_loop(body, trips)
     rlx.check(model, {"x": normal(70, 4), "z": normal(1, 4)})
     assert ("non_zero" not in rlx.print_ir(model)) == is_proven
+
+
+@pytest.mark.parametrize("sizes", [(2, 5, 6), (4, 5, 1), (2, 5, 3), (1, 2, 0)])
+def test_blocks_on_a_device(rlx, sizes):
+    nodes = """block = ai.rlx.DynamicSlice(x, at, sizes) negated = Neg(block)
+        y = ai.rlx.DynamicUpdateSlice(x, negated, at)"""
+    model = model_of("float[4, 5, 6] x, int32[3] at", nodes, sizes=np.array(sizes))
+    plan = compile_for_cuda(rlx, model, "--verify-ir")
+    assert plan.inspect()["host_thunk_count"] == 0
+    x = normal(4, 5, 6)
+    for at in ([1, 1, 2], [-3, 9, 2**31 - 1]):
+        starts = np.clip(at, 0, np.subtract(x.shape, sizes))
+        y = x.copy()
+        y[tuple(map(slice, starts, starts + sizes))] *= -1
+        (run,) = pretend(plan, {"x": x, "at": np.int32(at)})
+        assert_outputs(run.outputs, {"y": y})
