@@ -58,6 +58,7 @@ Value importFusedConv(const OnnxNode& node, Builder& b) {
   if (numbers.size() > names.size())
     fail("it has {} activation_params, not at most 2", numbers.size());
   std::vector<std::pair<std::string_view, double>> parameters;
+  parameters.reserve(numbers.size());
   for (size_t index = 0; index < numbers.size(); ++index)
     parameters.emplace_back(names[index], numbers[index]);
   return applyActivation(node, b, plusOptional(b, y, node.optionalInput(3)), parameters);
