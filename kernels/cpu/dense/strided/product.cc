@@ -12,6 +12,8 @@ namespace {
 // of which it takes half.
 constexpr int64_t kMaxDepth = 256;
 constexpr int64_t kBlockBytes = int64_t{256} * 1024;
+/// Where a is packed too, so many blocks of b are packed at once, and share that work.
+constexpr int64_t kSharingBlocks = 4;
 constexpr int64_t kPackedRows = 8 * kBandRows;
 /// Every instruction set's panels divide it.
 constexpr int64_t kColumnUnit = 64;
@@ -47,7 +49,7 @@ bool hasDenseRows(const Matrix<T>& matrix) {
 int64_t productScratchBytes(int64_t depth, int64_t columns, int64_t elementBytes) {
   const int64_t width = roundUp(std::min(columns, kBlockBytes), kColumnUnit);
   return packedBytesOfA(depth, elementBytes) +
-         std::min(kBlockBytes, std::min(depth, kMaxDepth) * width * elementBytes);
+         std::min(kSharingBlocks * kBlockBytes, std::min(depth, kMaxDepth) * width * elementBytes);
 }
 
 template <typename T>
@@ -91,6 +93,7 @@ void ProductMethod<T>::planTiles(const Product<T>& product, bool mayPack) {
   kind_ = rows == 1 && !packsB_ ? Kind::Row : Kind::Tiles;
   if (packsB_) {
     columnStep_ = kBlockBytes / (depthStep_ * int64_t{sizeof(T)}) / kColumnUnit * kColumnUnit;
+    if (packsA_) columnStep_ *= kSharingBlocks;
   } else {
     columnStep_ = rows == 1 ? 4096 : 1024;
     // Long rows that are read only once stream best a few at a time.
@@ -99,7 +102,10 @@ void ProductMethod<T>::planTiles(const Product<T>& product, bool mayPack) {
       depthStep_ = rows == 1 ? 8 : 16;
     }
   }
-  if (packsA_ || packsB_) scratchBytes_ = productScratchBytes(depth, product.c.columns, sizeof(T));
+  if (packsA_ || packsB_) {
+    const int64_t packedColumns = packsB_ ? std::min(product.c.columns, columnStep_) : 0;
+    scratchBytes_ = productScratchBytes(depthStep_, packedColumns, sizeof(T));
+  }
 }
 
 template <typename T>
@@ -148,6 +154,7 @@ void ProductMethod<T>::runBlocks(const Context& context, const Product<T>& produ
   const int64_t panelColumns = kernels_->panelColumns;
   const int64_t height = product.c.rows;
   const int64_t rowStep = packsA_ ? kPackedRows : 64 * kRowUnit;
+  const int64_t width = packsA_ && packsB_ ? columnStep_ / kSharingBlocks : columnStep_;
   StopPoll poll(context);
   for (int64_t column = 0; column < product.c.columns; column += columnStep_) {
     const IndexRange columns{column, std::min(column + columnStep_, product.c.columns)};
@@ -172,7 +179,12 @@ void ProductMethod<T>::runBlocks(const Context& context, const Product<T>& produ
           copyToPanels(part.a.transposed(), kBandRows, bands);
           part.a = {bands, part.a.rows, depth, 1, kBandRows};
         }
-        runKernel(part);
+        for (int64_t first = 0; first < columns.size(); first += width) {
+          Product<T> block =
+              blockOf(part, {0, part.c.rows}, {first, std::min(first + width, columns.size())});
+          if (packsB_) block.b.data = part.b.data + first * depth;
+          runKernel(block);
+        }
       }
     }
   }
