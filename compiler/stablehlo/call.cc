@@ -128,7 +128,7 @@ double Call::number(std::string_view name) const {
   const std::string_view digits = attribute(name).source;
   const char* end = digits.data() + digits.size();
   double value = 0;
-  const auto result = std::from_chars(digits.data(), end, value);
+  const auto result = std::from_chars(digits.data(), digits.data() + digits.size(), value);
   if (result.ec != std::errc() || result.ptr != end) {
     fail("its attribute \"{}\" must be a decimal number", name);
   }

@@ -132,7 +132,8 @@ class Convolver {
       return reshape(b_, permuted(b_, products, {1, 0, 2}), shape);
     }
     const int64_t taps = fixedSizes({weights.dim(0)}, 1, "kernel's extents").front();
-    if ((tapsLeft -= taps) < 0) {
+    tapsLeft -= taps;
+    if (tapsLeft < 0) {
       fail("with wide integers or over {} spatial axes, a kernel may have {} taps",
            cpu::kWindowAxes, kMaxSpelledOutTaps);
     }

@@ -199,7 +199,7 @@ Arrays importScatter(const Call& call, Builder& b) {
   const auto count = std::ssize(operands) / 2;
   if (operands.size() % 2 == 0) fail("it takes tensors, indices, and updates for each tensor");
   const Body body = call.body();
-  const Arrays arrays =
+  Arrays arrays =
       promoted(b, withOneShape(b, Arrays(operands.begin(), operands.begin() + count)), body);
   const Values targets = partsOf(arrays);
   const Values updates =

@@ -95,7 +95,7 @@ Attribute AttributeReader::number() {
   const std::string_view digits = lexer_.number();
   const char* end = digits.data() + digits.size();
   int64_t value = 0;
-  const auto result = std::from_chars(digits.data(), end, value);
+  const auto result = std::from_chars(digits.data(), digits.data() + digits.size(), value);
   return result.ec == std::errc() && result.ptr == end ? integerAttribute(value) : Attribute();
 }
 

@@ -120,7 +120,8 @@ class Literal {
 
   bool addReal(std::string_view number) {
     const char* end = number.data() + number.size();
-    const auto result = std::from_chars(number.data(), end, reals_.emplace_back());
+    const auto result =
+        std::from_chars(number.data(), number.data() + number.size(), reals_.emplace_back());
     return result.ec == std::errc() && result.ptr == end;
   }
 

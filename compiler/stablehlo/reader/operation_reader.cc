@@ -159,8 +159,9 @@ std::vector<Slots> OperationReader::finish(Draft draft, Block& block) {
       fail("{}: {}: its index names no member", operation.position.text(), operation.name);
     }
     if (operation.operands.size() == draft.type.operands.front().tensors.size()) {
-      const auto first = operation.operands.begin() +
-                         std::accumulate(sizes.begin(), sizes.begin() + index->integer, 0L);
+      const size_t skipped =
+          std::accumulate(sizes.begin(), sizes.begin() + index->integer, size_t{0});
+      const auto first = operation.operands.begin() + static_cast<ptrdiff_t>(skipped);
       operation.operands = Slots(first, first + static_cast<ptrdiff_t>(sizes[index->integer]));
     }
   }
