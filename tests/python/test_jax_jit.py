@@ -227,6 +227,26 @@ def test_complex_numbers_in_files_and_state(tmp_path):
     assert seen == [1 - 2j, 2 + 1j, -1 + 2j]
 
 
+def test_complex_numbers_in_cpp(tmp_path):
+    with jax.enable_x64():
+        rlxc.jit(lambda z: z * 1j).save(tmp_path / "turn.plan", np.zeros(2, complex))
+    code = """
+        #include <rlx/rlx.hpp>
+
+        int main() {
+          using Complex = std::complex<double>;
+          rlx::Session session(rlx::Plan::load("turn.plan"));
+          // Complex numbers need only the alignment of their parts.
+          alignas(16) const struct { double gap; Complex z[2]; } given = {0, {{1, 2}, {3, 4}}};
+          session.setInput("z", given.z, {2});
+          session.run();
+          const rlx::Output turned = session.output(0);
+          return turned.size() == 2 && turned.as<Complex>()[1] == Complex(-4, 3) ? 0 : 1;
+        }
+    """
+    assert subprocess.run([build(Programs(tmp_path), code, "cpp")], cwd=tmp_path).returncode == 0
+
+
 def test_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs" / "jax.md").read_text()

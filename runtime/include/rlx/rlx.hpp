@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -57,6 +58,16 @@ constexpr rlx_dtype dtypeOf() {
 template <>
 constexpr rlx_dtype dtypeOf<rlx_string>() {
   return RLX_STRING;
+}
+
+template <>
+constexpr rlx_dtype dtypeOf<std::complex<float>>() {
+  return RLX_COMPLEX64;
+}
+
+template <>
+constexpr rlx_dtype dtypeOf<std::complex<double>>() {
+  return RLX_COMPLEX128;
 }
 
 namespace detail {
