@@ -37,6 +37,9 @@ def _is_extension(head, recorded, current):
         # Earlier plans lack the new fields.
         added = current[len(recorded) :]
         return current[: len(recorded)] == recorded and "required" not in "".join(added)
+    if head.startswith("enum") and all("=" in member for member in current):
+        # Each is recorded with its value, so a new one may fill a gap.
+        return set(recorded) <= set(current)
     if head.startswith(("enum", "union")):
         return current[: len(recorded)] == recorded
     return current == recorded

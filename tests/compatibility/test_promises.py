@@ -68,6 +68,8 @@ SIZED = ["0: size_t struct_size", "8: int a", "16: end"]
         ("struct s", SIZED, [*SIZED[:2], "16: size_t b", "24: end"], True),
         ("struct s", SIZED, [*SIZED[:2], "12: int b", "16: end"], False),
         ("function f", ["void (int)"], ["void (long)"], False),
+        ("enum rlx_e", ["A = 1", "C = 3"], ["A = 1", "B = 2", "C = 3"], True),
+        ("enum rlx_e", ["A = 1", "C = 2"], ["A = 1", "B = 2", "C = 3"], False),
     ],
 )
 def test_the_rules(head, recorded, current, is_allowed):

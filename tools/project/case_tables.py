@@ -1,4 +1,4 @@
-"""Writes the tables of letter cases from Python's Unicode data: `python -m tools.project.case_tables`."""
+"""Writes tables of letter cases from Python's Unicode: `python -m tools.project.case_tables`."""
 
 import sys
 import unicodedata

@@ -16,6 +16,10 @@ constexpr int64_t kBlockRows = 256;
 constexpr int64_t kLeastSweptRows = 16;
 /// Pairs of a row and a tree that walk together.
 constexpr int64_t kMostWalkers = 512;
+/// Before the walkers that have arrived are dropped. A step that also dropped them would store to
+/// places that depend on its loads, and the next walker's loads would wait for that.
+constexpr size_t kStepsTogether = 4;
+constexpr uint32_t kArrived = uint32_t{1} << 31;
 
 /// Between the keys of two columns. The spare line keeps columns out of each other's cache sets.
 int64_t keyStride(int64_t rows) {
@@ -29,7 +33,7 @@ int64_t workerBytes(int64_t columns, int64_t rows) {
 }
 
 struct Walker {
-  uint32_t node;
+  uint32_t node;  ///< Or kArrived with the leaf's first vote.
   uint16_t row;
   uint16_t pair;
 };
@@ -86,31 +90,39 @@ class Block {
 
  private:
   void walk(std::span<const KeyedTree> trees) {
-    const WalkedNode* nodes = forest_.nodes.data();
-    const auto lastNode = static_cast<uint32_t>(forest_.nodes.size() - 1);
-    const auto lastColumn = static_cast<uint32_t>(forest_.columns.size() - 1);
-    const uint32_t* keys = keys_;
-    const int64_t stride = stride_;
     size_t walking = 0;
     for (const KeyedTree& tree : trees) {
       for (int64_t row = 0; row < rows_; ++row, ++walking) {
         walkers_[walking] = {tree.root, static_cast<uint16_t>(row), static_cast<uint16_t>(walking)};
       }
     }
-    for (uint32_t depth = 0; walking > 0 && depth <= lastNode; ++depth) {
-      const size_t count = std::exchange(walking, 0);
-      for (size_t index = 0; index < count; ++index) {
-        Walker walker = walkers_[index];
-        const WalkedNode node = nodes[std::min(walker.node, lastNode)];
-        const uint32_t key = keys[std::min(node.test.column, lastColumn) * stride + walker.row];
-        const bool holds = static_cast<int32_t>(key + node.test.bias) < node.test.limit;
-        walker.node = node.next + static_cast<uint32_t>(holds);
-        // Without branches, which would often be mispredicted: the last `next` is the vote, and the
-        // place of a walker that has arrived goes to the next one.
-        reached_[walker.pair] = node.next;
+    for (size_t depth = 0; walking > 0 && depth < forest_.nodes.size(); depth += kStepsTogether) {
+      const std::span walkers(walkers_.data(), std::exchange(walking, 0));
+      for (size_t step = 0; step < kStepsTogether; ++step) advance(walkers);
+      for (const Walker walker : walkers) {
+        reached_[walker.pair] = walker.node & ~kArrived;
         walkers_[walking] = walker;
-        walking += static_cast<size_t>(node.test.limit != KeyTest::kNever);
+        walking += static_cast<size_t>(walker.node < kArrived);
       }
+    }
+  }
+
+  /// Without branches, which would often be mispredicted.
+  void advance(std::span<Walker> walkers) const {
+    const WalkedNode* nodes = forest_.nodes.data();
+    const auto lastNode = static_cast<uint32_t>(forest_.nodes.size() - 1);
+    const auto lastColumn = static_cast<uint32_t>(forest_.columns.size() - 1);
+    const uint32_t* keys = keys_;
+    const int64_t stride = stride_;
+    for (Walker& walker : walkers) {
+      const uint32_t from = walker.node;
+      const WalkedNode node = nodes[std::min(from, lastNode)];
+      const uint32_t key = keys[std::min(node.test.column, lastColumn) * stride + walker.row];
+      const bool holds = static_cast<int32_t>(key + node.test.bias) < node.test.limit;
+      const uint32_t arrival = static_cast<uint32_t>(node.test.limit == KeyTest::kNever) * kArrived;
+      const uint32_t to = (node.next + static_cast<uint32_t>(holds)) | arrival;
+      const uint32_t moves = from / kArrived - 1;  // All bits, or none.
+      walker.node = (to & moves) | (from & ~moves);
     }
   }
 

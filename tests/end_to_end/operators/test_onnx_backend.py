@@ -44,7 +44,7 @@ NAMES = sorted(folder.name for folder in FOLDER.iterdir())
 
 
 def read_arrays(data_set, kind, values):
-    """As a file holds them: a sequence's are NAME.0 and so on, and an empty optional is left out."""
+    """As a file holds them: a sequence's are NAME.0 and so on; an empty optional is left out."""
     readers = {
         "tensor_type": (onnx.TensorProto, onnx.numpy_helper.to_array),
         "sequence_type": (onnx.SequenceProto, onnx.numpy_helper.to_list),

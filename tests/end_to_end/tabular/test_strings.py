@@ -101,10 +101,13 @@ def test_encoders(rlx):
         default_string = "?">(x)
       hot = ai.onnx.ml.OneHotEncoder<cats_strings = ["東京", "naïve"]>(x)
       label, scores = ai.onnx.ml.LinearClassifier<classlabels_strings = ["no", "sí", "ja"],
-        coefficients = [1.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0], intercepts = [0.0, 0.0, 0.0]>(ids)
+        coefficients = [1.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0],
+        intercepts = [0.0, 0.0, 0.0]>(ids)
     }"""
     rlx.check(model, {"x": WORDS, "n": np.int64([7, 0, 5])})
-    strict = 'g (string[N,3] x) => (y) { y = ai.onnx.ml.OneHotEncoder<zeros = 0, cats_strings = [""]>(x) }'
+    strict = """g (string[N,3] x) => (y) {
+      y = ai.onnx.ml.OneHotEncoder<zeros = 0, cats_strings = [""]>(x)
+    }"""
     assert '"naïve" is not one of its categories' in rlx.compile(strict).run_error({"x": WORDS})
 
 

@@ -98,18 +98,18 @@ class Forest:
         return model
 
 
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_every_split_goes_as_the_model_says(rlx, dtype, monkeypatch):
+def test_every_split_goes_as_the_model_says(rlx, dtype, isa, monkeypatch):
     forest = Forest(dtype, [1, 1, 1, 2, 5, 30, 30, 150, 600, 600, 9, 300] + [1] * 60)
     with np.errstate(over="ignore"):
         near = [np.nextafter(forest.thresholds, dtype(end)) for end in (-np.inf, np.inf)]
     x = np.random.default_rng(1).choice(np.concatenate([forest.thresholds, *near]), (521, FEATURES))
     expected = forest.scores(x)
     plan = rlx.compile(forest.model())
-    for isa in INSTRUCTION_SETS:
-        monkeypatch.setenv("RLX_ISA", isa)
-        for rows in (0, 1, 15, 70, len(x)):
-            assert_outputs(plan.run({"x": x[:rows]}), {"y": expected[:rows]}, 0, 0)
+    monkeypatch.setenv("RLX_ISA", isa)
+    for rows in (0, 1, 15, 70, len(x)):
+        assert_outputs(plan.run({"x": x[:rows]}), {"y": expected[:rows]}, 0, 0)
 
 
 def stump(source, name, **attributes):
@@ -146,7 +146,8 @@ def test_trees_that_are_summed_become_one_forest(rlx):
     depths = "".join(
         f"""x{tree} = Gather<axis = 1>(x, columns{tree})
         id{tree} = Cast<to = 7>(leaf{tree})
-        size{tree} = ai.onnx.ml.LabelEncoder<keys_int64s = [1, 2], values_floats = [{3.0 + tree}, 9.0]>(id{tree})
+        size{tree} = ai.onnx.ml.LabelEncoder<keys_int64s = [1, 2],
+            values_floats = [{3.0 + tree}, 9.0]>(id{tree})
         depth{tree} = Log(size{tree}) """
         for tree in range(3)
     )

@@ -27,7 +27,7 @@ def _for_timing(workload: Workload) -> bytes:
         elif node.op_type == "StringNormalizer":
             # ONNX Runtime's default, en_US.UTF-8, is one that few servers have.
             node.attribute.append(onnx.helper.make_attribute("locale", "C.UTF-8"))
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())
 
 
 def _of_session(session: Any, workload: Workload) -> Engine:

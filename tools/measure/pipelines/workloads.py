@@ -44,7 +44,7 @@ def _words(count: int) -> Array:
 
 
 def categories(levels: int = 2000) -> Workload:
-    """Three columns of strings and two of numbers, into a logistic regression with named classes."""
+    """Three columns of strings and two of numbers, into a classifier with named classes."""
     from skl2onnx import to_onnx
     from sklearn.compose import make_column_transformer
     from sklearn.linear_model import LogisticRegression

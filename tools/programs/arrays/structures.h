@@ -6,8 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "rlx/rlx.hpp"
 #include "tools/programs/arrays/array_file.h"
-#include "tools/programs/arrays/inputs.h"
+#include "tools/programs/arrays/input.h"
 
 namespace rlx::tools {
 

@@ -75,8 +75,9 @@ class Structures:
 
     def _pack_sequence(self, name: str, value: object) -> dict[str, Array]:
         if not isinstance(value, list | tuple):
+            given = type(value).__name__
             raise InputError(
-                f'input "{name}" is a sequence, and takes a list of arrays, not {type(value).__name__}'
+                f'input "{name}" is a sequence, and takes a list of arrays, not {given}'
             )
         part = f"{name}.elements"
         arrays = [self._array(one, f"{name}.{index}", part) for index, one in enumerate(value)]
