@@ -71,7 +71,8 @@ def test_every_flag_has_an_option(tmp_path):
     tables = [*_options.MAPPINGS.values(), *_options.SWITCHES.values()]
     known = {*_options.VALUES.values(), *_options.LISTS.values(), *(row[0] for row in tables)}
     reports = {"--help", "--version", "--list-operators", "--manifest", "--check", "--json"}
-    assert flags - known - reports == {
+    for_developers = {"--native-everywhere", "--print-nest", "--print-llvm"}
+    assert flags - known - reports - for_developers == {
         "--const",
         "--cuda-arch",
     }

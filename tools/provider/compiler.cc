@@ -141,6 +141,8 @@ Compiler::Compiler(std::vector<std::string> flags, fs::path folder)
   }
   if (folder_.empty()) return;
   File::open(kProgram, O_RDONLY).read([&](std::string_view piece) { identity_.add(piece); });
+  const fs::path codeGenerator = kProgram.parent_path().parent_path() / "lib" / "librlx_llvm.so";
+  identity_.addPart(access(codeGenerator.c_str(), F_OK) == 0 ? "code" : "data");
   for (const std::string& flag : flags_) identity_.addPart(flag);
 }
 

@@ -48,12 +48,13 @@ std::string_view bytesOf(const Plan& plan) {
 }
 
 /// The file is named by its content, so it replaces none that another model needs.
-std::string writeBeside(const fs::path& model, std::string_view plan) {
+std::string writeBeside(const fs::path& model, const Plan& made) {
+  const std::string_view plan = bytesOf(made);
   constexpr size_t kDigits = 16;
   std::string name =
       model.stem().string() + "_" + Digest().addPart(plan).text().substr(0, kDigits) + ".plan";
-  // Executable, as rlxc makes a plan, so that its machine code runs.
-  writeWhole(model.parent_path() / name, 0777, [&](const File& file) { file.write(plan); });
+  const int mode = made.info().native_code_bytes > 0 ? 0777 : 0666;
+  writeWhole(model.parent_path() / name, mode, [&](const File& file) { file.write(plan); });
   return name;
 }
 
@@ -111,7 +112,7 @@ OrtNode* makeContextNode(const OrtGraph* graph, const OrtNode* fused, const Plan
                          const Settings& settings) {
   const fs::path model = settings.contextModel.empty() ? modelPathOf(graph) : settings.contextModel;
   const int64_t embeds = settings.embedsContext || model.empty() ? 1 : 0;
-  const std::string file = embeds != 0 ? "" : writeBeside(model, bytesOf(plan));
+  const std::string file = embeds != 0 ? "" : writeBeside(model, plan);
   const std::string_view content = embeds != 0 ? bytesOf(plan) : file;
   if (content.size() > INT_MAX) throw Failure("a plan of over 2 GB can't be embedded in a model");
 

@@ -25,7 +25,7 @@ struct StoredPlan {
 };
 
 /// The model may come from anyone. So an embedded plan is loaded as bytes, whose machine code
-/// doesn't run, and a file must lie under the model's folder.
+/// doesn't run unasked, and a file must lie under the model's folder.
 StoredPlan loadContextNode(const OrtGraph* graph, const OrtNode* node, const Settings& settings);
 
 }  // namespace rlx::provider

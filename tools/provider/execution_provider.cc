@@ -1,6 +1,7 @@
 #include "tools/provider/execution_provider.h"
 
 #include <algorithm>
+#include <atomic>
 #include <functional>
 #include <utility>
 
@@ -158,6 +159,7 @@ OrtNodeComputeInfo* ExecutionProvider::kernelFor(const OrtGraph* graph, const Or
 
 OrtNodeComputeInfo* ExecutionProvider::storedKernelFor(const OrtGraph* graph,
                                                        const OrtNode* fused) const {
+  static std::atomic<bool> hasAdvised = false;
   struct Loaded {
     StoredPlan stored;
     std::optional<Runner> runner;
@@ -168,7 +170,12 @@ OrtNodeComputeInfo* ExecutionProvider::storedKernelFor(const OrtGraph* graph,
     const Plan& plan = loaded->stored.plan;
     loaded->runner.emplace(plan, names(plan.inputs(), &rlx_tensor_info::name),
                            names(plan.outputs(), &rlx_tensor_info::name), shared_.settings,
-                           shared_.pool);
+                           shared_.pool, Runner::Maker::Unknown);
+    if (loaded->runner->isHeldBack() && !hasAdvised.exchange(true)) {
+      log(shared_.logger, ORT_LOGGING_LEVEL_WARNING,
+          "a plan runs without its machine code, as it didn't come from an executable file\n"
+          "  if you trust it, chmod +x makes it faster, as does the option native_code=1");
+    }
     // Tools may have renamed the node's values since the plan was made.
     return new Kernel(Wiring(fused, names(inputsOf(node), nameOf), names(outputsOf(node), nameOf)),
                       [loaded](const Call& call) { loaded->runner->run(call); });

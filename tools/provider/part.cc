@@ -56,7 +56,7 @@ Part::Part(std::unique_ptr<Subgraph> subgraph, const std::optional<Plan>& first,
 
 std::shared_ptr<Runner> Part::runnerOf(const Plan& plan) const {
   return std::make_shared<Runner>(plan, namesOf(subgraph_->inputs), namesOf(subgraph_->outputs),
-                                  shared_.settings, shared_.pool);
+                                  shared_.settings, shared_.pool, Runner::Maker::Provider);
 }
 
 /// As declared, less what the call contradicts. An extent with no name is one of its own.

@@ -19,6 +19,12 @@ std::span<std::byte> memoryFor(const Call& call, size_t index, const Output& out
   return call.output(index, output.dtype, {output.shape, output.rank});
 }
 
+rlx_native_policy policyFor(const Settings& settings, Runner::Maker maker) {
+  if (settings.runsNativeCode)
+    return *settings.runsNativeCode ? RLX_NATIVE_ALWAYS : RLX_NATIVE_NEVER;
+  return maker == Runner::Maker::Provider ? RLX_NATIVE_ALWAYS : RLX_NATIVE_IF_EXECUTABLE;
+}
+
 }  // namespace
 
 bool isSharedType(int type) {
@@ -36,8 +42,11 @@ struct Runner::Seat {
 
 Runner::Runner(Plan plan, std::span<const std::string> inputNames,
                std::span<const std::string> outputNames, const Settings& settings,
-               std::optional<Pool> pool)
-    : plan_(std::move(plan)), settings_(settings), pool_(std::move(pool)) {
+               std::optional<Pool> pool, Maker maker)
+    : plan_(std::move(plan)),
+      settings_(settings),
+      pool_(std::move(pool)),
+      policy_(policyFor(settings, maker)) {
   const auto requireShared = [](const rlx_tensor_info& tensor) {
     if (isSharedType(tensor.dtype)) return;
     throw Failure(std::string("\"") + tensor.name + "\" is of a type that the provider can't pass");
@@ -57,6 +66,11 @@ Runner::Runner(Plan plan, std::span<const std::string> inputNames,
 
 Runner::~Runner() = default;
 
+bool Runner::isHeldBack() const {
+  return policy_ == RLX_NATIVE_IF_EXECUTABLE &&
+         idle_.front()->session->stats().native_code == RLX_NATIVE_UNTRUSTED;
+}
+
 std::unique_ptr<Runner::Seat> Runner::takeSeat() {
   std::unique_lock lock(mutex_);
   if (!idle_.empty()) {
@@ -72,6 +86,7 @@ std::unique_ptr<Runner::Seat> Runner::takeSeat() {
   if (!pool_) pool.get()->pool = seat->threads = std::make_shared<LentThreads>();
   // The weights were verified when the plan was loaded.
   SessionOptions options{.pool = &pool, .device = settings_.device, .verifyWeights = false};
+  options.nativeCode = policy_;
   if (settings_.seed) options.seed = *settings_.seed + number * kSeedStep;
   seat->session.emplace(plan_, options).setTimeout(settings_.timeoutSeconds);
   return seat;

@@ -36,6 +36,12 @@ std::optional<bool> truthOf(std::string word) {
   return std::nullopt;
 }
 
+bool switchOf(const std::string& key, const std::string& word) {
+  const std::optional<bool> isOn = truthOf(word);
+  if (!isOn) refuse(key, "is \"" + word + "\", but must be 0 or 1");
+  return *isOn;
+}
+
 template <typename Number>
 Number numberOf(const std::string& key, const std::string& text) {
   Number number = 0;
@@ -48,7 +54,7 @@ Number numberOf(const std::string& key, const std::string& text) {
 }
 
 std::string knownOptions() {
-  std::string names = "threads, seed, timeout, device_id, cache, skip_passes";
+  std::string names = "threads, seed, timeout, device_id, cache, native_code, skip_passes";
   for (const Table* table : {&kValueFlags, &kSwitchFlags}) {
     for (const auto& [name, flag] : *table) names += ", " + std::string(name);
   }
@@ -80,15 +86,16 @@ void Settings::take(const std::string& key, const std::string& value) {
     flags.push_back(std::string(flag->second) + "=" + value);
     targetsCuda |= key == "target" && value == "cuda";
   } else if (const auto off = kSwitchFlags.find(key); off != kSwitchFlags.end()) {
-    const std::optional<bool> isOn = truthOf(value);
-    if (!isOn) refuse(key, "is \"" + value + "\", but must be 0 or 1");
-    if (!*isOn) flags.emplace_back(off->second);
+    if (!switchOf(key, value)) flags.emplace_back(off->second);
   } else if (key == "skip_passes") {
     for (size_t start = 0; start < value.size();) {
       const size_t end = std::min(value.find(',', start), value.size());
       flags.push_back("--skip-pass=" + value.substr(start, end - start));
       start = end + 1;
     }
+  } else if (key == "native_code") {
+    runsNativeCode = switchOf(key, value);
+    if (!*runsNativeCode) flags.emplace_back("--no-native-code");
   } else if (key == "threads") {
     threads = numberOf<int>(key, value);
   } else if (key == "seed") {

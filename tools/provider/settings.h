@@ -23,6 +23,7 @@ struct Settings {
   std::optional<uint64_t> seed;
   double timeoutSeconds = 0;
   int device = 0;
+  std::optional<bool> runsNativeCode;  ///< Absent: that of its own plans, and of executable files.
   bool targetsCuda = false;
   bool mayFallBack = true;
 

@@ -91,6 +91,7 @@ void bindPlan(nb::module_& module) {
       .def("metadata", metadataOf)
       .def("target", [](Self self) { return self.plan().info().target; })
       .def("has_state", [](Self self) { return self.plan().info().state_count > 0; })
+      .def("has_native_code", [](Self self) { return self.plan().info().native_code_bytes > 0; })
       .def("hooks", [](Self self) { return endpointsOf(self, RLX_HOOK); })
       .def("infeeds", [](Self self) { return endpointsOf(self, RLX_INFEED); })
       .def("outfeeds", [](Self self) { return endpointsOf(self, RLX_OUTFEED); });
@@ -101,10 +102,12 @@ void bindSession(nb::module_& module) {
   const auto any = nb::arg().none();
   nb::class_<PythonSession>(module, "Session")
       .def(nb::init<const MappedPlan&, const Threads&, double, int, bool, const nb::dict&,
-                    const std::vector<std::string>&>(),
+                    const std::vector<std::string>&, int>(),
            nb::keep_alive<1, 2>())
       .def("try_run", &PythonSession::tryRun, any, any, any, any)
       .def("cancel", &PythonSession::cancel, any)
+      .def("native_state",
+           [](const PythonSession& self) { return static_cast<int>(self.nativeState()); })
       .def("cancel_next", &PythonSession::cancelNext)
       .def("set_seed", &PythonSession::setSeed)
       .def("reset_state", &PythonSession::resetState)

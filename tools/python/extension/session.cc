@@ -43,13 +43,14 @@ rlx_status waitInterruptibly(double timeoutSeconds, const Wait& wait) {
 
 PythonSession::PythonSession(const MappedPlan& plan, const Threads& threads, double timeoutSeconds,
                              int device, bool verifiesWeights, const nb::dict& functions,
-                             const std::vector<std::string>& plugins)
+                             const std::vector<std::string>& plugins, int nativePolicy)
     : plan_(plan),
       callbacks_(plan.plan(), cancellation_),
       inputs_(plan.inputs().tensors.size()),
       mayKnowShapesEarly_(!plan.isForDevice()) {
   SessionOptions options{
       .pool = threads.pool.get(), .device = device, .verifyWeights = verifiesWeights};
+  options.nativeCode = static_cast<rlx_native_policy>(nativePolicy);
   options.functions = callbacks_.entriesFor(functions);
   for (const std::string& path : plugins) options.plugins.push_back(path.c_str());
   {

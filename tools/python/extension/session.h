@@ -37,12 +37,13 @@ class PythonSession {
  public:
   PythonSession(const MappedPlan& plan, const Threads& threads, double timeoutSeconds, int device,
                 bool verifiesWeights, const nb::dict& functions,
-                const std::vector<std::string>& plugins);
+                const std::vector<std::string>& plugins, int nativePolicy);
 
   nb::object tryRun(nb::handle inputs, nb::handle outputs, nb::handle hooks, nb::handle functions);
   bool cancel(nb::handle hooks);
   void cancelNext() { session_->cancel(); }
   rlx_session* handle() const { return session_->get(); }
+  rlx_native_state nativeState() const { return session_->stats().native_code; }
   void setSeed(uint64_t seed) { nextSeed_ = seed; }
 
   void resetState();

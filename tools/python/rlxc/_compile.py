@@ -21,7 +21,7 @@ from rlxc._keywords import in_keywords
 from rlxc._manifest import Manifest, data_path
 from rlxc._model import Model, settings_of
 from rlxc._options import CompileOptions, StrPath, checked, compiler_flags, listed
-from rlxc._plan import Plan, require_distinct, write_whole
+from rlxc._plan import Plan, require_distinct
 from rlxc._program import changes_signature
 from rlxc._sources import MemoryFiles, Sources, is_in_memory, named_constants
 from rlxc._stablehlo import program_of
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _COMPILER = Path(_native.__file__).absolute().with_name("bin") / "rlxc"
+_CODE_GENERATOR = _COMPILER.parent.with_name("lib") / "librlx_llvm.so"
 # A cached plan would do none of what these ask for, or would miss a file that they name.
 _UNCACHED_FLAGS = ("--print-ir", "--verify-ir", "--timings", "--const")
 _NOTICE = "notice: "
@@ -83,7 +84,13 @@ def _cache_entry(
         return None
     if not all(path.is_file() for path in sources.files):  # A pipe can be read only once.
         return None
-    words = [_native.version(), *flags, "--const", *sources.constants]
+    words = [
+        _native.version(),
+        str(_CODE_GENERATOR.exists()),
+        *flags,
+        "--const",
+        *sources.constants,
+    ]
     return _cache.Entry(folder, _COMPILER, words, sources.files)
 
 
@@ -113,7 +120,11 @@ def compile_plan(model: object, options: Mapping[str, Any]) -> _cache.Compiled:
     if any(flag.startswith("--const") for flag in written):
         files += map(Path, manifest.constant_files)
     return (
-        replace(plan, sources=tuple(path.absolute() for path in files if not is_in_memory(path))),
+        replace(
+            plan,
+            sources=tuple(path.absolute() for path in files if not is_in_memory(path)),
+            is_own=True,
+        ),
         replace(manifest, notices=[in_keywords(notice, written) for notice in manifest.notices]),
     )
 
@@ -144,9 +155,12 @@ def compile(
         warnings.warn(notice, CompileWarning, stacklevel=2)
     if plan is not None:
         require_distinct(plan, [*compiled.sources, *settings.plugins])
-        write_whole(Path(plan), compiled.content)
+        compiled.write(plan)
         if os.path.isfile(plan):
-            compiled = replace(Plan.map(plan), sources=compiled.sources)
+            # By now another's plan could be there, so its mode decides unless it is the same.
+            written = Plan.map(plan)
+            is_own = not written.native.has_native_code() or written.content == compiled.content
+            compiled = replace(written, sources=compiled.sources, is_own=is_own)
     return new_model(compiled, settings)
 
 

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlxc import _native, _streaming
+from rlxc import _native, _streaming, _trust
 from rlxc._arrays import Array, as_dense, as_dictionary
 from rlxc._errors import InputError
 from rlxc._onnx_outputs import OUTPUTS_KEY
 from rlxc._options import LoadOptions, StrPath, checked, listed
-from rlxc._plan import Plan, require_distinct, write_whole
+from rlxc._plan import Plan, require_distinct
 from rlxc._sessions import Callables, Sessions, Settings
 from rlxc._structures import INPUT_KEY, OUTPUT_KEY
 
@@ -67,7 +67,9 @@ def settings_of(options: Mapping[str, Any]) -> Settings:
     for name, function in functions.items():
         if not callable(function):
             raise TypeError(f'the function "{name}" is not callable')
-    seed = options.get("seed")
+    seed, native_code = options.get("seed"), options.get("native_code")
+    if native_code not in (None, True, False):
+        raise TypeError(f"native_code must be None, True or False, not {native_code!r}")
     return Settings(
         threads=threads,
         seed=None if seed is None else operator.index(seed),
@@ -75,6 +77,7 @@ def settings_of(options: Mapping[str, Any]) -> Settings:
         timeout=_seconds(options.get("timeout", 0)),
         device=operator.index(options.get("device", 0)),
         functions=functions,
+        native_code=native_code,
         plugins=[os.path.abspath(path) for path in listed(options.get("plugins", ()))],
     )
 
@@ -90,7 +93,7 @@ class Model:
 
     def __init__(self, plan: Plan, settings: Settings, state: bytes | None = None) -> None:
         self._plan = plan
-        self._sessions = Sessions(plan.native, settings, state)
+        self._sessions = Sessions(plan.native, plan.is_own, settings, state)
         # Replaced, never changed, since runs on other threads read it.
         self._hooks: Callables = {}
 
@@ -144,6 +147,11 @@ class Model:
         return self._plan.native.target()
 
     @property
+    def uses_native_code(self) -> bool:
+        """Whether the plan has machine code, which may and can run here."""
+        return self._sessions.first().native_state() == _trust.IN_USE
+
+    @property
     def path(self) -> Path | None:
         """The file that is mapped, which may be one of the cache. None for a plan in memory."""
         return self._plan.path
@@ -151,7 +159,7 @@ class Model:
     def save(self, path: StrPath) -> None:
         """Writes the plan, for `load`, the programs and the C API."""
         require_distinct(path, [*self._plan.sources, *self._sessions.settings.plugins])
-        write_whole(Path(path), self._plan.content)
+        self._plan.write(path)
 
     def set_seed(self, seed: int) -> None:
         """Restarts the random streams."""
@@ -218,7 +226,8 @@ def load(
     `threads` counts the caller's, and 0 means every core. `timeout` limits each run, in seconds.
     `functions` and `plugins` serve custom calls. `device` is the index of a CUDA plan's GPU.
     With no `seed`, every process and every copy draws its own numbers. `verify_weights=False`
-    leaves out the comparison of the weights with their checksum.
+    leaves out the comparison of the weights with their checksum. `native_code` lets the plan's
+    machine code run always or never; by default it runs after `compile`, or from an executable.
     """
     settings = settings_of(checked(options, LoadOptions.__annotations__))
     if isinstance(plan, Model):

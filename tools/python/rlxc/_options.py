@@ -19,6 +19,7 @@ class LoadOptions(TypedDict, total=False):
     device: int
     functions: Mapping[str, Callable[..., Any]]
     plugins: Sequence[StrPath]
+    native_code: bool | None
 
 
 class CompileOptions(LoadOptions, total=False):
@@ -40,6 +41,7 @@ class CompileOptions(LoadOptions, total=False):
     optimize: bool
     unroll: int
     winograd: bool
+    no_native_code: bool
     kernels: Literal["native", "onednn"]
     precision: Literal["fp32", "tf32", "fp16", "bf16"]
     cuda_arch: Sequence[str]
@@ -101,6 +103,7 @@ SWITCHES = {
     "generate": ("--generate", True),
     "optimize": ("-O0", False),
     "winograd": ("--no-winograd", False),
+    "no_native_code": ("--no-native-code", True),
     "print_ir": ("--print-ir", True),
     "verify_ir": ("--verify-ir", True),
     "timings": ("--timings", True),

@@ -21,9 +21,10 @@ MAGIC = b"RLXPLAN\0"
 _SMALL_BYTES = 256 * 1024
 # A plan's ends hold the checksums of all that lies between them.
 _END_BYTES = 4096
+_EXECUTE = 0o111
 
 
-def write_whole(path: Path, content: bytes | memoryview) -> None:
+def write_whole(path: Path, content: bytes | memoryview, is_executable: bool = False) -> None:
     """Replaces the file whole or leaves it as it was, so that those who map it are unharmed."""
     if path.exists() and not path.is_file():
         path.write_bytes(content)
@@ -37,7 +38,10 @@ def write_whole(path: Path, content: bytes | memoryview) -> None:
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
         draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
         draft.write_bytes(content)
-        if mode is not None:
+        drafted = draft.stat().st_mode & 0o777
+        mode = (drafted if mode is None else mode) & ~_EXECUTE
+        mode |= mode >> 2 & _EXECUTE if is_executable else 0
+        if mode != drafted:
             draft.chmod(mode)
         draft.replace(target)
     except OSError as error:
@@ -64,12 +68,25 @@ class Plan:
     is_cached: bool = False
     # The files that it was compiled from, which saving it must not replace.
     sources: tuple[Path, ...] = ()
+    # This process compiled it, or took it from its user's cache. A pickled copy is not its own.
+    is_own: bool = False
+    was_executable: bool = False
 
     @staticmethod
     def map(path: StrPath, is_cached: bool = False) -> Plan:
         # Opened here for Python's own OSError. Without O_NONBLOCK a pipe would wait for a writer.
-        with open(path, "rb", opener=lambda name, mode: os.open(name, mode | os.O_NONBLOCK)):
-            return Plan(_native.Plan.load(os.fsencode(path)), Path(path).absolute(), is_cached)
+        with open(
+            path, "rb", opener=lambda name, mode: os.open(name, mode | os.O_NONBLOCK)
+        ) as file:
+            native = _native.Plan.load(os.fsencode(path))
+            is_same = os.path.samestat(os.fstat(file.fileno()), os.stat(path))
+            was_executable = is_same and os.access(f"/proc/self/fd/{file.fileno()}", os.X_OK)
+        return Plan(native, Path(path).absolute(), is_cached, was_executable=was_executable)
+
+    def write(self, path: StrPath) -> None:
+        """A copy may run its machine code only if this plan could by default."""
+        is_trusted = self.is_own or self.was_executable
+        write_whole(Path(path), self.content, is_trusted and self.native.has_native_code())
 
     @property
     def content(self) -> memoryview:

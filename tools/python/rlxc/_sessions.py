@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from rlxc import _native
+from rlxc import _native, _trust
 from rlxc._arrays import Array
 from rlxc._errors import Error
 from rlxc._structures import Structures
@@ -30,6 +30,7 @@ class Settings:
     device: int
     functions: Callables
     plugins: list[str]
+    native_code: bool | None = None
 
 
 class Sessions:
@@ -39,7 +40,10 @@ class Sessions:
     before it is needed, so a plan can be compiled and pickled where it can't run.
     """
 
-    def __init__(self, plan: _native.Plan, settings: Settings, state: bytes | None = None) -> None:
+    def __init__(
+        self, plan: _native.Plan, is_own: bool, settings: Settings, state: bytes | None = None
+    ) -> None:
+        self._native_policy = _trust.policy(settings.native_code, is_own)
         self.settings = settings
         # The thread that is reading `Model.stream`, while that run holds the single session.
         self._reading_thread: int | None = None
@@ -84,7 +88,9 @@ class Sessions:
                 settings.verify_weights,
                 settings.functions,
                 settings.plugins,
+                self._native_policy,
             )
+            _trust.advise_once(session, self._native_policy)
             self._seed(session, seen)
             if self.profile is not None:
                 self.profile.watch(session)
