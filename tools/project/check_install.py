@@ -27,8 +27,9 @@ for model in compiled, rlxc.load("model.plan"), pickle.loads(pickle.dumps(compil
     assert all(np.array_equal(outputs[name], expected[name]) for name in expected)
 """
 _USE_AS_ONNX_RUNTIME = """
-import numpy as np, onnxruntime, rlxc.provider, sys
+import importlib.metadata, numpy as np, onnxruntime, rlxc.provider, sys
 assert onnxruntime.__name__ == sys.argv[1]
+assert importlib.metadata.version("onnxruntime") == onnxruntime.__version__
 rlxc.provider.register()
 options = onnxruntime.SessionOptions()
 options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
