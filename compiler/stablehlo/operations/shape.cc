@@ -6,10 +6,12 @@
 #include <cstdlib>
 #include <string>
 
+#include "compiler/compose/elements.h"
 #include "compiler/compose/padding.h"
 #include "compiler/compose/sizes.h"
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
+#include "compiler/ir/ops/dynamic/dynamic_slices.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/stablehlo/registry.h"
@@ -135,7 +137,44 @@ Array importSlice(const Call& call, Builder& b) {
                 shapeOf(call.integers("strides", rank, 1, 1)));
 }
 
+/// A block whose place is data, and whose shape is not.
+struct ClampedBlock {
+  Value starts;  ///< Before they were clamped.
+  Shape shape;
+};
+
+/// JAX writes a dynamic_slice of symbolic size as the range from s = clamp(0, starts, extents -
+/// sizes) to s + sizes. Reading s as Dims would make every later size depend on it.
+std::optional<ClampedBlock> clampedBlockOf(const Call& call, Builder& b) {
+  const Shape& extents = call.operand(0).shape();
+  const Shape vector = {std::ssize(extents)};
+  const Node* limits = appliedBy(call.real(2), Function::Add);
+  const Node* lowered = appliedBy(call.real(1), Function::Min);
+  const Node* raised = lowered != nullptr ? appliedBy(lowered->operand(0), Function::Max) : nullptr;
+  if (limits == nullptr || raised == nullptr || limits->operand(0) != call.real(1) ||
+      call.real(2).shape() != vector || raised->operand(0).shape() != vector ||
+      !isSignedInteger(call.real(1).element()) ||
+      knownDims(broadcastTo(b, raised->operand(1), vector)) != Shape(extents.size(), 0) ||
+      knownDims(call.real(3)) != Shape(extents.size(), 1)) {
+    return {};
+  }
+  const std::optional<Shape> sizes = knownDims(broadcastTo(b, limits->operand(1), vector));
+  const std::optional<Shape> lasts = knownDims(broadcastTo(b, lowered->operand(1), vector));
+  if (!sizes || !lasts) return {};
+  ClampedBlock block{raised->operand(0)};
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if ((*lasts)[axis] + (*sizes)[axis] != extents[axis]) return {};
+    block.shape.push_back(asExtent(b, (*sizes)[axis]));
+  }
+  return block;
+}
+
 Array importRealDynamicSlice(const Call& call, Builder& b) {
+  if (const std::optional<ClampedBlock> block = clampedBlockOf(call, b)) {
+    const Values starts = elementsOf(b, block->starts);
+    return eachPart(call.operand(0),
+                    [&](Value x) { return dynamicSlice(b, x, starts, block->shape); });
+  }
   const int rank = call.operand(0).rank();
   const Shape starts = call.dims(1, rank);
   const Shape limits = call.dims(2, rank);

@@ -52,6 +52,11 @@ def turned_attention(x, axis):
     return jnp.einsum("bqhk,bkhd->bqhd", nn.softmax(scores, axis), heads(x))
 
 
+def scanned(x, _):
+    rows = x.reshape(x.shape[0], -1).T
+    return lax.scan(lambda total, row: (jnp.sin(total) + row, total), rows[0], rows, reverse=True)
+
+
 def pooled(x, _):
     return lax.reduce_window(x, -np.inf, lax.max, (1, 2, 1), (1, 2, 1), "VALID")
 
@@ -87,6 +92,7 @@ CASES = {
     "argmin": (lambda x, _: x.argmin(1), "arg_reduce", "select"),
     "top_k": (lambda x, _: lax.top_k(x, 3), "top_k", "slice|loop"),
     "sort": (lambda x, _: jnp.sort(x), "top_k", "loop|bitcast"),
+    "scan of symbolic rows": (scanned, "loop", "read_dims|dynamic_slice|dynamic_update_slice"),
     "threefry": (lambda x, s: jax.random.bits(jax.random.key(s.argmax()), (9,)), "xor", "loop"),
     "scatter in place": (lambda x, s: x.at[:, s[:2].astype(int)].set(1.0), "scatter_tuples", "pad"),
     "pool": (pooled, "pool", "slice"),
