@@ -1,4 +1,5 @@
 // Strings through the C++ API, and the kernels that read tables of a plan that can't be trusted.
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <random>
