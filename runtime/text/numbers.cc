@@ -99,7 +99,7 @@ void parseNumbers(ElementType type, std::span<const cpu::StringHandle> strings, 
     const std::optional<uint64_t> number = parse(type, begin, end);
     if (!number) {
       fail(RLX_RUN_FAILED, "the string %s is not a number that %s holds",
-           quoted(pool[handle]).c_str(), nameOf(type).data());
+           quoted(pool[handle]).c_str(), std::string(nameOf(type)).c_str());
     }
     *numbers++ = *number;
   }

@@ -35,7 +35,7 @@ Splitter::Splitter(const fb::SplitText& fields)
   const auto& patterns = *fields.patterns();
   require(splitting_ <= MAX && fields.minCharacters() > 0, "a known way to split");
   if (splitting_ == Delimiter || splitting_ == Matches) {
-    require(patterns.size() == 1 && patterns[0]->size() > 0, "one pattern");
+    require(patterns.size() == 1 && !patterns[0]->empty(), "one pattern");
     delimiter_ = patterns[0]->string_view();
   }
   if (splitting_ == Matches) runSet_ = runSetOf(patterns[0]->string_view());
