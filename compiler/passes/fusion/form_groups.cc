@@ -177,15 +177,14 @@ class Grouping {
 
   void growStream(const Node& last) {
     constexpr int64_t kWorthCompiling = 4096;
+    if (codegen::workOf(last).range().upper < kWorthCompiling && !isEverywhere_) return;
     Candidates candidates = codegen::itemCandidates(last);
     std::unordered_set<const Node*> members;
     Nodes nodes;
     // The latest first, so that a node is judged after all of its users.
     std::map<size_t, const Node*, std::greater<>> producers;
-    int64_t mostWork = 0;
     const auto join = [&](const Node& node) {
       members.insert(nodes.emplace_back(&node));
-      mostWork = std::max(mostWork, codegen::workOf(node).range().upper);
       for (const Value operand : node.operands) {
         const Node* producer = operand.producer();
         if (producer != nullptr && producer->parent == last.parent)
@@ -199,7 +198,6 @@ class Grouping {
           narrow(candidates, node))
         join(node);
     }
-    if (mostWork < kWorthCompiling && !isEverywhere_) return;
     std::ranges::reverse(nodes);
     add(nodes, codegen::bestItemAxis(candidates));
   }
