@@ -59,8 +59,9 @@ def model_of(inputs, nodes):
 
 def both_ways(plan, inputs):
     assert native_kinds(plan)
+    run_guarded(plan, inputs)
     return zip(
-        run_guarded(plan, inputs).items(), run_guarded(plan, inputs, NEVER).values(), strict=True
+        plan.run(inputs).items(), run_guarded(plan, inputs, NEVER).values(), strict=True
     )
 
 

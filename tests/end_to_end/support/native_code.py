@@ -14,9 +14,9 @@ from harness import assert_outputs
 ALWAYS, NEVER = 1, 2
 
 
-def run_guarded(plan, inputs, policy=ALWAYS, threads=1):
+def run_guarded(plan, inputs, policy=ALWAYS):
     names = [output["name"] for output in plan.inspect()["outputs"]]
-    options = {"native_code": policy, "threads": threads, "has_seed": 1}
+    options = {"native_code": policy, "threads": 1, "has_seed": 1}
     with loaded_plan(plan) as loaded, Session(loaded, **options) as session:
         session.run(inputs)
         rooms = [guarded_copy(read_output(session.handle, at)) for at in range(len(names))]
@@ -36,7 +36,7 @@ def native_kinds(plan):
 def assert_like_thunks(plan, inputs, tolerance=1e-4):
     """And with the same bits on three threads as on one. Returns the outputs."""
     assert native_kinds(plan)
-    outputs = run_guarded(plan, inputs)
+    outputs = plan.run(inputs, "--threads", 3)
     for name, expected in run_guarded(plan, inputs, NEVER).items():
         scale = (
             np.abs(expected[np.isfinite(expected)]).max(initial=1)
@@ -44,8 +44,8 @@ def assert_like_thunks(plan, inputs, tolerance=1e-4):
             else 1
         )
         assert_outputs({name: outputs[name]}, {name: expected}, tolerance, tolerance * float(scale))
-    shared = run_guarded(plan, inputs, threads=3)
-    assert {name: value.tobytes() for name, value in shared.items()} == {
+    alone = run_guarded(plan, inputs)
+    assert {name: value.tobytes() for name, value in alone.items()} == {
         name: value.tobytes() for name, value in outputs.items()
     }
     return outputs
