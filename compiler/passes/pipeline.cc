@@ -54,6 +54,7 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
   add("recover scans", recoverScans);
   add("unroll loops", unrollLoops, options.unrollTrips);
   if (target.isCpu()) add("defer products", deferProducts);
+  if (target.isCpu()) add("defer functions", deferFunctions);
   add("batch loop steps", batchLoopSteps);
   if (target.isCuda()) require("expand dynamic slices", expandDynamicSlices);
   add("sink transposes", sinkTransposes);

@@ -32,6 +32,10 @@ Graph unrollLoops(Graph graph, int maxTrips);
 /// the factors instead, and multiplies the stacks once after the loop.
 Graph deferProducts(Graph graph);
 
+/// Where a counted loop applies a costly function to a few numbers only to stack the result, as a
+/// likelihood does, stacks what that needs instead, and applies it to whole vectors afterwards.
+Graph deferFunctions(Graph graph);
+
 /// Does the work of a counted loop that depends on no carry for many trips at once: x[t] W becomes
 /// one GEMM. A long loop is cut into chunks, so that what is
 /// computed ahead stays in cache and the arena does not grow with the trips. Invariants must have

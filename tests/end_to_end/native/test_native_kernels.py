@@ -87,6 +87,19 @@ def test_small_linear_algebra_runs_inside_a_loop(rlx, dtype):
     check_jax(rlx, lambda x, rows: lax.scan(step, x, rows), *arguments, tolerance=2e-3)
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_likelihood_is_taken_after_its_loop(rlx, reverse):
+    def terms(weights, xs):
+        def step(variance, x):
+            term = jnp.log(variance) + weights * x / variance
+            return 0.1 + 0.8 * variance + x * x, (term, jnp.exp(-term), variance)
+
+        return lax.scan(step, 1.0, xs, reverse=reverse)
+
+    schedule = check_jax(rlx, terms, normal(2), normal(300)).inspect()["schedule"]
+    assert "Recurrence" in [thunk["kind"] for thunk in schedule]
+
+
 def test_a_batch_of_loops_is_cut_into_tasks(rlx):
     def paths(start, rows):
         return lax.scan(

@@ -54,6 +54,11 @@ def summed_products(combiner):
     return graph("float[8,8] x, float[100,2,8] rows", nodes, HUNDRED["constants"])
 
 
+def scalar_scan(function):
+    body = f"b (float h, float r) => (next, row) {{ next = Add(h, r) row = {function}(next) }}"
+    return graph("float x, float[N] rows", f"z, y = Scan(x, rows) <num_scan_inputs = 1, body = {body}>")
+
+
 def attention(axis):
     nodes = f"s = MatMul(q, k) p = Softmax<axis = {axis}>(s) y = MatMul(p, v)"
     return graph("float[1,2,4,8] q, float[1,2,8,4] k, float[1,2,4,8] v", nodes)
@@ -170,6 +175,8 @@ CASES = [
     ),
     Case("unroll loops", counted("next = Softmax(h)", **HUNDRED), None),
     Case("defer products", summed_products("Add"), "loop { } reshape transpose matmul add", SCANS),
+    Case("defer functions", scalar_scan("Log"), "loop { add } log"),
+    Case("defer functions", scalar_scan("Neg"), None),
     Case("defer products", summed_products("Max"), None, SCANS),
     Case(
         "batch loop steps",
