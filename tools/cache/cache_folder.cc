@@ -45,7 +45,7 @@ fs::path stampOf(fs::path plan) {
 }  // namespace
 
 fs::path defaultFolder() {
-  const std::string setting = variable("RLX_PLAN_CACHE");
+  std::string setting = variable("RLX_PLAN_CACHE");
   if (isAmong(setting, {"off", "0", "no", "false"})) return {};
   if (!isAmong(setting, {"", "on", "1", "yes", "true"})) return setting;
   fs::path caches = variable("XDG_CACHE_HOME");

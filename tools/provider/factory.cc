@@ -1,4 +1,6 @@
 // The library's two entry points, through which ONNX Runtime makes a provider for each session.
+#include <memory>
+
 #include "rlx/rlx.h"
 #include "tools/provider/execution_provider.h"
 
@@ -23,7 +25,8 @@ OrtStatus* createProvider(OrtEpFactory* /*factory*/, const OrtHardwareDevice* co
                           const OrtKeyValuePairs* const* /*metadata*/, size_t /*count*/,
                           const OrtSessionOptions* options, const OrtLogger* logger,
                           OrtEp** provider) noexcept {
-  return guarded([&] { *provider = new ExecutionProvider(options, logger); });
+  return guarded(
+      [&] { *provider = std::make_unique<ExecutionProvider>(options, logger).release(); });
 }
 
 OrtEpFactory* newFactory() {
