@@ -62,7 +62,7 @@ def machine_code():
         walked = Loop(n, "", x) <body = b (int64 i, bool c, h) => (go, next) {
             go = Identity(c)  picked = Gather(h, places)  most = ReduceMax(picked)
             draw = RandomUniform<dtype = 11, shape = [1]>()  nothing = Floor(draw)
-            turned = Atan(h)  next = Sum(turned, most, nothing) }>
+            shares = Softmax(h)  turned = Atan(shares)  next = Sum(turned, most, nothing) }>
         ordered = Loop(n, "", x) <body = b (int64 i, bool c, h) => (go, next) {
             go = Identity(c)  best, at = TopK(h, k)  least = ReduceMin(best)
             next = Sub(h, least) }>""",
@@ -78,12 +78,13 @@ def machine_code():
     def reference(given):
         walked = ordered = given["x"]
         for _ in range(given["n"]):
-            walked = np.arctan(walked) + walked[given["places"]].max()
+            shares = np.exp(walked) / np.exp(walked).sum()
+            walked = np.arctan(shares) + walked[given["places"]].max()
             ordered = ordered - np.sort(ordered)[-2]
         total = np.exp(given["x"]).sum(keepdims=True)
         return {"total": total, "walked": walked, "ordered": ordered}
 
-    return Recipe(model, inputs, reference, flags=["--dim", "N=40..9000"])
+    return Recipe(model, inputs, reference, flags=["--dim", "N=40..90000"])
 
 
 @recipe

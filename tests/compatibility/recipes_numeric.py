@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -302,3 +304,12 @@ def trees():
     x = normal(12, 2)
     x[0, 0] = x[1, 1] = np.nan
     return Recipe(model, {"x": x})
+
+
+@recipe
+def complex_signature():
+    def reference(given):
+        return {"result0": (given["arg0"] ** 2).astype(np.complex128)}
+
+    inputs = {"arg0": np.array([1 + 2j, -3j, 0.5], np.complex64)}
+    return Recipe(Path(__file__).with_name("complex_signature.mlir"), inputs, reference)

@@ -38,7 +38,7 @@ def test_a_lost_mark_costs_no_text(mark):
 
 def test_every_section_has_its_place():
     assert marked_sections(ROOT / "docs" / "performance.md") == [*cpu.SECTIONS, "cuda"]
-    assert marked_sections(ROOT / "README.md") == ["networks", "loops", "start"]
+    assert marked_sections(ROOT / "README.md") == ["networks", "loops", "programs", "start"]
 
 
 def test_numbers():

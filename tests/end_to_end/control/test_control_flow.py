@@ -239,4 +239,7 @@ def test_an_optional_input_that_is_left_out_passes_through_a_loop(rlx):
 def test_an_optional_input_that_is_left_out_has_no_element(rlx, node):
     text = f"g (optional(float[2]) hint, float x) => (y) {{ y = {node}(hint) }}"
     plan = rlx.check(text, {"hint": normal(2)}, expected={"y": normal(2)})
-    assert "empty" in plan.run_error({"x": normal()})
+    if node == "Identity":
+        assert plan.run({"x": normal()}) == {}
+    else:
+        assert "empty" in plan.run_error({"x": normal()})

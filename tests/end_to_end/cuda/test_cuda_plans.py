@@ -18,6 +18,9 @@ CASES = sorted(model.parent for model in (ROOT / "tests" / "cases").glob("*/mode
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(rlx, case):
     flags = shlex.split((case / "flags").read_text()) if (case / "flags").exists() else []
+    if case.name.startswith("string-"):
+        assert "takes no strings" in rlx.compile_error(case / "model.onnxtxt", *CUDA)
+        return
     plans = [compile_for_cuda(rlx, case / "model.onnxtxt", *flags)]
     require_gpu()
     if "loop" in case.name or "scan" in case.name or "lstm" in case.name:

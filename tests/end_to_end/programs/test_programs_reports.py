@@ -49,7 +49,12 @@ def test_bench_generates_valid_indices(rlx):
 
 
 def test_profile_and_trace(rlx):
-    report = rlx.compile(LOOP).bench(LOOP_INPUTS, "--profile", "--trace", "trace.json")
+    plan = rlx.compile(LOOP)
+    ran = [row for row in plan.bench(LOOP_INPUTS, "--profile")["profile"] if row["calls"] > 0]
+    assert [row["node"] for row in ran if row.get("native_code")] == ["outer"]
+    assert "inner" not in [row["node"] for row in ran]
+
+    report = plan.bench(LOOP_INPUTS, "--profile", "--trace", "trace.json", "--native-code", "never")
     inner = next(row for row in report["profile"] if row["node"] == "inner")
     assert (inner["calls"], inner["depth"]) == (5, 1)
     assert inner["gflop_per_s"] > 0
