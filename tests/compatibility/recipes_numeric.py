@@ -309,7 +309,7 @@ def trees():
 @recipe
 def complex_signature():
     def reference(given):
-        return {"result0": (given["arg0"] ** 2).astype(np.complex128)}
+        return {"result0": given["arg0"] * given["arg1"]}
 
-    inputs = {"arg0": np.array([1 + 2j, -3j, 0.5], np.complex64)}
+    inputs = {"arg0": np.array([1 + 2j, -3j, 0.5], np.complex64), "arg1": np.array([1j, 2, 3 - 1j])}
     return Recipe(Path(__file__).with_name("complex_signature.mlir"), inputs, reference)
