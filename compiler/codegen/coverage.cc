@@ -104,6 +104,10 @@ std::string obstacleIn(const Node& node) {
   return {};
 }
 
+bool isUpdate(const Node& node) {
+  return isOneOf<UpdateSlice, DynamicUpdateSlice, ScatterTuples, ScatterElements>(node);
+}
+
 Dim workOf(const Node& node) {
   if (!node.regions.empty() || node.results.empty() || isView(node) ||
       isOneOf<Constant, Unfilled>(node))
@@ -120,6 +124,7 @@ Dim workOf(const Node& node) {
 LoopVerdict judgeLoop(const Node& loop) {
   constexpr int64_t kMostSteps = 1500;
   constexpr int64_t kWorthCutting = 4096;
+  constexpr int64_t kFewestItems = 64;
   LoopVerdict verdict{obstacleIn(loop)};
   std::string tooLarge;
   int64_t steps = 0;
@@ -144,8 +149,13 @@ LoopVerdict judgeLoop(const Node& loop) {
   });
   if (verdict.obstacle.empty() && steps > kMostSteps) verdict.obstacle = "its body is too long";
   if (!verdict.obstacle.empty()) return verdict;
-  if (mostWork > kWorthCutting) verdict.itemAxis = bestItemAxis(itemCandidates(loop));
-  if (verdict.itemAxis >= 0) return {.itemAxis = verdict.itemAxis};
+  const std::vector<std::optional<ItemAxes>> candidates = itemCandidates(loop);
+  if (const int axis = bestItemAxis(candidates); axis >= 0) {
+    const ItemAxes& items = *candidates[axis];
+    const bool fillsVectors =
+        items.prefersItemsLast() && items.items().range().upper >= kFewestItems;
+    if (mostWork > kWorthCutting || fillsVectors) return {.itemAxis = axis};
+  }
   verdict.obstacle = tooLarge;
   return verdict;
 }

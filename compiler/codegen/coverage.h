@@ -10,6 +10,9 @@ namespace rlx::compiler::codegen {
 /// Why the node can't be part of a kernel at any size; empty if it can. Its regions aren't judged.
 std::string obstacleIn(const Node& node);
 
+/// Whether its result is its first operand, with parts of it changed.
+bool isUpdate(const Node& node);
+
 /// About the elements that the node touches, without those of its regions.
 Dim workOf(const Node& node);
 

@@ -163,7 +163,15 @@ void ItemAxes::take(const Node& node) {
 void ItemAxes::cut(const Node& node, int axis) {
   for (const Value result : node.results) axes_[result.id()] = axis;
   cuts_.push_back({node.result().shape(), axis});
+  constexpr int64_t kShortRow = 8;
   const Axes axes = node.op.axes(node.operands);
+  if (!isElementwise(node) && node.as<Reshape>() == nullptr && !node.operands.empty()) {
+    const int source = sourceAxis(node, axes, 0, axis);
+    const Dim row = source >= 0 ? maxOf(productAfter(node.operand(0).shape(), source),
+                                        productAfter(node.result().shape(), axis))
+                                : 1;
+    takesRowsApart_ = takesRowsApart_ || (row != 1 && row.range().upper < kShortRow);
+  }
   for (size_t index = 0; index < node.operands.size(); ++index) {
     if (node.operand(index)) demand(node.operand(index), sourceAxis(node, axes, index, axis));
   }

@@ -33,6 +33,9 @@ class ItemAxes {
   int reducedAxis() const { return reducedAxis_; }
   Dim items() const { return items_; }
   Dim itemsPerTask() const;
+  /// Whether the kernel's own memory should hold the items in its last axis. A loop that takes
+  /// short rows apart on every trip then has whole vectors of each part.
+  bool prefersItemsLast() const { return isLoop_ && takesRowsApart_; }
   /// The elements of one item in the largest tensor, at typical sizes.
   int64_t typicalItemSize() const;
 
@@ -52,6 +55,7 @@ class ItemAxes {
   Dim items_ = 1;
   int reducedAxis_ = -1;
   bool isLoop_ = false;
+  bool takesRowsApart_ = false;
 };
 
 /// Of those that aren't empty, the first whose items fit in the cache, or else the one with the

@@ -67,6 +67,7 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
   if (target.isCuda() && target.cuda.scanPlacement != ScanPlacement::Host) {
     add("fix loop shapes", fixLoopShapes, options.generate, notice);
   }
+  if (target.isCpu()) add("spell out stencils", spellOutStencils);
   require("split reductions", splitReductions);
   add("fuse epilogues", fuseEpilogues);
   if (target.isCpu()) add("fuse quantization", fuseQuantization);

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from pathlib import Path
-
 import ml_dtypes
 import numpy as np
 import onnx

@@ -91,7 +91,7 @@ Space::Space(KernelWriter& writer, const Domain& domain, std::vector<Track> allT
     const bool isCut = index == domain.itemAxis;
     if (extent == 1 && !isCut) continue;
     const Dim most = isCut ? writer.kernel().itemsPerTask : extent;
-    LoopAxis axis{isCut && most != 1 ? writer.itemCount() : writer.size(most),
+    LoopAxis axis{isCut && most != 1 && most != extent ? writer.itemCount() : writer.size(most),
                   typicalOf(most),
                   {},
                   std::ranges::count(reducedAxes, index) > 0};
@@ -140,6 +140,7 @@ int naturalLanes(const Expression& expression) {
 std::vector<Place> placesAt(KernelWriter& writer, const Refs& offsets, const LoopAxis* axis,
                             int lanes) {
   std::vector<Place> places;
+  places.reserve(offsets.size());
   for (size_t index = 0; index < offsets.size(); ++index) {
     places.push_back({offsets[index], writer.size(lanes > 1 ? axis->strides[index] : 0), lanes});
   }

@@ -160,6 +160,7 @@ class LoopTranslator {
                        translator_.arrayOf(row));
     }
     std::vector<Array> next;
+    next.reserve(carries_.size());
     for (size_t index = 0; index < carries_.size(); ++index)
       next.push_back(translator_.arrayOf(body_.results[index]));
     // First all is read that needs the old values, and then they are overwritten.
@@ -193,33 +194,74 @@ class LoopTranslator {
   std::vector<Array> stacks_;
 };
 
-/// Leaves the region's results in `targets`.
+/// Where a node's regions leave one of its results.
+struct Target {
+  Array memory;
+  Value heldBefore;  ///< The outer value that lies there when a region starts, if any.
+};
+
 void translateInto(Translator& translator, const Region& region,
-                   const std::vector<Array>& targets) {
+                   const std::vector<Target>& targets) {
   const auto start = [&] {
     for (size_t index = 0; index < targets.size(); ++index) {
-      translator.wish(region.results[index], region, [&targets, index] { return targets[index]; });
+      const Target& target = targets[index];
+      if (target.heldBefore) {
+        translator.adopt(target.heldBefore, target.memory);
+      } else {
+        translator.wish(region.results[index], region, [&target] { return target.memory; });
+      }
     }
   };
   const auto finish = [&] {
+    std::vector<Array> results;
+    for (const Value result : region.results) {
+      Array array = translator.arrayOf(result);
+      const auto spoils = [&](const Target& target) {
+        return target.heldBefore && array.reads(target.memory.storage->address);
+      };
+      if (!array.isSame(targets[results.size()].memory) && std::ranges::any_of(targets, spoils)) {
+        array = translator.evaluated(array, translator.domainOf(result));
+      }
+      results.push_back(array);
+    }
     for (size_t index = 0; index < targets.size(); ++index) {
-      const Value result = region.results[index];
-      translator.copy(translator.domainOf(result), targets[index], translator.arrayOf(result));
+      translator.copy(translator.domainOf(region.results[index]), targets[index].memory,
+                      results[index]);
     }
   };
   translator.translateRegion(region, start, finish);
 }
 
-std::vector<Array> freshResults(Translator& translator, const Node& node) {
-  std::vector<Array> targets;
-  for (const Value result : node.results) targets.push_back(translator.fresh(result));
+/// The outer value that some branch returns as it is, or with parts of it updated.
+Value baseOfResult(const Node& node, Value result) {
+  for (const auto& branch : node.regions) {
+    if (!branch->failure.empty()) continue;
+    Value base = branch->results[result.position()];
+    while (base.region() == branch.get() && isUpdate(*base.producer()))
+      base = base.producer()->operand(0);
+    if (base.region() == node.parent && base.type() == result.type() && base != node.operand(0))
+      return base;
+  }
+  return {};
+}
+
+std::vector<Target> targetsOf(Translator& translator, const Node& node) {
+  std::vector<Target> targets;
+  for (const Value result : node.results) {
+    const Value base = node.as<Case>() != nullptr ? baseOfResult(node, result) : Value();
+    std::optional<Array> memory;
+    if (base && std::ranges::count(targets, base, &Target::heldBefore) == 0)
+      memory = translator.takeOver(base, true);
+    if (memory) translator.define(result, *memory);
+    targets.push_back(memory ? Target{*memory, base} : Target{translator.fresh(result)});
+  }
   return targets;
 }
 
 void translateCase(Translator& translator, const Node& node) {
   KernelWriter& writer = translator.writer();
   const Ref chosen = convert(translator.scalarOf(node.operand(0)), ElementType::Int64);
-  const std::vector<Array> targets = freshResults(translator, node);
+  const std::vector<Target> targets = targetsOf(translator, node);
   const std::function<void(size_t, size_t)> among = [&](size_t first, size_t end) {
     if (const size_t middle = (first + end) / 2; middle > first) {
       return writer.when(
@@ -241,7 +283,7 @@ bool translateControl(Translator& translator, const Node& node) {
   } else if (node.as<Case>() != nullptr) {
     translateCase(translator, node);
   } else if (node.as<Group>() != nullptr) {
-    translateInto(translator, *node.regions.front(), freshResults(translator, node));
+    translateInto(translator, *node.regions.front(), targetsOf(translator, node));
   } else {
     return false;
   }

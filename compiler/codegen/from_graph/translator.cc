@@ -61,7 +61,8 @@ ItemAxes itemAxesOf(const Node& node, int axis) {
     items = itemCandidates(node).at(axis);
   }
   if (!items) fail("internal error: a kernel can't be cut along its axis");
-  return items->itemsPerTask() == items->items() ? ItemAxes() : *items;
+  return items->itemsPerTask() == items->items() && !items->prefersItemsLast() ? ItemAxes()
+                                                                               : *items;
 }
 
 }  // namespace
@@ -133,10 +134,21 @@ Ref Translator::scalarOf(Value value) {
   return array.one(placesAt(writer_, Space(writer_, {}, array.tracks).offsets, nullptr, 1));
 }
 
-Array Translator::denseAt(Ref address, ElementType element, const Domain& domain) {
+Shape Translator::denseStridesOf(const Domain& domain) const {
   Shape room = domain.shape;
-  if (domain.itemAxis >= 0) room[domain.itemAxis] = writer_.kernel().itemsPerTask;
-  return storedArray({address, element}, domain.shape, denseStrides(room));
+  if (domain.itemAxis < 0) return denseStrides(room);
+  const Dim items = writer_.kernel().itemsPerTask;
+  const bool isLast = items_.prefersItemsLast();
+  room[domain.itemAxis] = isLast ? 1 : items;
+  Shape strides = denseStrides(room);
+  if (!isLast) return strides;
+  for (Dim& stride : strides) stride = stride * items;
+  strides[domain.itemAxis] = 1;
+  return strides;
+}
+
+Array Translator::denseAt(Ref address, ElementType element, const Domain& domain) {
+  return storedArray({address, element}, domain.shape, denseStridesOf(domain));
 }
 
 Array Translator::temporary(ElementType element, const Domain& domain) {
@@ -145,7 +157,7 @@ Array Translator::temporary(ElementType element, const Domain& domain) {
   Ref address = writer_.allocate(product(room) * elementSize(element));
   if (domain.itemAxis >= 0) {
     // Positions are those of the whole tensor, so the call's first item must come to lie here.
-    const Ref stride = writer_.size(-denseStrides(room)[domain.itemAxis]);
+    const Ref stride = writer_.size(-denseStridesOf(domain)[domain.itemAxis]);
     address = advance(address, stride * writer_.firstItem(), elementSize(element));
   }
   return denseAt(address, element, domain);
@@ -225,8 +237,14 @@ void Translator::own(const Array& memory) {
   scopes_.back().owned.push_back(memory.storage->address);
 }
 
+void Translator::adopt(Value value, const Array& memory) {
+  arrays_.erase(value.id());
+  define(value, memory);
+  own(memory);
+}
+
 void Translator::wish(Value value, const Region& region, Wish where) {
-  if (value.region() == &region) wishes_.try_emplace(value.id(), std::move(where));
+  if (value.region() == &region && !wishes_.contains(value.id())) wishes_[value.id()] = std::move(where);
 }
 
 bool Translator::isNeededAfter(Value value, size_t position) const {
@@ -234,12 +252,12 @@ bool Translator::isNeededAfter(Value value, size_t position) const {
   return found != scopes_.back().uses.end() && found->second.back().position >= position;
 }
 
-std::optional<Array> Translator::takeOver(Value operand) {
+std::optional<Array> Translator::takeOver(Value operand, bool mayRepeat) {
   const Scope& scope = scopes_.back();
   Array memory = arrayOf(operand);
   const auto uses = scope.uses.find(operand.id());
   if (!memory.storage || uses == scope.uses.end() || isNeededAfter(operand, scope.position + 1) ||
-      std::ranges::count(uses->second, scope.position, &Use::position) > 1) {
+      (!mayRepeat && std::ranges::count(uses->second, scope.position, &Use::position) > 1)) {
     return {};
   }
   const Ref address = memory.storage->address;

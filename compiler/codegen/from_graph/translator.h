@@ -51,7 +51,10 @@ class Translator {
   /// Defines a result as memory for its node to fill.
   Array fresh(Value result);
   /// The memory of an operand that the current node may overwrite, if there is such.
-  std::optional<Array> takeOver(Value operand);
+  /// A node that `mayRepeat` uses of it keeps them in order by itself.
+  std::optional<Array> takeOver(Value operand, bool mayRepeat = false);
+  /// Lets the current region treat memory that was taken over for it as that of its own value.
+  void adopt(Value value, const Array& memory);
   /// Defines a result as memory that starts out like `source`.
   Array updated(Value result, Value source);
   /// Lets the nodes of the current region overwrite this memory once nothing needs it.
@@ -79,6 +82,7 @@ class Translator {
   Array input(Value value);
   Array constantArray(Value value);
   Array outputAt(size_t index);
+  Shape denseStridesOf(const Domain& domain) const;
   int readsOf(Value value) const;
   bool isNeededAfter(Value value, size_t position) const;
 

@@ -47,6 +47,7 @@ std::string listOf(const std::vector<std::string>& entries) {
 std::string constantOf(Form form, const std::vector<int64_t>& numbers) {
   if (form.lanes == 1) return scalarConstant(form.element, numbers.front());
   std::vector<std::string> lanes;
+  lanes.reserve(numbers.size());
   for (const int64_t bits : numbers)
     lanes.push_back(typeOf({form.element}) + " " + scalarConstant(form.element, bits));
   return lanes.size() == 1 ? text("splat ({})", lanes.front()) : text("<{}>", listOf(lanes));

@@ -7,6 +7,7 @@
 #include "compiler/codegen/coverage.h"
 #include "compiler/codegen/items.h"
 #include "compiler/ir/group.h"
+#include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/control.h"
 #include "compiler/ir/ops/indexing.h"
@@ -24,6 +25,7 @@ using Nodes = std::vector<const Node*>;
 using Candidates = std::vector<std::optional<codegen::ItemAxes>>;
 
 constexpr size_t kMostMembers = 64;
+constexpr int64_t kWorthCompiling = 4096;
 
 bool isGather(const Node& node) {
   return node.as<Gather>() != nullptr || node.as<GatherTuples>() != nullptr ||
@@ -34,9 +36,35 @@ bool isReduction(const Node& node) {
   return node.as<Reduce>() != nullptr || node.as<ArgReduce>() != nullptr;
 }
 
+/// Whether it only copies, as `roll` and `pad` do. Other parts are computed straight into place.
+bool joinsViews(const Node& node) {
+  const auto isViewed = [](Value part) {
+    return part.producer() != nullptr && isView(*part.producer());
+  };
+  return node.as<Concat>() != nullptr && std::ranges::all_of(node.operands, isViewed);
+}
+
+/// Whether it gathers or scatters so few elements for each index that its thunk is slow.
+bool picksShortRuns(const Node& node) {
+  constexpr int64_t kShortRun = 16;
+  const bool scatters =
+      node.as<ScatterTuples>() != nullptr || node.as<ScatterElements>() != nullptr;
+  if (!scatters && !isGather(node)) return false;
+  const Dim work = codegen::workOf(node);
+  // A group can't update its operand in place.
+  if (scatters && constantOf(node.operand(0)) == nullptr &&
+      producedBy<Broadcast>(node.operand(0)) == nullptr &&
+      isAtMost(node.operand(0).count(), work) != 1) {
+    return false;
+  }
+  return work.range().upper >= kWorthCompiling &&
+         isAtMost(work, node.operand(1).count() * kShortRun) == 1 &&
+         codegen::obstacleIn(node).empty();
+}
+
 bool canStream(const Node& node) {
   return (isElementwise(node) || isView(node) || isGather(node) || isReduction(node) ||
-          node.as<Iota>() != nullptr) &&
+          joinsViews(node) || node.as<Iota>() != nullptr) &&
          codegen::obstacleIn(node).empty();
 }
 
@@ -103,7 +131,10 @@ class Grouping {
     if (isInLoop || isEverywhere_) groupSmallRuns(region);
     for (auto next = region.nodes.rbegin(); next != region.nodes.rend(); ++next) {
       const Node& node = **next;
-      if (groupOf(node) == nullptr && canStream(node) && !isView(node)) growStream(node);
+      if (groupOf(node) == nullptr &&
+          (picksShortRuns(node) || (canStream(node) && !isView(node) && !joinsViews(node)))) {
+        growStream(node);
+      }
       const bool isLoop = node.as<Loop>() != nullptr;
       if (isLoop) {
         const codegen::LoopVerdict verdict = codegen::judgeLoop(node);
@@ -123,7 +154,7 @@ class Grouping {
       kept.insert(group.nodes.emplace_back(node));
       thunks += isView(*node) ? 0 : 1;
     }
-    if (thunks < (isEverywhere_ ? 1 : 2)) return;
+    if (thunks == 0 || (thunks == 1 && !isEverywhere_ && !picksShortRuns(*nodes.back()))) return;
     const Members& added = groups_.emplace_back(std::move(group));
     for (const Node* node : added.nodes) groupsByNode_[node] = &added;
   }
@@ -176,7 +207,6 @@ class Grouping {
   }
 
   void growStream(const Node& last) {
-    constexpr int64_t kWorthCompiling = 4096;
     if (codegen::workOf(last).range().upper < kWorthCompiling && !isEverywhere_) return;
     Candidates candidates = codegen::itemCandidates(last);
     std::unordered_set<const Node*> members;

@@ -43,9 +43,11 @@ Tail tailOf(const Uses& uses, const Loop& op, const Region& body) {
   for (auto next = body.nodes.rbegin(); next != body.nodes.rend(); ++next) {
     const Node& node = **next;
     const auto isOfBody = [&](Value operand) { return operand.region() == &body; };
-    if ((node.as<Elementwise>() != nullptr || node.as<Reshape>() != nullptr) && !node.op.mayFail(node) &&
-        isShort(node.result()) && std::ranges::any_of(node.operands, isOfBody) &&
-        std::ranges::count(carries, node.result()) == 0 && std::ranges::all_of(uses.users(node.result()), isChosen)) {
+    if ((node.as<Elementwise>() != nullptr || node.as<Reshape>() != nullptr) &&
+        !node.op.mayFail(node) && isShort(node.result()) &&
+        std::ranges::any_of(node.operands, isOfBody) &&
+        std::ranges::count(carries, node.result()) == 0 &&
+        std::ranges::all_of(uses.users(node.result()), isChosen)) {
       chosen.insert(&node);
     }
   }
@@ -55,10 +57,11 @@ Tail tailOf(const Uses& uses, const Loop& op, const Region& body) {
     if (!isChosen(node.get())) continue;
     tail.nodes.push_back(node.get());
     const Value result = node->result();
-    if (uses.isRegionResult(result)) room = room + result.count() * elementSize(result.element()) * kMostGrowth;
+    if (uses.isRegionResult(result))
+      room = room + result.count() * elementSize(result.element()) * kMostGrowth;
     for (const Value operand : node->operands) {
-      if (operand.region() != &body || isChosen(operand.producer()) || std::ranges::count(rows, operand) > 0 ||
-          std::ranges::count(tail.sources, operand) > 0) {
+      if (operand.region() != &body || isChosen(operand.producer()) ||
+          std::ranges::count(rows, operand) > 0 || std::ranges::count(tail.sources, operand) > 0) {
         continue;
       }
       tail.sources.push_back(operand);
@@ -91,7 +94,8 @@ void emit(Rewriter& rewriter, const Node& node, const Tail& tail) {
   // For values of the body: what they were on every trip, in the order of the trips.
   std::unordered_map<uint32_t, Value> histories;
   for (size_t index = 0; index < inputs.scanned.size(); ++index) {
-    histories[body.parameters[1 + op.carryCount + index].id()] = inTripOrder(b, op, index, inputs.scanned[index]);
+    histories[body.parameters[1 + op.carryCount + index].id()] =
+        inTripOrder(b, op, index, inputs.scanned[index]);
   }
   for (size_t index = 0; index < tail.sources.size(); ++index) {
     histories[tail.sources[index].id()] = results[node.results.size() + index];
@@ -107,7 +111,8 @@ void emit(Rewriter& rewriter, const Node& node, const Tail& tail) {
     const Value all = histories[step->result().id()] = batched(b, *step, arguments, hasAxis);
     for (size_t stack = 0; stack < op.reversedStacks.size(); ++stack) {
       if (body.results[op.carryCount + stack] != step->result()) continue;
-      results[op.carryCount + stack] = op.reversedStacks[stack] ? sliceAxis(b, all, 0, op.maxTrips - 1, op.maxTrips, -1) : all;
+      results[op.carryCount + stack] =
+          op.reversedStacks[stack] ? sliceAxis(b, all, 0, op.maxTrips - 1, op.maxTrips, -1) : all;
     }
   }
   rewriter.replace(node.results, results);
@@ -120,8 +125,8 @@ Graph deferFunctions(Graph graph) {
   bool hasDeferred = false;
   Graph rewritten = Rewriter::rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
     const auto* op = node.as<Loop>();
-    if (op == nullptr || op->conditional || !op->symbols.empty() || op->maxTrips.range().upper < kFewestTrips ||
-        definesSymbols(*node.regions.front())) {
+    if (op == nullptr || op->conditional || !op->symbols.empty() ||
+        op->maxTrips.range().upper < kFewestTrips || definesSymbols(*node.regions.front())) {
       return false;
     }
     const Tail tail = tailOf(rewriter.uses(), *op, *node.regions.front());

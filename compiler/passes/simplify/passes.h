@@ -30,6 +30,10 @@ Graph cancelTransposes(Graph graph);
 /// the strides of an operand. This is what keeps a convolutional network channels-last.
 Graph sinkTransposes(Graph graph);
 
+/// Writes a small convolution of one channel as a sum of shifted slices, since the convolution's
+/// kernels fill their vectors with channels. It comes before any epilogue is fused.
+Graph spellOutStencils(Graph graph);
+
 /// Turns each reduction into a chain of reductions over adjacent axes, which lowering needs.
 Graph splitReductions(Graph graph);
 

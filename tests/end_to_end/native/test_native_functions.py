@@ -60,9 +60,7 @@ def model_of(inputs, nodes):
 def both_ways(plan, inputs):
     assert native_kinds(plan)
     run_guarded(plan, inputs)
-    return zip(
-        plan.run(inputs).items(), run_guarded(plan, inputs, NEVER).values(), strict=True
-    )
+    return zip(plan.run(inputs).items(), run_guarded(plan, inputs, NEVER).values(), strict=True)
 
 
 def assert_same_bits(plan, inputs):

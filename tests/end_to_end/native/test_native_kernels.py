@@ -100,6 +100,32 @@ def test_a_likelihood_is_taken_after_its_loop(rlx, reverse):
     assert "Recurrence" in [thunk["kind"] for thunk in schedule]
 
 
+def test_branches_update_a_carry_in_place(rlx):
+    def step(pair, at):
+        a, b = pair
+        branches = [lambda: (a.at[at].multiply(-1), a + b), lambda: (b, a)]
+        return lax.switch(at % 3, [*branches, lambda: (a, b.at[at].set(a[0]))]), None
+
+    arguments = normal(300), normal(300, seed=1), np.arange(40, dtype=np.int32) * 7
+    check_jax(rlx, lambda a, b, places: lax.scan(step, (a, b), places), *arguments)
+
+
+def test_long_gathers_and_scatters_of_single_elements(rlx):
+    def spread(ranks, sources, targets):
+        return jax.ops.segment_sum(ranks[sources], targets, len(ranks))
+
+    edges = np.random.default_rng(0).integers(-5, 1005, (2, 50000), np.int32)
+    assert native_kinds(check_jax(rlx, spread, normal(1000), *edges))[-1] == "Group"
+
+
+@pytest.mark.parametrize("count", [70, 5000])
+def test_a_batch_of_small_systems(rlx, count):
+    def step(y, _):
+        return y + 0.01 * jnp.stack([y[1] - y[0], y[0] * y[2], y.sum()]), y[::-1]
+
+    check_jax(rlx, jax.vmap(lambda y: lax.scan(step, y, length=20)), normal(count, 3))
+
+
 def test_a_batch_of_loops_is_cut_into_tasks(rlx):
     def paths(start, rows):
         return lax.scan(

@@ -54,9 +54,15 @@ def summed_products(combiner):
     return graph("float[8,8] x, float[100,2,8] rows", nodes, HUNDRED["constants"])
 
 
+def filtered(outputs):
+    return graph("float[1,1,9] x", "y = Conv(x, w)", w=normal(outputs, 1, 2))
+
+
 def scalar_scan(function):
     body = f"b (float h, float r) => (next, row) {{ next = Add(h, r) row = {function}(next) }}"
-    return graph("float x, float[N] rows", f"z, y = Scan(x, rows) <num_scan_inputs = 1, body = {body}>")
+    return graph(
+        "float x, float[N] rows", f"z, y = Scan(x, rows) <num_scan_inputs = 1, body = {body}>"
+    )
 
 
 def attention(axis):
@@ -175,6 +181,10 @@ CASES = [
     ),
     Case("unroll loops", counted("next = Softmax(h)", **HUNDRED), None),
     Case("defer products", summed_products("Add"), "loop { } reshape transpose matmul add", SCANS),
+    Case(
+        "spell out stencils", filtered(1), "transpose slice multiply slice multiply add transpose"
+    ),
+    Case("spell out stencils", filtered(2), None),
     Case("defer functions", scalar_scan("Log"), "loop { add } log"),
     Case("defer functions", scalar_scan("Neg"), None),
     Case("defer products", summed_products("Max"), None, SCANS),

@@ -114,5 +114,10 @@ class RandomKernel:
     def nested(self, a, b, _, start):
         return lax.fori_loop(0, 9, lambda trip, x: self.grow([b, x], start + trip, depth=1)[-1], a)
 
-    def branch(self, a, b, _, start):
-        return lax.cond(start % 2 == 0, lambda: self.grow([b, a], start, depth=1)[-1], lambda: a)
+    def branch(self, a, b, axis, start):
+        def changed():
+            values = self.grow([b, self.updated(a, b, axis, start)], start, depth=1)
+            return self.random.choice(values[1:]), self.random.choice([a, *values])
+
+        first, second = lax.cond(start % 2 == 0, changed, lambda: (a, b))
+        return first - second if self.random.random() < 0.5 else first
