@@ -86,6 +86,7 @@ void NativeLowering::attach(const codegen::Kernel& kernel, uint32_t entry,
         fb::CreateNativeFault(flatBuffer, index, flatBuffer.CreateSharedString(message)));
   }
   std::vector<fb::RandomStream> streams;
+  streams.reserve(kernel.streams.size());
   for (const RandomStream& stream : kernel.streams)
     streams.emplace_back(stream.seed, stream.number);
   const OperandsOffset writes = lowering_.writeAll(outputs);
@@ -111,15 +112,12 @@ void NativeLowering::finish() {
     options.showNest(text("kernel{}:\n{}", index, codegen::print(nests_[index])));
   }
   if (options.showLlvm) options.showLlvm(codegen::llvmModuleOf(nests_));
-  try {
-    uint8_t isa = 0;
-    for (const codegen::Image& image : codegen::compileNests(nests_)) {
-      lowering_.addNativeImage(fb::CreateNativeImageDirect(
-          lowering_.flatBuffer(), static_cast<fb::NativeIsa>(isa++), &image.bytes, &image.entries));
-    }
-  } catch (const CompileError& error) {
-    if (options.notice)
-      options.notice(text("the plan gets no machine code, and may be slower: {}", error.what()));
+  const auto images = codegen::compileNests(nests_, options.notice);
+  for (const fb::NativeIsa isa : fb::EnumValuesNativeIsa()) {
+    const std::optional<codegen::Image>& image = images.at(static_cast<size_t>(isa));
+    if (!image) continue;
+    lowering_.addNativeImage(
+        fb::CreateNativeImageDirect(lowering_.flatBuffer(), isa, &image->bytes, &image->entries));
   }
 }
 

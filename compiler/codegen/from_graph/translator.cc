@@ -244,7 +244,8 @@ void Translator::adopt(Value value, const Array& memory) {
 }
 
 void Translator::wish(Value value, const Region& region, Wish where) {
-  if (value.region() == &region && !wishes_.contains(value.id())) wishes_[value.id()] = std::move(where);
+  if (value.region() == &region && !wishes_.contains(value.id()))
+    wishes_[value.id()] = std::move(where);
 }
 
 bool Translator::isNeededAfter(Value value, size_t position) const {

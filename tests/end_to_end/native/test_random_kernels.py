@@ -14,9 +14,11 @@ from stablehlo_programs import exported
 from harness import assert_outputs
 
 FIRST, END = map(int, os.environ.get("RLX_KERNEL_SEEDS", "0:40").split(":"))
+# Its code fills an array out of order, which LLVM's sroa pass gets wrong.
+STORES_OUT_OF_ORDER = 264
 
 
-@pytest.mark.parametrize("seed", range(FIRST, END))
+@pytest.mark.parametrize("seed", sorted({*range(FIRST, END), STORES_OUT_OF_ORDER}))
 def test_random_kernel(rlx, seed):
     kernel = RandomKernel(seed)
     with jax.enable_x64():

@@ -14,7 +14,7 @@ struct LlvmJob {
   void* user;
 };
 
-/// Jobs may run on several threads at once.
+/// A process calls it once.
 using LlvmEntry = void (*)(const LlvmJob* job);
 
 inline constexpr const char* kLlvmModule = "librlx_llvm.so";

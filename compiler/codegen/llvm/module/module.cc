@@ -8,7 +8,7 @@
 
 #include <cstring>
 #include <memory>
-#include <mutex>
+#include <string>
 #include <type_traits>
 
 #include "compiler/codegen/llvm/module/interface.h"
@@ -17,10 +17,15 @@ namespace rlx::compiler::codegen {
 namespace {
 
 // The vectors are explicit, so no vectorizer runs. Nor does a pass that makes calls of memset.
-constexpr const char* kPasses =
-    "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
-    "loop-mssa(loop-rotate,licm),sroa,instcombine<no-verify-fixpoint>,correlated-propagation,"
-    "instcombine<no-verify-fixpoint>,simplifycfg)";
+// `promotion` is the pass that moves local arrays to registers.
+std::string passesWith(const std::string& promotion) {
+  return "function(" + promotion +
+         ",early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
+         "loop-mssa(loop-rotate,licm)," +
+         promotion +
+         ",instcombine<no-verify-fixpoint>,correlated-propagation,"
+         "instcombine<no-verify-fixpoint>,simplifycfg)";
+}
 
 template <typename Handle>
 auto owned(Handle handle, void (*dispose)(Handle)) {
@@ -57,7 +62,7 @@ void compile(const LlvmJob& job) {
             LLVMDisposeMemoryBuffer);
   LLVMModuleRef parsed = nullptr;
   if (LLVMParseIRInContext2(context.get(), source.get(), &parsed, &message) != 0) return report();
-  const auto module = owned(parsed, LLVMDisposeModule);
+  const auto original = owned(parsed, LLVMDisposeModule);
   LLVMSetTarget(parsed, job.triple);
   LLVMSetModuleDataLayout(
       parsed, owned(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData).get());
@@ -65,23 +70,31 @@ void compile(const LlvmJob& job) {
   LLVMDisposeMessage(message);
 
   const auto options = owned(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
-  if (LLVMErrorRef error = LLVMRunPasses(parsed, kPasses, machine.get(), options.get())) {
-    message = LLVMGetErrorMessage(error);
-    return report(LLVMDisposeErrorMessage);
+  // LLVM 22's sroa can use a vector before its definition when it merges stores that fill an array
+  // out of order. Such a module must not reach the code generator, which trusts its input.
+  for (const char* promotion : {"sroa", "mem2reg"}) {
+    const auto module = owned(LLVMCloneModule(parsed), LLVMDisposeModule);
+    if (LLVMErrorRef error = LLVMRunPasses(module.get(), passesWith(promotion).c_str(),
+                                           machine.get(), options.get())) {
+      message = LLVMGetErrorMessage(error);
+      return report(LLVMDisposeErrorMessage);
+    }
+    if (LLVMVerifyModule(module.get(), LLVMReturnStatusAction, nullptr) != 0) continue;
+    LLVMMemoryBufferRef emitted = nullptr;
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module.get(), LLVMObjectFile, &message,
+                                            &emitted) != 0)
+      return report();
+    const auto object = owned(emitted, LLVMDisposeMemoryBuffer);
+    return job.receive(job.user, LLVMGetBufferStart(emitted), LLVMGetBufferSize(emitted), false);
   }
-  LLVMMemoryBufferRef emitted = nullptr;
-  if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), parsed, LLVMObjectFile, &message,
-                                          &emitted) != 0)
-    return report();
-  const auto object = owned(emitted, LLVMDisposeMemoryBuffer);
-  job.receive(job.user, LLVMGetBufferStart(emitted), LLVMGetBufferSize(emitted), false);
+  message = LLVMCreateMessage("its passes made an invalid module");
+  report();
 }
 
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] void rlx_llvm_compile(const LlvmJob* job) {
-  static std::once_flag once;
-  std::call_once(once, initialize);
+  initialize();
   compile(*job);
 }
 
