@@ -30,9 +30,10 @@ std::string operatorsOf(const Profile& profile, size_t index) {
   constexpr size_t kMostListed = 6;
   const rlx_thunk_info& thunk = profile.thunks[index].thunk;
   std::vector<std::string> names = {printable(thunk.op_type)};
-  while (thunk.has_native_code != 0 && ++index < profile.thunks.size() &&
-         profile.thunks[index].thunk.depth > thunk.depth && names.size() <= kMostListed) {
-    const std::string name = printable(profile.thunks[index].thunk.op_type);
+  if (thunk.has_native_code == 0) return join(names);
+  for (size_t inner = index + 1; inner < profile.thunks.size(); ++inner) {
+    if (profile.thunks[inner].thunk.depth <= thunk.depth || names.size() > kMostListed) break;
+    const std::string name = printable(profile.thunks[inner].thunk.op_type);
     if (std::ranges::count(names, name) == 0)
       names.push_back(names.size() < kMostListed ? name : "...");
   }
