@@ -177,8 +177,24 @@ void translateSoftmax(Translator& translator, const Node& node, const Softmax& o
                         [apply](const Refs& in) { return apply(Function::Exp, in[0]); });
   Array y;
   if (op.logarithm) {
-    const Array total = reduced(translator, domain, powers, op.axis, Reduction::Sum,
-                                [apply](Ref sum) { return apply(Function::Log, sum); });
+    // The largest term, 1, is left out of the sum, so that a result near zero keeps its digits.
+    const auto sumOf = [&](const Array& terms) {
+      return reduced(translator, domain, terms, op.axis, Reduction::Sum);
+    };
+    const Array others = sumOf(mapped(writer, wide, {shifted, powers}, 1, [](const Refs& in) {
+      return choose(equals(in[0], 0), 0, in[1]);
+    }));
+    const Array peaks = sumOf(mapped(writer, wide, {shifted}, 1, [](const Refs& in) {
+      return convert(equals(in[0], 0), in[0].element());
+    }));
+    const auto logarithm = [apply](const Refs& in) {
+      return apply(Function::Log1p, in[0] + (in[1] - 1));
+    };
+    Domain kept = domain;
+    kept.shape[op.axis] = 1;
+    const Array total = translator.evaluated(
+        mapped(writer, {x.element, kept.shape}, {others, peaks}, kCostOfExponential, logarithm),
+        kept);
     y = mapped(writer, wide, {shifted, total}, 1, difference);
   } else {
     powers = translator.evaluated(powers, domain);

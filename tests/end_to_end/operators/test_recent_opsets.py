@@ -73,7 +73,10 @@ def test_a_log_probability_near_zero_keeps_its_digits(rlx, length, axis):
     x, expected = (
         np.moveaxis(array, 1, axis).astype(np.float32, order="C") for array in (x, expected)
     )
-    rlx.check(*standard("LogSoftmax", [x], axis=axis), expected={"y": expected}, atol=0)
+    model, inputs = standard("LogSoftmax", [x], axis=axis)
+    rlx.check(model, inputs, expected={"y": expected}, atol=0)
+    as_code = rlx.compile(model, "--native-everywhere").run(inputs)
+    np.testing.assert_allclose(as_code["y"], expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("word", [np.uint8, np.uint32])
