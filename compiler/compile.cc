@@ -28,7 +28,8 @@ Graph importGraph(const std::filesystem::path& model, const CompileOptions& opti
         "--generate has inputs and outputs of its own\n"
         "  drop --output, --shape, --keep-input, --state and --grad");
   }
-  return buildGeneration(model, signature, options.maxLength, options.reporter);
+  return buildGeneration({.files = {.decoder = model}, .maxLength = options.maxLength}, signature,
+                         options.reporter);
 }
 
 }  // namespace

@@ -195,10 +195,11 @@ class Generator {
 
 }  // namespace
 
-Graph buildGeneration(const std::filesystem::path& model, const SignatureOptions& signature,
-                      int64_t maxLength, const Reporter& reporter) {
-  return importModel(model, signature, {}, reporter,
-                     [&](const OpenModel& open) { Generator(open, signature, maxLength).build(); });
+Graph buildGeneration(const GenerationSettings& settings, const SignatureOptions& signature,
+                      const Reporter& reporter) {
+  return importModel(settings.files.decoder, signature, {}, reporter, [&](const OpenModel& open) {
+    Generator(open, signature, settings.maxLength).build();
+  });
 }
 
 }  // namespace rlx::compiler

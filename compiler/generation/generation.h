@@ -1,7 +1,6 @@
 #pragma once
 
-#include <filesystem>
-
+#include "compiler/generation/settings.h"
 #include "compiler/ir/graph.h"
 #include "compiler/reporter.h"
 #include "compiler/signature/signature_options.h"
@@ -10,7 +9,7 @@ namespace rlx::compiler {
 
 /// Imports a decoder with prefill, a loop and sampling around it, as docs/generation.md describes.
 /// Throws CompileError for a model that doesn't follow the convention.
-Graph buildGeneration(const std::filesystem::path& model, const SignatureOptions& signature,
-                      int64_t maxLength, const Reporter& reporter);
+Graph buildGeneration(const GenerationSettings& settings, const SignatureOptions& signature,
+                      const Reporter& reporter);
 
 }  // namespace rlx::compiler
