@@ -1,4 +1,4 @@
-"""ai.rlx.Launch through the programs, with examples/launch and the example of docs/cuda.md."""
+"""ai.rlx.Launch through the programs, with examples/launch."""
 
 import re
 import runpy
@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from cuda_harness import CUDA, compile_for_cuda, require_gpu
-from native import example, example_file
+from native import example_file
 from toolkit import toolkit_program
 
 from harness import BIN, normal, parse
@@ -151,7 +151,7 @@ def test_triton(rlx, form, monkeypatch):
     pytest.importorskip("triton")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(rlx.folder))
     script = rlx.new_path(".py")
-    script.write_text(example("cuda.md", "python").replace('"cubin"', f'"{form}"'))
+    script.write_text(example_file("launch/from_triton.py").replace('"cubin"', f'"{form}"'))
     model = parse(AXPY.replace("{128}", "{1024}").replace("{127}", "{1023}"))
     model.graph.node[-1].CopyFrom(runpy.run_path(script)["node"])
     check_axpy(compile_for_cuda(rlx, model), factor=1)
