@@ -50,13 +50,21 @@ _DYNAMO_RECIPES = {
     "vit_b_16_dynamo": Recipe("vision", "vit_b_16", _DYNAMO),
     "gpt2_prefill_dynamo": Recipe("text", "gpt2_prefill", _DYNAMO),
 }
+_PUBLISHED_RECIPES = {
+    "magika": Recipe("documents", "magika"),
+    "rapidocr_detector": Recipe("documents", "rapidocr_detector"),
+    "rapidocr_classifier": Recipe("documents", "rapidocr_classifier"),
+    "rapidocr_recognizer": Recipe("documents", "rapidocr_recognizer"),
+    "silero_vad": Recipe("speech", "silero_vad"),
+    "piper": Recipe("speech", "piper"),
+    "kokoro": Recipe("speech", "kokoro"),
+    "whisper_encoder": Recipe("speech", "whisper_encoder"),
+    "detr": Recipe("vision", "detr"),
+    "wav2vec2": Recipe("speech", "wav2vec2"),
+}
 _COVERAGE_RECIPES = {
     "random_forest": Recipe("classical", "random_forest"),
-    "piper": Recipe("speech", "piper"),
-    "silero_vad": Recipe("speech", "silero_vad"),
-    "whisper_encoder": Recipe("speech", "whisper_encoder"),
     "whisper_decoder": Recipe("speech", "whisper_decoder"),
-    "wav2vec2": Recipe("speech", "wav2vec2"),
     "t5_encoder": Recipe("text", "t5_encoder"),
     "t5_decoder": Recipe("text", "t5_decoder"),
     "bert_base": Recipe("text", "bert_base"),
@@ -65,7 +73,6 @@ _COVERAGE_RECIPES = {
         "text", "decoder_with_past", {"name": "HuggingFaceTB/SmolLM2-135M-Instruct"}
     ),
     "dinov2": Recipe("vision", "dinov2"),
-    "detr": Recipe("vision", "detr"),
     "ssdlite": Recipe("vision", "ssdlite"),
 }
 _INT8_RECIPES = {
@@ -86,12 +93,14 @@ RECIPES = {
     **{name: Recipe("graphs", name) for name in BENCHMARK_LOOPS + SMALL_BODIES},
     **{name: Recipe("vision", "seeded_classifier", {"name": name}) for name in OTHER_CLASSIFIERS},
     **_DYNAMO_RECIPES,
+    **_PUBLISHED_RECIPES,
     **_COVERAGE_RECIPES,
     **_INT8_RECIPES,
 }
 
 GROUPS = {
     "models": BENCHMARK_MODELS,
+    "published": list(_PUBLISHED_RECIPES),
     "loops": BENCHMARK_LOOPS,
     "bodies": SMALL_BODIES,
     "classifiers": OTHER_CLASSIFIERS,

@@ -1,7 +1,10 @@
 """The ways in which a recipe gets an ONNX file: PyTorch, Optimum, or a published file."""
 
 import shutil
+import subprocess
+import sys
 import tempfile
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -55,3 +58,12 @@ def download(repository: str, file: str) -> Path:
 
 def copy_published(repository: str, file: str, path: Path) -> None:
     shutil.copyfile(download(repository, file), path)
+
+
+def read_from_wheel(requirement: str, member: str) -> bytes:
+    """A file of a package on PyPI, which is neither installed nor run."""
+    with tempfile.TemporaryDirectory() as scratch:
+        flags = ["--no-deps", "--only-binary=:all:", "--disable-pip-version-check", "-qd", scratch]
+        subprocess.run([sys.executable, "-m", "pip", "download", *flags, requirement], check=True)
+        with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+            return wheel.read(member)

@@ -1,6 +1,12 @@
-/* The two loops that measure a core's limits. limits.py builds them for the host and times them. */
+/* The loops that measure a core's limits. limits.py builds them for the host and times them. */
 
 #include <stddef.h>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
 
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
@@ -33,6 +39,51 @@ double multiplyAdd(size_t trips) {
   }
   for (int chain = 0; chain < CHAINS; ++chain) sink = chains[chain];
   return 2.0 * (double)trips * CHAINS * (VECTOR_BYTES / sizeof(float));
+}
+
+typedef long long Sums __attribute__((vector_size(VECTOR_BYTES)));
+
+/* Adds four products of bytes to each 32-bit sum, in the fewest instructions that the host has. */
+static inline Sums addProducts(Sums sums, Sums a, Sums b) {
+#if defined(__AVX512VNNI__)
+  return _mm512_dpbusd_epi32(sums, a, b);
+#elif defined(__AVX512BW__)
+  const Sums pairs = _mm512_maddubs_epi16(a, b);
+  return _mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
+#elif defined(__AVXVNNI__)
+  return _mm256_dpbusd_avx_epi32(sums, a, b);
+#elif defined(__AVX2__) && VECTOR_BYTES == 32
+  const Sums pairs = _mm256_maddubs_epi16(a, b);
+  return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+#elif defined(__ARM_FEATURE_DOTPROD)
+  return (Sums)vdotq_s32((int32x4_t)sums, (int8x16_t)a, (int8x16_t)b);
+#else
+  typedef int Words __attribute__((vector_size(VECTOR_BYTES)));
+  Words words = (Words)sums;
+  for (int byte = 0; byte < 4; ++byte) {
+    words += ((Words)a >> 8 * byte & 255) * ((Words)b >> 8 * byte & 255);
+  }
+  return (Sums)words;
+#endif
+}
+
+/* Returns the number of operations done on bytes. Each chain multiplies its own sums, so that the
+ * compiler can neither share a product nor take it out of the loop. */
+double multiplyBytes(size_t trips) {
+  const Sums factor = (Sums)(sink * 0.0f + 0.3f);
+  Sums chains[CHAINS];
+  for (int chain = 0; chain < CHAINS; ++chain) chains[chain] = factor + chain;
+  for (size_t trip = 0; trip < trips; ++trip) {
+#pragma GCC unroll 12
+    for (int chain = 0; chain < CHAINS; ++chain) {
+      chains[chain] = addProducts(chains[chain], chains[chain], factor);
+    }
+  }
+  Sums all = factor;
+  for (int chain = 0; chain < CHAINS; ++chain) all ^= chains[chain];
+  /* Small whole numbers, since the other loops start from the sink and need it finite. */
+  sink = (Vector){(float)(all[0] & 1)};
+  return 2.0 * (double)trips * CHAINS * VECTOR_BYTES;
 }
 
 /* Returns the number of bytes read. */

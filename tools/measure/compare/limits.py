@@ -1,8 +1,6 @@
 """The least time that a workload could take here: its work over the machine's measured rates."""
 
 import ctypes
-import json
-import math
 import os
 import subprocess
 import tempfile
@@ -11,12 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnxruntime
-
-from models.cache import ModelFolder, load_arrays
 
 _TRIPS = 10_000_000
 _BYTES_READ = 512 << 20  # Well past any last-level cache.
@@ -27,9 +21,15 @@ _REPEATS = 5
 class Limits:
     flops_per_second: float
     bytes_per_second: float
+    byte_operations_per_second: float  # In products of 8-bit integers.
 
-    def least_milliseconds(self, flops: float, bytes_moved: float) -> float:
-        return 1e3 * max(flops / self.flops_per_second, bytes_moved / self.bytes_per_second)
+    def least_milliseconds(
+        self, flops: float, bytes_moved: float, byte_operations: float = 0
+    ) -> float:
+        computing = (
+            flops / self.flops_per_second + byte_operations / self.byte_operations_per_second
+        )
+        return 1e3 * max(computing, bytes_moved / self.bytes_per_second)
 
 
 def _best_rate(work: Callable[[int], float], threads: int) -> float:
@@ -58,9 +58,10 @@ def _build_loops() -> ctypes.CDLL:
         source = Path(__file__).with_suffix(".c")
         subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", binary], check=True)
         library = ctypes.CDLL(str(binary))
-    library.multiplyAdd.argtypes = [ctypes.c_size_t]
+    library.multiplyAdd.argtypes = library.multiplyBytes.argtypes = [ctypes.c_size_t]
     library.readAll.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-    library.multiplyAdd.restype = library.readAll.restype = ctypes.c_double
+    for loop in (library.multiplyAdd, library.multiplyBytes, library.readAll):
+        loop.restype = ctypes.c_double
     return library
 
 
@@ -78,44 +79,5 @@ def bandwidth_meter(threads: int) -> Callable[[], float]:
 def measure(threads: int) -> Limits:
     library = _build_loops()
     flops = _best_rate(lambda _: library.multiplyAdd(_TRIPS), threads)
-    return Limits(flops, bandwidth_meter(threads)())
-
-
-def _node_flops(node: dict[str, Any]) -> int:
-    def shapes(key: str) -> list[list[int]]:
-        return [next(iter(entry.values())) for entry in node[key]]
-
-    operator = node.get("op_name")
-    if operator not in ("MatMul", "MatMulInteger", "Gemm", "Conv", "LSTM", "GRU", "RNN"):
-        return 0
-    inputs = shapes("input_type_shape")
-    result = shapes("output_type_shape")[0]
-    if operator == "Conv":
-        return 2 * math.prod(result) * math.prod(inputs[1][1:])
-    if operator == "Gemm":  # Whether or not the first operand is transposed.
-        return 2 * math.prod(inputs[0]) * result[1]
-    if operator.startswith("MatMul"):
-        return 2 * math.prod(result) * inputs[0][-1]
-    return 2 * math.prod(inputs[0][:2]) * (math.prod(inputs[1]) + math.prod(inputs[2]))
-
-
-def count_flops(folder: ModelFolder) -> int:
-    """Two for each multiply of the matrix products, convolutions and recurrent cells as written.
-
-    Shapes and trip counts come from a profile of one run, and the count is kept beside the model.
-    """
-    record = folder.path / "flops.txt"
-    if not record.exists():
-        with tempfile.TemporaryDirectory() as scratch:
-            options = onnxruntime.SessionOptions()
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-            options.log_severity_level = 3
-            options.enable_profiling = True
-            options.profile_file_prefix = f"{scratch}/profile"
-            # A packed weight's shape is missing from the profile.
-            options.add_session_config_entry("session.disable_prepacking", "1")
-            session = onnxruntime.InferenceSession(str(folder.model), options)
-            session.run(None, load_arrays(folder.inputs()))
-            events = json.loads(Path(session.end_profiling()).read_text())
-        record.write_text(str(sum(_node_flops(event.get("args", {})) for event in events)))
-    return int(record.read_text())
+    byte_operations = _best_rate(lambda _: library.multiplyBytes(_TRIPS), threads)
+    return Limits(flops, bandwidth_meter(threads)(), byte_operations)

@@ -40,7 +40,7 @@ def main() -> int:
     settings = timing.Settings(
         options.peers, options.seconds, options.rounds, options.flags, baseline
     )
-    tables = [timing.compare(names, threads, settings) for threads in options.threads]
+    tables = timing.compare(names, options.threads, settings)
     if options.json:
         results = {
             "machine": description,

@@ -1,6 +1,7 @@
 """The results at one thread count, and how they print: as a Markdown table."""
 
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from models.registry import GROUPS
@@ -9,6 +10,7 @@ from tools.measure.compare.limits import Limits
 OURS = "rlx"
 BASELINE = "baseline"
 _TOLERATED_LOSS = 0.02
+CANNOT_RUN = "can't run"
 
 
 def markdown_row(name: str, cells: list[str]) -> str:
@@ -27,6 +29,16 @@ class Row:
     least_milliseconds: float
     # The median over the rounds of another build's time over ours.
     speedup: float | None = None
+    unable_peers: tuple[str, ...] = ()
+
+    def share_of_limit(self) -> str:
+        return f"{self.least_milliseconds / self.milliseconds[OURS]:.0%}"
+
+    def times(self, peers: list[str], show: Callable[[float], str]) -> list[str]:
+        """Ours and each peer's. Nothing for a peer that has no version of the workload."""
+        cells = dict.fromkeys(self.unable_peers, CANNOT_RUN)
+        cells |= {engine: show(time) for engine, time in self.milliseconds.items()}
+        return [cells.get(engine, "") for engine in (OURS, *peers)]
 
     def ratio(self) -> float | None:
         """The fastest peer's time over ours, if any peer ran."""
@@ -48,15 +60,15 @@ class Table:
         return (
             f"\n{self.threads} thread{'s' if self.threads > 1 else ''}: "
             f"FMA peak {self.limits.flops_per_second / 1e9:.0f} GFLOP/s, "
+            f"int8 peak {self.limits.byte_operations_per_second / 1e9:.0f} GOP/s, "
             f"reads {self.limits.bytes_per_second / 1e9:.0f} GB/s. Times in ms.\n\n"
         ) + markdown_heading("workload", [OURS, *self.peers, "ratio", "of limit", *further])
 
     def line(self, row: Row) -> str:
-        times = [row.milliseconds.get(engine) for engine in (OURS, *self.peers)]
-        cells = ["" if time is None else f"{time:.4g}" for time in times]
+        cells = row.times(self.peers, "{:.4g}".format)
         ratio = row.ratio()
         cells.append("" if ratio is None else f"{ratio:.2f}")
-        cells.append(f"{row.least_milliseconds / row.milliseconds[OURS]:.0%}")
+        cells.append(row.share_of_limit())
         if row.speedup is not None:
             cells += [f"{row.milliseconds[BASELINE]:.4g}", f"{row.speedup:.3f}"]
         return markdown_row(row.name, cells)

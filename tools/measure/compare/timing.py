@@ -1,4 +1,4 @@
-"""Times workloads at one thread count, in alternating rounds, after checking their outputs."""
+"""Times workloads in alternating rounds, after checking their outputs."""
 
 import ctypes
 import multiprocessing
@@ -8,22 +8,23 @@ import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from models.cache import ModelFolder, load_arrays
+from models.cache import load_arrays
 from models.registry import ensure
-from tools.measure.compare import limits, peers
+from tools.measure.compare import limits, peers, work
 from tools.measure.compare.accuracy import MismatchError, require_right_answer
 from tools.measure.compare.limits import Limits
 from tools.measure.compare.reference import OnnxRuntime
 from tools.measure.compare.table import BASELINE, OURS, Row, Table
 from tools.project.programs import Plan, ProgramError, call
 
-_LEAST_RUNS = 3
 _IDLE_POLL_SECONDS = 0.02
 _IDLE_POLLS = 100
+
+Plans = dict[str, Plan]  # Ours, and the baseline's.
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def median_milliseconds(run: peers.Run, seconds: float) -> float:
     run()  # As in rlx-bench, the first run of a round is not counted.
     times: list[float] = []
     end = time.perf_counter() + seconds
-    while len(times) < _LEAST_RUNS or time.perf_counter() < end:
+    while not times or time.perf_counter() < end:
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
@@ -65,34 +66,43 @@ def median_milliseconds(run: peers.Run, seconds: float) -> float:
 
 def _load_peers(
     name: str, threads: int, names: list[str], reference: OnnxRuntime
-) -> dict[str, peers.Run]:
-    runs = {}
+) -> tuple[dict[str, peers.Run], tuple[str, ...]]:
+    """Those that run the model, and the names of those that fail to."""
+    runs, unable = {}, []
     for peer in names:
         try:
             run = peers.load(peer, ensure(name), threads, reference)
         except (RuntimeError, MismatchError) as error:
             print(f"warning: {peer} can't run {name}: {str(error).strip()}", file=sys.stderr)
+            unable.append(peer)
             continue
         if run is not None:
             runs[peer] = run
-    return runs
+    return runs, tuple(unable)
 
 
-def _compile(folder: ModelFolder, plan: Plan, flags: str) -> Plan:
-    call("rlxc", folder.model, "-o", plan.path, *shlex.split(flags), programs=plan.programs)
-    return plan
-
-
-def _measure(name: str, threads: int, settings: Settings, rates: Limits, scratch: Path) -> Row:
+def _prepare(name: str, settings: Settings, scratch: Path) -> Plans | ProgramError:
+    """What serves every thread count, and needs no quiet machine."""
     folder = ensure(name)
-    plans = {OURS: _compile(folder, Plan(scratch / "model.plan"), settings.flags)}
+    work.count(folder)
+    plans = {OURS: Plan(scratch / f"{name}.plan")}
     if settings.baseline:
-        plan = Plan(scratch / "baseline.plan", settings.baseline)
-        plans[BASELINE] = _compile(folder, plan, settings.flags)
+        plans[BASELINE] = Plan(scratch / f"{name}.baseline.plan", settings.baseline)
+    flags = shlex.split(settings.flags)
+    try:
+        for plan in plans.values():
+            call("rlxc", folder.model, "-o", plan.path, *flags, programs=plan.programs)
+    except ProgramError as error:
+        return error
+    return plans
+
+
+def _measure(name: str, plans: Plans, threads: int, settings: Settings, rates: Limits) -> Row:
+    folder = ensure(name)
     outputs = plans[OURS].run(folder.inputs(), "--threads", threads)
     reference = OnnxRuntime(folder.model, threads)
     require_right_answer(name, 0, outputs, reference)
-    runs = _load_peers(name, threads, settings.peers, reference)
+    runs, unable = _load_peers(name, threads, settings.peers, reference)
 
     rounds: dict[str, list[float]] = {engine: [] for engine in (*plans, *runs)}
     seconds = settings.seconds / settings.rounds
@@ -106,38 +116,50 @@ def _measure(name: str, threads: int, settings: Settings, rates: Limits, scratch
             rounds[peer].append(median_milliseconds(run, seconds))
 
     arrays = [*load_arrays(folder.inputs()).values(), *outputs.values()]
-    least = rates.least_milliseconds(limits.count_flops(folder), sum(a.nbytes for a in arrays))
+    done = work.count(folder)
+    least = rates.least_milliseconds(done.on_floats, sum(a.nbytes for a in arrays), done.on_bytes)
     medians = {engine: statistics.median(times) for engine, times in rounds.items()}
-    if not settings.baseline:
-        return Row(name, medians, least)
-    pairs = zip(rounds[BASELINE], rounds[OURS], strict=True)
-    return Row(name, medians, least, statistics.median(theirs / ours for theirs, ours in pairs))
+    speedup = None
+    if settings.baseline:
+        pairs = zip(rounds[BASELINE], rounds[OURS], strict=True)
+        speedup = statistics.median(theirs / ours for theirs, ours in pairs)
+    return Row(name, medians, least, speedup, unable)
 
 
-def _compare_pinned(names: list[str], threads: int, settings: Settings) -> Table:
+def _compare_pinned(
+    prepared: dict[str, Plans | ProgramError], threads: int, settings: Settings
+) -> Table:
     cores = sorted(os.sched_getaffinity(0))[:threads]
     for thread in os.listdir("/proc/self/task"):
         os.sched_setaffinity(int(thread), cores)
     keep_freed_memory()
     table = Table(threads, limits.measure(threads), settings.peers, settings.baseline is not None)
     print(table.heading(), flush=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in names:
-            try:
-                row = _measure(name, threads, settings, table.limits, Path(scratch))
-            except (ProgramError, MismatchError) as error:
-                table.failures[name] = str(error)
-                continue
-            table.rows.append(row)
-            print(table.line(row), flush=True)
+    for name, plans in prepared.items():
+        try:
+            if isinstance(plans, ProgramError):
+                raise plans
+            row = _measure(name, plans, threads, settings, table.limits)
+        except (ProgramError, MismatchError) as error:
+            table.failures[name] = str(error)
+            continue
+        table.rows.append(row)
+        print(table.line(row), flush=True)
     print(table.summary(), flush=True)
     return table
 
 
-def compare(names: list[str], threads: int, settings: Settings) -> Table:
-    """Prints the table row by row."""
+def compare(names: list[str], thread_counts: list[int], settings: Settings) -> list[Table]:
+    """Prints a table for each thread count, row by row."""
     for name in names:
         ensure(name)
-    # XLA sizes its pool once, so each thread count needs a fresh process.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_compare_pinned, names, threads, settings).result()
+    tables = []
+    with tempfile.TemporaryDirectory() as scratch:
+        with ThreadPoolExecutor(max(thread_counts)) as pool:
+            plans = pool.map(lambda name: _prepare(name, settings, Path(scratch)), names)
+        prepared = dict(zip(names, plans, strict=True))
+        for threads in thread_counts:
+            # XLA sizes its pool once, so each thread count needs a fresh process.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                tables.append(process.submit(_compare_pinned, prepared, threads, settings).result())
+    return tables

@@ -28,11 +28,12 @@ def _figures(tables: str, peers: list[str], rounds: int, headline: str | None = 
     return Figures(tables, machine.processor(), conditions, headline)
 
 
-def _rows(group: str, threads: int, settings: timing.Settings) -> list[Row]:
-    results = timing.compare(GROUPS[group], threads, settings)
-    if results.failures:
-        raise FiguresError(f"these workloads failed: {', '.join(results.failures)}")
-    return results.rows
+def _rows(group: str, settings: timing.Settings) -> list[list[Row]]:
+    """On one thread, and on several."""
+    tables = timing.compare(GROUPS[group], [1, THREADS], settings)
+    if failures := sorted({name for results in tables for name in results.failures}):
+        raise FiguresError(f"these workloads failed: {', '.join(failures)}")
+    return [results.rows for results in tables]
 
 
 def _ratios(rows: list[Row]) -> list[float]:
@@ -45,14 +46,15 @@ def _ratios(rows: list[Row]) -> list[float]:
 def _beside_peers(group: str, peers: list[str], effort: Effort, kind: str | None = None) -> Figures:
     """With `kind`, which names the workloads, there is a headline too."""
     settings = timing.Settings(peers, effort.seconds, effort.rounds)
-    alone, shared = (_rows(group, threads, settings) for threads in (1, THREADS))
-    titles = ["Workload", OURS, *(machine.TITLES[peer] for peer in peers), "Ratio"]
+    alone, shared = _rows(group, settings)
+    titles = ["Workload", OURS, *(machine.TITLES[peer] for peer in peers), "Ratio", "Of the limit"]
     titles += [f"{OURS}, {THREADS} threads", f"Ratio, {THREADS} threads"]
     rows = [
         [
             f"`{one.name}`",
-            *(number(one.milliseconds.get(engine)) for engine in (OURS, *peers)),
+            *one.times(peers, number),
             number(one.ratio()),
+            one.share_of_limit(),
             number(many.milliseconds[OURS]),
             number(many.ratio()),
         ]
@@ -73,6 +75,10 @@ def _beside_peers(group: str, peers: list[str], effort: Effort, kind: str | None
 def networks(effort: Effort) -> Figures:
     kind = "vision, text and recurrent models"
     return _beside_peers("models", ["onnxruntime", "openvino"], effort, kind)
+
+
+def published(effort: Effort) -> Figures:
+    return _beside_peers("published", ["onnxruntime", "openvino"], effort)
 
 
 def loops(effort: Effort) -> Figures:
@@ -123,7 +129,7 @@ def start(effort: Effort) -> Figures:
 
 
 def quantized(effort: Effort) -> Figures:
-    return _beside_peers("int8", ["onnxruntime"], effort)
+    return _beside_peers("int8", ["onnxruntime", "openvino"], effort)
 
 
 def algebra(effort: Effort) -> Figures:
@@ -178,5 +184,15 @@ def python(_effort: Effort) -> Figures:
 
 SECTIONS: dict[str, Callable[[Effort], Figures]] = {
     section.__name__: section
-    for section in (networks, loops, programs, start, quantized, algebra, generation, python)
+    for section in (
+        networks,
+        published,
+        loops,
+        programs,
+        start,
+        quantized,
+        algebra,
+        generation,
+        python,
+    )
 }
