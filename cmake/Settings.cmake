@@ -53,6 +53,18 @@ function(rlx_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Gives a release of `target` flags that only GCC has.
+function(rlx_gcc_release_options target)
+  target_compile_options(${target} PRIVATE
+    "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:${ARGN}>")
+endfunction()
+
+# Compiles a release of the named sources for size. They run once, or around far longer work.
+function(rlx_optimize_for_size)
+  set_source_files_properties(${ARGN} PROPERTIES
+    COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
 # Parses the standard library, and the headers that follow, once for all sources of `target`. The
 # project's own headers stay out, or every edit of one would rebuild the whole target. clang-tidy
 # reads each source without this, so a missing include is still found.

@@ -2,6 +2,11 @@ file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpu/*.cc)
 rlx_sources(shared_sources .)
 add_library(rlx_kernels OBJECT ${shared_sources} ${cpu_sources})
 rlx_export_layer(rlx_kernels kernels)
+# No padding before jump targets, and no unwind tables for functions that no exception can cross.
+# GCC leaves those out only where it writes the tables itself.
+rlx_gcc_release_options(rlx_kernels
+  -fno-align-jumps -fno-asynchronous-unwind-tables -fno-unwind-tables -fno-dwarf2-cfi-asm)
+rlx_optimize_for_size(cpu/elementwise/step_selection.cc)
 # Highway's headers alone: its library would become a dependency of librlx.
 target_include_directories(rlx_kernels SYSTEM PRIVATE ${RLX_HIGHWAY_INCLUDE})
 # Every vector kernel reads the intrinsics, which take longer to parse than most kernels.
