@@ -22,14 +22,14 @@ Graph importGraph(const std::filesystem::path& model, const CompileOptions& opti
                                     options.reporter);
   }
   if (!options.generate) return importModel(model, signature, options.gradient, options.reporter);
-  if (!signature.outputs.empty() || !signature.shapes.empty() || !signature.keptInputs.empty() ||
-      !signature.state.empty() || !options.gradient.loss.empty()) {
+  if (!signature.shapes.empty() || !signature.keptInputs.empty() || !signature.state.empty() ||
+      !options.gradient.loss.empty()) {
     fail(
-        "--generate has inputs and outputs of its own\n"
-        "  drop --output, --shape, --keep-input, --state and --grad");
+        "--generate has inputs of its own\n"
+        "  drop --shape, --keep-input, --state and --grad");
   }
   return buildGeneration({.files = {.decoder = model}, .maxLength = options.maxLength}, signature,
-                         options.reporter);
+                         options.target, options.reporter);
 }
 
 }  // namespace

@@ -6,9 +6,15 @@ target_link_libraries(rlx_runtime_objects PUBLIC rlx_kernels rlx_schema)
 target_include_directories(rlx_runtime_objects PUBLIC include)
 set_source_files_properties(api/c_api_plan.cc PROPERTIES
   COMPILE_DEFINITIONS RLX_VERSION="${PROJECT_VERSION}")
-# These run once for a plan, and the verifier of every table is large when it is inlined.
-set_source_files_properties(plan/plan.cc system/system_limits.cc PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
+rlx_gcc_release_options(rlx_runtime_objects
+  -fno-align-functions -fno-align-jumps -fno-reorder-blocks-and-partition)
+rlx_sources(device_sources device)
+rlx_optimize_for_size(${device_sources} api/c_api_host.cc api/c_api_plan.cc
+  plan/native_code.cc plan/plan.cc plan/plan_file.cc session/chunk_queue.cc
+  session/kept_cache.cc
+  system/error.cc system/module.cc system/system_limits.cc text/quoted.cc
+  thunks/algebra.cc thunks/host.cc thunks/provided.cc thunks/selection.cc thunks/sparse.cc
+  thunks/trees.cc)
 
 set(objects $<TARGET_OBJECTS:rlx_runtime_objects> $<TARGET_OBJECTS:rlx_kernels>)
 add_library(rlx SHARED ${objects})

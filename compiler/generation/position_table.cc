@@ -47,7 +47,7 @@ std::optional<PositionTable> findPositionTable(const Region& region, Value posit
     const std::optional<int64_t> offset = offsetFromPositions(node.operand(1), positions);
     if (constantOf(table) == nullptr || !offset) return;
     const int64_t count = table.dim(gather->axis).constant() - *offset;
-    if (!shortest || count < shortest->positions) shortest = {count, node.origin.get()};
+    if (!shortest || count < shortest->positions) shortest = {count, node.origin};
   });
   return shortest;
 }

@@ -8,7 +8,7 @@ namespace rlx::compiler {
 
 struct PositionTable {
   int64_t positions;
-  const Origin* origin;
+  std::shared_ptr<const Origin> origin;
 };
 
 /// The shortest constant table that the region looks up by position: by `positions`, or by a count

@@ -24,6 +24,9 @@ enum class BeamStop : uint8_t { WhenUnlikelyToImprove, AtOnce, WhenUnableToImpro
 /// What the plan's optional inputs are when a run doesn't give them.
 struct RequestDefaults {
   std::optional<int64_t> maxNewTokens;  ///< Without one the input is required.
+  /// Of the decoder's prompt and what follows it. It holds only where a run gives no
+  /// `max_new_tokens`.
+  std::optional<int64_t> totalLength;
   Tokens endTokens;
   /// Below 0: 1 if a filter is set, and otherwise greedy.
   double temperature = -1;
@@ -47,6 +50,7 @@ struct TokenRules {
   int64_t minLength = 0;               ///< No end token comes before this many, with the prompt.
   int64_t minNewTokens = 0;            ///< The same without the prompt.
   int64_t noRepeatNgramSize = 0;
+  bool renormalizes = false;  ///< Beam search takes the log-softmax again, after these rules.
   Tokens languages;
   BeamStop beamStop = BeamStop::WhenUnlikelyToImprove;
 };

@@ -59,8 +59,9 @@ using UnreachedPrimitives =
                   SuppressNonMaxima, UniqueRows, MapText, SplitText, TakePieces, Lookup,
                   CountRepeats>;
 /// These are made only after the part of the graph that is differentiated.
-using LaterPrimitives = PrimitiveList<Fused, Group, Attention, IntegerProduct, GatherColumns,
-                                      SparseProduct, GradientRequest>;
+using LaterPrimitives =
+    PrimitiveList<Fused, Group, Attention, IntegerProduct, GatherColumns, SparseProduct, OpenCache,
+                  CloseCache, CachePart, GradientRequest>;
 /// A gradient through one of these is an error.
 using RefusedPrimitives = PrimitiveList<Bitcast, Quantize, Dequantize, DynamicQuantize,
                                         DynamicSteps, TreeEnsemble, CustomCall, Launch>;

@@ -21,6 +21,9 @@ namespace rlx::compiler {
   ROW(Attention)            \
   ROW(BlockedConstant)      \
   ROW(GatherColumns)        \
+  ROW(OpenCache)            \
+  ROW(CloseCache)           \
+  ROW(CachePart)            \
   ROW(Constant)             \
   ROW(DimValues)            \
   ROW(ReadDims)             \

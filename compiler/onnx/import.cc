@@ -1,5 +1,8 @@
 #include "compiler/onnx/import.h"
 
+#include <algorithm>
+#include <deque>
+#include <iterator>
 #include <set>
 
 #include "compiler/error.h"
@@ -37,25 +40,50 @@ void callOnce(const OpenModel& model, const SignatureOptions& options) {
   }
 }
 
-Graph importSpec(ModelSpec model, const std::filesystem::path& path, runtime::Checksum& checksum,
-                 const SignatureOptions& options, const Reporter& reporter,
-                 const ModelCaller& caller) {
-  prepareHostCalls(model, options.customCalls);
-  const std::vector<std::string> outputs = chooseOutputs(*model.graph, options);
-  const Schedule schedule = scheduleOf(*model.graph, outputs);
-  const int64_t nodeCount = requireSupport(model, schedule);
+/// One graph, and the models that are imported into it.
+class Assembly {
+ public:
+  explicit Assembly(const Reporter& reporter) : reporter_(reporter) {}
 
-  Graph graph(evaluate);
-  Builder b(graph);
-  ExternalData files(path, checksum, reporter.dataFileRead);
-  GraphImporter importer(model, files, b, reporter, nodeCount);
-  const OpenModel open{model, schedule, importer, b};
-  caller ? caller(open) : callOnce(open, options);
-  noticeFailingBranches(graph, importer);
-  finishStructures(graph.info, model);
-  graph.info.hash = checksum.value();
-  return graph;
-}
+  runtime::Checksum& checksum() { return checksum_; }
+
+  OpenModel open(ModelSpec spec, const std::filesystem::path& path,
+                 const SignatureOptions& options) {
+    prepareHostCalls(spec, options.customCalls);
+    Part& part = parts_.emplace_back(std::move(spec), options, path, *this);
+    return {part.spec, part.schedule, part.importer, b_};
+  }
+
+  Graph finish() {
+    noticeFailingBranches(graph_, parts_.front().importer);
+    finishStructures(graph_.info, parts_.front().spec);
+    graph_.info.hash = checksum_.value();
+    return std::move(graph_);
+  }
+
+ private:
+  struct Part {
+    Part(ModelSpec model, const SignatureOptions& options, const std::filesystem::path& path,
+         Assembly& owner)
+        : spec(std::move(model)),
+          outputs(chooseOutputs(*spec.graph, options)),
+          schedule(scheduleOf(*spec.graph, outputs)),
+          files(path, owner.checksum_, owner.reporter_.dataFileRead),
+          importer(spec, files, owner.b_, owner.reporter_, requireSupport(spec, schedule)) {}
+
+    ModelSpec spec;
+    std::vector<std::string> outputs;
+    Schedule schedule;
+    ExternalData files;
+    GraphImporter importer;
+  };
+
+  const Reporter& reporter_;
+  runtime::Checksum checksum_;
+  Graph graph_{evaluate};
+  Builder b_{graph_};
+  std::deque<Part> parts_;
+};
 
 std::vector<std::string> freezableNames(const GraphSpec& graph) {
   std::vector<std::string> names;
@@ -71,23 +99,45 @@ std::vector<std::string> freezableNames(const GraphSpec& graph) {
 }  // namespace
 
 Graph importModel(const std::filesystem::path& path, const SignatureOptions& options,
-                  const GradientOptions& gradient, const Reporter& reporter,
-                  const ModelCaller& caller) {
-  runtime::Checksum checksum;
-  ModelSpec model = readModelFile(path, checksum);
+                  const GradientOptions& gradient, const Reporter& reporter) {
+  Assembly assembly(reporter);
+  ModelSpec model = readModelFile(path, assembly.checksum());
   reportContents(model, reporter);
-  if (!caller)
-    describeOutputs(model, options.outputs.empty() ? model.graph->outputs : options.outputs);
+  describeOutputs(model, options.outputs.empty() ? model.graph->outputs : options.outputs);
   const SignatureOptions exposing = exposeToGradient(
       *model.graph, withoutStrayConstants(options, freezableNames(*model.graph), reporter.notice),
       gradient);
-  return importSpec(std::move(model), path, checksum, exposing, reporter, caller);
+  callOnce(assembly.open(std::move(model), path, exposing), exposing);
+  return assembly.finish();
+}
+
+Graph importModels(std::span<const std::filesystem::path> paths, const SignatureOptions& options,
+                   const Reporter& reporter, const ModelCaller& caller) {
+  Assembly assembly(reporter);
+  std::vector<OpenModel> models;
+  std::vector<std::string> names;
+  for (const std::filesystem::path& path : paths) {
+    try {
+      ModelSpec model = readModelFile(path, assembly.checksum());
+      reportContents(model, reporter);
+      std::ranges::copy(freezableNames(*model.graph), std::back_inserter(names));
+      models.push_back(assembly.open(std::move(model), path, {.customCalls = options.customCalls}));
+    } catch (const CompileError& error) {
+      if (paths.size() == 1) throw;
+      fail("{}: {}", path.filename().string(), error.what());
+    }
+  }
+  withoutStrayConstants(options, names, reporter.notice);
+  caller(models);
+  return assembly.finish();
 }
 
 Graph importText(std::string_view onnxText, const SignatureOptions& options) {
-  runtime::Checksum checksum;
-  checksum.update(std::as_bytes(std::span(onnxText)));
-  return importSpec(readModelText(onnxText), {}, checksum, options, {}, {});
+  const Reporter silent;
+  Assembly assembly(silent);
+  assembly.checksum().update(std::as_bytes(std::span(onnxText)));
+  callOnce(assembly.open(readModelText(onnxText), {}, options), options);
+  return assembly.finish();
 }
 
 }  // namespace rlx::compiler

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <span>
 #include <string_view>
 
 #include "compiler/ir/graph.h"
@@ -24,14 +25,17 @@ struct OpenModel {
   Builder& b;
 };
 
-/// Makes a graph with a signature of its own, and imports the model into it as often as it likes.
-using ModelCaller = std::function<void(const OpenModel& model)>;
+/// Makes a graph with a signature of its own, and imports each model into it as often as it likes.
+using ModelCaller = std::function<void(std::span<const OpenModel> models)>;
 
 /// Reads a binary model, with its external data, or one in ONNX's text syntax. Throws CompileError,
 /// whose message doesn't repeat the path. The graph may hold nodes that no output needs.
 Graph importModel(const std::filesystem::path& path, const SignatureOptions& options,
-                  const GradientOptions& gradient, const Reporter& reporter,
-                  const ModelCaller& caller = {});
+                  const GradientOptions& gradient, const Reporter& reporter);
+
+/// The graph has the metadata of the first model. An error in reading one of several names it.
+Graph importModels(std::span<const std::filesystem::path> paths, const SignatureOptions& options,
+                   const Reporter& reporter, const ModelCaller& caller);
 
 /// A model in ONNX's text syntax. One without a `<...>` header gets the newest opset of each
 /// domain.

@@ -46,6 +46,7 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
   add("recognize functions", recognizeFunctions);
   add("drop whole gathers", dropWholeGathers);
   add("recognize attention", recognizeAttention, target);
+  require("read caches", readCaches, target);
   add("cancel transposes", cancelTransposes);
   add("prune loops", pruneLoops);
   add("count loops", countLoops);
@@ -62,7 +63,7 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
   if (target.isCpu()) add("recognize quantized", recognizeQuantized);
   add("merge projections", mergeProjections);
   if (target.isCuda()) require("expand outer products", expandOuterProducts);
-  add("double capacity", doubleCapacity, options.generate);
+  add("double capacity", doubleCapacity);
   add("append in place", appendInPlace, target);
   if (target.isCuda() && target.cuda.scanPlacement != ScanPlacement::Host) {
     add("fix loop shapes", fixLoopShapes, options.generate, notice);

@@ -222,10 +222,10 @@ __device__ void collect(const SampleOperands& operands, SampleShape shape, Index
 }
 
 /// Turns the listed logits into running sums of the weights that are kept, and returns the last.
-__device__ Mass weigh(const SampleOperands& operands, float greatest, float floor, float unitMass,
-                      const Candidates& list) {
+__device__ Mass weigh(const SampleOperands& operands, float temperature, float greatest,
+                      float floor, float unitMass, const Candidates& list) {
   const auto massOf = [&](float weight) { return static_cast<Mass>(weight * unitMass); };
-  const float inverse = fmaxf(1 / *operands.temperature, FLT_MIN);
+  const float inverse = fmaxf(1 / temperature, FLT_MIN);
   Mass total = 0;
   for (Index index = threadIdx.x; index < list.count; index += kRowThreads) {
     const float logit = list.values[index];
@@ -247,8 +247,10 @@ __device__ Mass weigh(const SampleOperands& operands, float greatest, float floo
           if (isTie != 0 ? earlier >= ties : list.values[index] < cut.value) list.values[index] = 0;
         });
   }
+  const float least = operands.minP != nullptr ? fminf(fmaxf(*operands.minP, 0), 1) : 0;
   return scanInOrder<Mass>(
-      list.count, [&](Index index) { return massOf(list.values[index]); },
+      list.count,
+      [&](Index index) { return list.values[index] < least ? 0 : massOf(list.values[index]); },
       [&](Index index, Mass before, Mass own) { list.sums[index] = before + own; });
 }
 
@@ -293,10 +295,11 @@ __global__ __launch_bounds__(kRowThreads) void sampleRows(RandomStream stream, S
                                                           SampleScratch scratch, float unitMass,
                                                           Reporter reporter) {
   Candidates list = scratch.ofBlock();
-  const bool isGreedy = !(*operands.temperature > 0);
   const Index k = *operands.topK;
   const RandomSource source = sourceOf(stream);
   for (Index row = blockIdx.x; row < shape.rows; row += gridDim.x) {
+    const float temperature = operands.temperature[operands.hasRowTemperatures ? row : 0];
+    const bool isGreedy = !(temperature > 0);
     const float* maxima = scratch.maxima() + row * scratch.segments;
     float greatest = lowestOf<float>();
     for (Index segment = threadIdx.x; segment < scratch.segments; segment += kRowThreads) {
@@ -319,11 +322,11 @@ __global__ __launch_bounds__(kRowThreads) void sampleRows(RandomStream stream, S
     Mass total = 0;
     if (list.count > 0 && !isGreedy) {
       if (k > 0 && k < list.count) floor = kthGreatest(list.values, list.count, k);
-      total = weigh(operands, greatest, floor, unitMass, list);
+      total = weigh(operands, temperature, greatest, floor, unitMass, list);
     }
     for (Index draw = threadIdx.x; draw < shape.draws; draw += kRowThreads) {
-      const PhiloxWords words = source.words(row * shape.draws + draw);
-      const auto target = static_cast<Mass>(unitDouble(words.word0, words.word1) * total);
+      const auto target =
+          static_cast<Mass>(operands.rows.unit(source, row, draw, shape.draws) * total);
       const Index place =
           total > 0 ? firstAbove(list.sums, list.count, minimum(target, total - 1)) : 0;
       operands.tokens[row * shape.draws + draw] = list.count > 0 ? list.tokens[place] : 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/context.h"
+#include "kernels/sampled_rows.h"
 
 namespace rlx::cuda {
 
@@ -30,6 +31,9 @@ struct SampleOperands {
   const int64_t* topK;
   const float* topP;
   int64_t* tokens;
+  bool hasRowTemperatures = false;
+  const float* minP = nullptr;  ///< It may be null.
+  SampledRows rows;
 };
 
 int64_t sampleScratchBytes(SampleShape shape);

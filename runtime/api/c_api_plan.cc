@@ -8,6 +8,7 @@
 #include "kernels/element_type.h"
 #include "runtime/api/c_api.h"
 #include "runtime/plan/signature.h"
+#include "runtime/session/kept_cache.h"
 #include "runtime/system/system_limits.h"
 #include "runtime/system/thread_pool.h"
 
@@ -166,6 +167,7 @@ rlx_status rlx_plan_describe(const rlx_plan* plan, rlx_plan_info* info) {
     for (uint32_t index = 0; index < flatbuffers::VectorLength(root.nativeCode()); ++index) {
       codeBytes += root.nativeCode()->Get(index)->bytes()->size();
     }
+    const rlx::fb::OpenCache* cache = KeptCache::fieldsIn(*plan->plan);
     handOut({.format_version = plan->plan->header().formatVersion,
              .target = root.target() == rlx::fb::Target::Cpu ? "cpu" : "cuda",
              .compiler_version = root.compilerVersion()->c_str(),
@@ -181,7 +183,8 @@ rlx_status rlx_plan_describe(const rlx_plan* plan, rlx_plan_info* info) {
              .state_count = root.stateCount(),
              .endpoint_count = flatbuffers::VectorLength(root.endpoints()),
              .native_code_bytes = codeBytes,
-             .native_arena_bytes = root.nativeArenaBytes()},
+             .native_arena_bytes = root.nativeArenaBytes(),
+             .cache_count = cache != nullptr ? cache->tensors()->size() : 0},
             info);
   });
 }

@@ -175,7 +175,8 @@ rlx_status rlx_session_describe(const rlx_session* session, rlx_session_stats* s
              .threads = inner.context().workerCount(),
              .instruction_set = rlx::cpu::nameOf(inner.context().isa),
              .native_code = inner.nativeState(),
-             .has_run_native_code = inner.hasRunNativeCode() ? 1 : 0},
+             .has_run_native_code = inner.hasRunNativeCode() ? 1 : 0,
+             .cache_bytes = inner.cache().bytes()},
             stats);
   });
 }

@@ -92,9 +92,11 @@ auto bindSample(const fb::Sample& fields, Binder& binder, cuda::RandomStream str
   const cuda::SampleShape shape{at.rows, at.vocabulary, at.draws};
   binder.needScratch(cuda::sampleScratchBytes(shape));
   return [=](const Context& context) {
-    cuda::sample(context, stream, shape,
-                 {at.logits.type, at.logits.address.get(), at.temperature.get<float>(),
-                  at.topK.get<int64_t>(), at.topP.get<float>(), at.tokens.get<int64_t>()});
+    cuda::sample(
+        context, stream, shape,
+        {at.logits.type, at.logits.address.get(), at.temperature.get<float>(),
+         at.topK.get<int64_t>(), at.topP.get<float>(), at.tokens.get<int64_t>(),
+         at.hasRowTemperatures, at.minP.getOrNull<float>(), at.sampledRows(stream.nodeSeed)});
   };
 }
 

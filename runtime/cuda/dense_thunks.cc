@@ -67,6 +67,7 @@ auto bindPool(const fb::Pool& fields, Binder& binder) {
 auto bindAttention(const fb::Attention& fields, Binder& binder) {
   const auto [q, k, v, y, shape, keyCount] = bindAttentionOperands(fields, binder);
   requireDeviceType(fb::ThunkKind::Attention, q.type);
+  require(fields.keyRows() == nullptr, "attention that has a row of keys for each of its batch");
   require(k.type == q.type && v.type == q.type && y.type == q.type, "attention of one type");
   require(std::max(shape.depth, shape.valueDepth) <= kDeepestDeviceHead &&
               fields.maskProgram() == nullptr && fields.maskInputs()->size() <= 1,

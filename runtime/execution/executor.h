@@ -47,6 +47,7 @@ class alignas(64) Supervisor final : public cpu::Stopper {
 };
 
 class Endpoints;
+class KeptCache;
 class NativeCode;
 struct Staging;
 class StringPool;
@@ -86,6 +87,7 @@ struct Executor {
   uint64_t weightBytesRead = 0;
   Endpoints* endpoints = nullptr;
   StringPool* strings = nullptr;
+  KeptCache* cache = nullptr;
   const NativeCode* nativeCode = nullptr;  ///< Null unless the session may run it.
   bool hasRunNativeCode = false;
   /// These serve a device plan.

@@ -100,6 +100,9 @@ class Thunk {
  public:
   virtual ~Thunk() = default;
   virtual void bind(Binder& binder) = 0;
+  /// Follows `bind` with the size of all operands of the stage, which pass through the caches
+  /// between two runs of this thunk.
+  virtual void noteStageBytes(int64_t /*bytes*/) {}
   /// Reports bad data with `fail(RLX_RUN_FAILED, ...)`; the node's name is added to the message.
   virtual void run(Executor& executor) = 0;
   /// Whether, as it is bound now, `run` does nothing but enqueue work on a device.

@@ -27,6 +27,7 @@ Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
   }
   executor_.endpoints = &endpoints_;
   executor_.strings = &strings_.pool();
+  executor_.cache = &cache_;
   executor_.staging = &staging_;
   if (device_) executor_.stream = device_->stream();
   executor_.cpu.isa = options.isa;

@@ -10,6 +10,7 @@
 #include "runtime/execution/schedule.h"
 #include "runtime/plan/plan.h"
 #include "runtime/session/endpoints.h"
+#include "runtime/session/kept_cache.h"
 #include "runtime/session/session_strings.h"
 #include "runtime/system/thread_pool.h"
 
@@ -57,6 +58,8 @@ class Session {
   Default defaultOf(size_t index);
 
   Endpoints& endpoints() { return endpoints_; }
+  KeptCache& cache() { return cache_; }
+  const KeptCache& cache() const { return cache_; }
   void setSeed(uint64_t seed);
   Supervisor& supervisor() { return executor_.supervisor; }
   /// Null for a CPU plan.
@@ -126,6 +129,7 @@ class Session {
   rlx_native_state nativeState_ = RLX_NATIVE_ABSENT;
   Endpoints endpoints_;
   SessionStrings strings_{*plan_};
+  KeptCache cache_{executor_};
   RandomCounters randomCounters_;
   std::unique_ptr<Schedule> schedule_;
   std::vector<Input> inputs_;

@@ -2,7 +2,7 @@
 //
 //   magic | version | the plan's identity | count | (rank | extents | bytes, padded)... | checksum
 //
-// The count is 0 for state that has no value yet.
+// The count is 0 for state that has no value yet. A cache's tensors follow the state's.
 #include "runtime/session/state.h"
 
 #include <algorithm>
@@ -38,6 +38,11 @@ class Reader {
     uint64_t value = 0;
     std::memcpy(&value, take(kWord).data(), kWord);
     return value;
+  }
+  std::vector<int64_t> shape() {
+    std::vector<int64_t> extents(std::min<uint64_t>(word(), kMaxRank + 1));
+    for (int64_t& extent : extents) extent = static_cast<int64_t>(word());
+    return extents;
   }
 
  private:
@@ -82,6 +87,16 @@ void repeat(std::span<const std::byte> source, const int64_t* sourceShape,
 
 State::State(const Plan& plan, Session& session)
     : plan_(plan), session_(session), kept_(plan.root().stateCount()) {}
+
+KeptCache::Part State::soundPart() const {
+  const std::vector<int64_t>& shape = kept_.front().shape;
+  return {std::min(shape[0], session_.cache().soundPositions()), shape[1]};
+}
+
+void State::shorten() {
+  const int64_t positions = soundPart().positions;
+  if (std::exchange(kept_.front().shape[0], positions) != positions) setInputs();
+}
 
 const fb::Input& State::inputOf(size_t index) const {
   return *plan_.root().inputs()->Get(plan_.inputCount() + index);
@@ -140,6 +155,7 @@ void State::keepOutputs() {
     keepOnHost();
   }
   hasValue_ = true;
+  session_.cache().noteSound();
   setInputs();
 }
 
@@ -183,29 +199,45 @@ void State::keepOnDevice(Device& device) {
 
 void State::reset() {
   hasValue_ = false;
+  const DeviceScope scope(session_.device());
+  session_.cache().drop();
 }
 
 std::vector<std::byte> State::save() const {
+  const DeviceScope scope(session_.device());
   std::vector<std::byte> saved;
   const auto addWord = [&](uint64_t word) {
     std::ranges::copy(std::as_bytes(std::span(&word, 1)), std::back_inserter(saved));
   };
-  const size_t count = hasValue_ ? kept_.size() : 0;
+  // Gives where its bytes go.
+  const auto addTensor = [&](const std::vector<int64_t>& shape, int64_t bytes) {
+    addWord(shape.size());
+    std::ranges::for_each(shape, addWord);
+    const size_t start = saved.size();
+    saved.resize(start + roundUp(bytes, kWord));
+    return saved.data() + start;
+  };
+  const KeptCache& cache = session_.cache();
+  const bool isEmpty = !hasValue_ || (hasCache() && soundPart().positions == 0);
+  const size_t count = isEmpty ? 0 : kept_.size() + cache.tensorCount();
   for (const uint64_t word : {kMagic, kVersion, plan_.identity(), uint64_t{count}}) addWord(word);
-  for (size_t index = 0; index < count; ++index) {
-    const Kept& kept = kept_[index];
-    addWord(kept.shape.size());
-    std::ranges::for_each(kept.shape, addWord);
-    if (kept.onDevice != nullptr) {
-      const int64_t bytes = bytesOfInput(inputOf(index), tensorOf(index, kept));
-      saved.resize(saved.size() + bytes);
+  for (size_t index = 0; !isEmpty && index < kept_.size(); ++index) {
+    std::vector<int64_t> shape = kept_[index].shape;
+    if (hasCache()) shape[0] = soundPart().positions;
+    rlx_tensor tensor = tensorOf(index, kept_[index]);
+    tensor.shape = shape.data();
+    const int64_t bytes = bytesOfInput(inputOf(index), tensor);
+    std::byte* target = addTensor(shape, bytes);
+    if (kept_[index].onDevice != nullptr) {
       Supervisor unstoppable;
-      session_.device()->fetch(saved.data() + saved.size() - bytes, kept.onDevice, bytes,
-                               unstoppable);
+      session_.device()->fetch(target, tensor.data, bytes, unstoppable);
     } else {
-      saved.insert(saved.end(), kept.bytes.begin(), kept.bytes.end());
+      std::copy_n(kept_[index].bytes.begin(), bytes, target);
     }
-    saved.resize(roundUp(std::ssize(saved), kWord));
+  }
+  for (size_t index = 0; !isEmpty && index < cache.tensorCount(); ++index) {
+    const std::vector<int64_t> shape = cache.shapeOf(index, soundPart());
+    cache.save(index, soundPart(), addTensor(shape, cache.bytesOf(index, shape)));
   }
   addWord(checksumOf(saved));
   return saved;
@@ -219,16 +251,25 @@ void State::restore(std::span<const std::byte> saved) {
     reset();
     return;
   }
-  if (count != kept_.size()) fail(RLX_INVALID_ARGUMENT, "the saved state is damaged");
-  std::vector<Kept> restored(count);
-  for (size_t index = 0; index < count; ++index) {
+  KeptCache& cache = session_.cache();
+  if (count != kept_.size() + cache.tensorCount()) {
+    fail(RLX_INVALID_ARGUMENT, "the saved state is damaged");
+  }
+  std::vector<Kept> restored(kept_.size());
+  for (size_t index = 0; index < restored.size(); ++index) {
     Kept& kept = restored[index];
-    kept.shape.resize(std::min<uint64_t>(reader.word(), kMaxRank + 1));
-    for (int64_t& extent : kept.shape) extent = static_cast<int64_t>(reader.word());
+    kept.shape = reader.shape();
     const std::span<const std::byte> bytes =
         reader.take(bytesOfInput(inputOf(index), tensorOf(index, kept)));
     kept.bytes.assign(bytes.begin(), bytes.end());
   }
+  std::vector<KeptCache::Saved> cached(cache.tensorCount());
+  for (size_t index = 0; index < cached.size(); ++index) {
+    cached[index].shape = reader.shape();
+    cached[index].bytes = reader.take(cache.bytesOf(index, cached[index].shape));
+  }
+  const DeviceScope scope(session_.device());
+  if (hasCache()) cache.restore(cached, {restored[0].shape[0], restored[0].shape[1]});
   kept_ = std::move(restored);
   hasValue_ = true;
   setInputs();

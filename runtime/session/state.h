@@ -10,6 +10,7 @@ namespace rlx::runtime {
 
 /// The tensors that a session keeps from run to run: the plan's last `state_count` outputs become
 /// its last inputs. They are copied only when a run has succeeded, so a failure leaves them alone.
+/// Beside a cache, a failure shortens the one tensor to the positions that the cache still has.
 class State {
  public:
   State(const Plan& plan, Session& session);
@@ -17,6 +18,7 @@ class State {
   /// Call before a run or a bind. State that has no value yet is its input's default or zeros, and
   /// takes the extents that it shares with the other inputs from those.
   void provide() {
+    if (hasValue_ && hasCache()) shorten();
     if (!hasValue_ && exists()) startAll();
   }
   /// Call after a run that succeeded.
@@ -37,6 +39,10 @@ class State {
     DeviceBytes nextRoom;  ///< The same, or a larger one that is about to be filled.
   };
 
+  bool hasCache() const { return session_.cache().tensorCount() > 0; }
+  /// What the cache holds, of those positions that the state says it does.
+  KeptCache::Part soundPart() const;
+  void shorten();
   const fb::Input& inputOf(size_t index) const;
   rlx_tensor tensorOf(size_t index, const Kept& kept) const;
   int64_t initialExtent(size_t index, uint32_t axis) const;

@@ -54,6 +54,11 @@ void Pages::discardFrom(int64_t offset) {
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the mapping.
+void Pages::avoidHugePages() {
+  madvise(data(), size(), MADV_NOHUGEPAGE);
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the mapping.
 void Pages::makeReadOnly() {
   mprotect(data(), size(), PROT_READ);
 }

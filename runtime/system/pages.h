@@ -28,6 +28,8 @@ class Pages {
 
   /// Gives the memory beyond `offset` back. It stays usable, but loses its content.
   void discardFrom(int64_t offset);
+  /// For memory of which only scattered parts may ever be touched.
+  void avoidHugePages();
   void makeReadOnly();
   /// And no longer writable. False where the system refuses.
   bool makeExecutable();

@@ -61,6 +61,7 @@ class AttentionThunk final : public Thunk {
           headTensorOf(input, {shape.batch, shape.heads, shape.queries, shape.keys});
       maskInputs_[index] = input.address;
     }
+    if (fields_.keyRows() != nullptr) bindKeyRows(binder, k.shape[0]);
     binder.needScratch(cpu::attentionScratchBytes(problem_, binder.isa(), binder.workerCount()));
   }
 
@@ -75,10 +76,33 @@ class AttentionThunk final : public Thunk {
     if (const auto* count = keyCount_.getOrNull<int64_t>()) {
       problem_.shape.keys = std::clamp<int64_t>(*count, 0, mostKeys_);
     }
+    if (problem_.keyRows.arePresent) locateKeyRows();
     cpu::attend(executor.cpu, problem_);
   }
 
  private:
+  void bindKeyRows(Binder& binder, int64_t choices) {
+    const BoundOperand rows = binder.input(fields_.keyRows());
+    require(rows.type == ElementType::Int64, "int64 as the rows of keys");
+    const AxisArray strides = rows.broadcastStrides(std::array{problem_.shape.batch, mostKeys_});
+    problem_.keyRows = {.arePresent = true, .batchStride = strides[0], .keyStride = strides[1]};
+    keyRows_ = rows.address;
+    keyRowChoices_ = choices;
+  }
+
+  void locateKeyRows() {
+    cpu::KeyRows& rows = problem_.keyRows;
+    rows.data = keyRows_.get<int64_t>();
+    const int64_t keys = std::min<int64_t>(mostKeys_, rows.keyStride != 0 ? mostKeys_ : 1);
+    bool areInside = true;
+    for (int64_t batch = 0; batch < problem_.shape.batch; ++batch) {
+      for (int64_t key = 0; key < keys; ++key) {
+        areInside &= rows.at(batch, key) >= 0 && rows.at(batch, key) < keyRowChoices_;
+      }
+    }
+    require(areInside, "rows of keys that exist");
+  }
+
   const fb::Attention& fields_;
   Program program_;
   std::optional<cpu::ElementwiseKernel> maskKernel_;
@@ -89,6 +113,8 @@ class AttentionThunk final : public Thunk {
   Address y_;
   Address keyCount_;
   int64_t mostKeys_ = 0;
+  Address keyRows_;
+  int64_t keyRowChoices_ = 0;
   std::array<Address, Program::kMaxOperands> maskInputs_;
 };
 

@@ -64,6 +64,8 @@ std::unique_ptr<Thunk> makeCpuThunk(const fb::Thunk& thunk, Loader& loader) {
     case Fourier: return makeAlgebraThunk(thunk, loader);
     case BlockedMatMul:
     case GatherColumns: return makeBlockedThunk(thunk, loader);
+    case OpenCache: return makeCacheThunk(thunk, loader);
+    case ConvolutionChain:
     case Launch:
     case NONE: break;
   }
@@ -76,6 +78,7 @@ std::unique_ptr<Thunk> makeThunk(const fb::Thunk& thunk, Loader& loader) {
   if (Device* device = loader.executor.buffers.device()) {
     if (std::unique_ptr<Thunk> made = makeDeviceCallThunk(thunk, loader)) return made;
     if (thunk.hostReason() != nullptr) return makeStagedThunk(thunk, loader);
+    if (std::unique_ptr<Thunk> made = makeCacheThunk(thunk, loader)) return made;
     if (std::unique_ptr<Thunk> made = makeKernelLaunchThunk(thunk, loader)) return made;
     if (std::unique_ptr<Thunk> made = device->makeThunk(thunk, loader)) return made;
     const fb::ThunkKind kind = thunk.kind_type();

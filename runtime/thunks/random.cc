@@ -58,9 +58,15 @@ class SampleThunk final : public Thunk {
   }
 
   void run(Executor& executor) override {
-    const cpu::SampleOptions options{.temperature = *operands_.temperature.get<float>(),
-                                     .topK = *operands_.topK.get<int64_t>(),
-                                     .topP = *operands_.topP.get<float>()};
+    cpu::SampleOptions options{.topK = *operands_.topK.get<int64_t>(),
+                               .topP = *operands_.topP.get<float>(),
+                               .rows = operands_.sampledRows(fields_.stream()->seed())};
+    if (operands_.hasRowTemperatures) {
+      options.rowTemperatures = operands_.temperature.get<float>();
+    } else {
+      options.temperature = *operands_.temperature.get<float>();
+    }
+    if (const auto* minP = operands_.minP.getOrNull<float>()) options.minP = *minP;
     if (kernel_ && !kernel_->run(executor.cpu, options, stream_.next(executor),
                                  operands_.logits.address.get(), operands_.tokens.get<int64_t>())) {
       fail(RLX_RUN_FAILED, "a row has no candidate to draw: every logit in it is -inf or NaN");

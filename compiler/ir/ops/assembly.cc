@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/ir/ops/cache/cache.h"
 #include "compiler/ir/ops/views.h"
 
 namespace rlx::compiler {
@@ -42,6 +43,10 @@ Value Concat::simplify(Builder& b, const Values& operands, const Type& result) c
   Values parts = operands;
   std::erase_if(parts, [&](Value part) { return part.dim(axis) == 0; });
   if (parts.size() <= 1) return reshape(b, parts.empty() ? operands[0] : parts[0], result.shape);
+  const auto* cached = producedBy<CachePart>(parts[0]);
+  if (cached != nullptr && cached->axis == axis && parts.size() == 2) {
+    return reshape(b, extendCachePart(b, parts[0], parts[1]), result.shape);
+  }
   if (parts.size() == operands.size()) return {};
   return reshape(b, concat(b, parts, axis), result.shape);
 }

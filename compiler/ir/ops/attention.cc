@@ -22,7 +22,8 @@ void checkMask(const Attention& op, TypeRule& rule, const Shape& scores) {
 }  // namespace
 
 std::span<const Value> Attention::maskInputs(const Values& operands) const {
-  return std::span(operands).first(operands.size() - (countsKeys ? 1 : 0)).subspan(kMaskInputs);
+  const size_t end = operands.size() - (countsKeys || picksRows ? 1 : 0);
+  return std::span(operands).first(end).subspan(kMaskInputs);
 }
 
 void Attention::fields(Fields& field) const {
@@ -32,6 +33,7 @@ void Attention::fields(Fields& field) const {
   if (maskReplaces) field("mask_replaces", maskReplaces);
   if (zeroesNan) field("zeroes_nan", zeroesNan);
   if (countsKeys) field("counts_keys", countsKeys);
+  if (picksRows) field("picks_rows", picksRows);
 }
 
 Types Attention::infer(TypeRule& rule) const {
@@ -44,7 +46,15 @@ Types Attention::infer(TypeRule& rule) const {
       fail("attention is not defined for {}", operand.type().text());
     }
   }
-  rule.unify(q.dim(0), k.dim(0), "the batches of queries and keys");
+  if (picksRows) {
+    const Value rows = rule.operands().back();
+    if (countsKeys || rows.element() != ElementType::Int64 || rows.rank() != 2) {
+      fail("the key rows of an attention are malformed");
+    }
+    rule.requireBroadcastable(rows.shape(), {q.dim(0), k.dim(2)});
+  } else {
+    rule.unify(q.dim(0), k.dim(0), "the batches of queries and keys");
+  }
   rule.unify(q.dim(3), k.dim(3), "the depths of queries and keys");
   for (int axis = 0; axis < 3; ++axis) {
     rule.unify(k.dim(axis), v.dim(axis), "the numbers of keys and values");
@@ -61,6 +71,7 @@ Types Attention::infer(TypeRule& rule) const {
 }
 
 void Attention::axes(Axes& axes) const {
+  if (picksRows) return;
   const size_t maskEnd = axes.operandCount() - (countsKeys ? 1 : 0);
   for (size_t operand = 0; operand < maskEnd; ++operand) {
     axes.keepLeading(operand, 1);

@@ -9,7 +9,7 @@
 namespace rlx::compiler {
 
 /// (q [batch, heads, queries, depth], k [batch, key heads, keys, depth],
-///  v [batch, key heads, keys, value depth], mask inputs..., key count?)
+///  v [batch, key heads, keys, value depth], mask inputs..., key count or key rows?)
 /// -> [batch, queries, heads, value depth]
 ///
 /// softmax(masked(capped(scale * q . k))) v, in float32 whatever the operands' type. Consecutive
@@ -28,11 +28,15 @@ struct Attention {
   /// The last operand is an int64 scalar. Only that many first keys take part, and the others, with
   /// their values and their part of the mask, are never read.
   bool countsKeys = false;
+  /// The last operand is int64 that broadcasts to [batch, keys]. It says where along axis 0 of k
+  /// and v, which may have any extent, each key and its value lie.
+  bool picksRows = false;
 
   std::span<const Value> maskInputs(const Values& operands) const;
   void fields(Fields& field) const;
   Types infer(TypeRule& rule) const;
   void axes(Axes& axes) const;
+  bool mayFail(const Node& /*node*/) const { return picksRows; }
 };
 
 /// Whether Attention takes operands of this type.

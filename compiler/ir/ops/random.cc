@@ -36,10 +36,17 @@ Types Sample::infer(TypeRule& rule) const {
   if (!isFloat(logits.element()) || logits.rank() == 0) {
     fail("the logits must be floating-point, with at least one axis, not {}", logits.type().text());
   }
-  for (const size_t index : {1, 2, 3}) {
-    const Value option = rule.operand(index);
-    TypeRule::requireElement(option, index == 2 ? ElementType::Int64 : ElementType::Float32);
-    if (option.rank() != 0) fail("an option of sampling must be a scalar");
+  using enum ElementType;
+  const Shape rows = {logits.dim(0)};
+  Types options = {{Float32, {}}, {Int64, {}}, {Float32, {}}};
+  if (rule.operands().size() > kUsualOperands && logits.rank() == 2) {
+    options.front().shape = rows;
+    options.insert(options.end(), {{Float32, {}}, {Int64, rows}, {Int64, rows}, {Int64, {}}});
+  }
+  for (size_t index = 0; index < options.size(); ++index) {
+    const Value option = rule.operand(1 + index);
+    TypeRule::requireElement(option, options[index].element);
+    if (option.shape() != options[index].shape) fail("an option of sampling must be a scalar");
   }
   if (draws < 0 || draws > kMaxExtent) fail("{} samples can't be drawn", draws);
   Shape shape = logits.shape();

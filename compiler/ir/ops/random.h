@@ -30,9 +30,13 @@ struct Random {
 
 /// (logits[..., V], float32 temperature, int64 top_k, float32 top_p) -> int64[..., draws], as
 /// docs/rlx-operators.md defines ai.rlx.Sample. The last three operands have rank 0.
+///
+/// Generation gives logits[rows, V], a temperature for each row, and four more operands: float32
+/// min_p, and the int64 numbers[rows], seeds[rows] and step of kernels/sampled_rows.h.
 struct Sample {
   static constexpr std::string_view kName = "sample";
   static constexpr Effect kEffect = Effect::Draws;
+  static constexpr size_t kUsualOperands = 4;
   RandomStream stream;
   int64_t draws = 1;
 

@@ -156,6 +156,7 @@ class Placement {
       case Kind::DefineSymbols:
       case Kind::Case:
       case Kind::Append:
+      case Kind::OpenCache:
       case Kind::ArgReduce:
       case Kind::TopK:
       case Kind::Random:

@@ -18,10 +18,11 @@ void lowerPrimitive(const Node& node, const Attention& op, Lowering& lowering) {
   const OperandsOffset inputs = lowering.readAll(
       std::span(views).subspan(Attention::kMaskInputs, op.maskInputs(node.operands).size()));
   const OperandOffset keyCount = op.countsKeys ? lowering.read(views.back()) : OperandOffset();
+  const OperandOffset keyRows = op.picksRows ? lowering.read(views.back()) : OperandOffset();
   flatbuffers::Offset<fb::Program> program;
   if (op.maskProgram) program = programTable(lowering, *op.maskProgram);
   lowering.emit(fb::CreateAttention(lowering.flatBuffer(), q, k, v, y, op.scale, op.cap, inputs,
-                                    program, op.maskReplaces, op.zeroesNan, keyCount));
+                                    program, op.maskReplaces, op.zeroesNan, keyCount, keyRows));
 }
 
 }  // namespace rlx::compiler

@@ -8,7 +8,7 @@ namespace rlx::compiler {
 
 /// These have no lowering, because differentiation or a required pass leaves none of them.
 using ExpandedPrimitives = PrimitiveList<Quantize, Dequantize, QuantizedConstant, DynamicQuantize,
-                                         DynamicSteps, GradientRequest>;
+                                         DynamicSteps, CachePart, GradientRequest>;
 
 // algebra.cc
 void lowerPrimitive(const Node& node, const Factorize& op, Lowering& lowering);
@@ -37,6 +37,10 @@ void lowerPrimitive(const Node& node, const Iota& op, Lowering& lowering);
 // blocked.cc
 void lowerPrimitive(const Node& node, const BlockedConstant& op, Lowering& lowering);
 void lowerPrimitive(const Node& node, const GatherColumns& op, Lowering& lowering);
+
+// cache.cc
+void lowerPrimitive(const Node& node, const OpenCache& op, Lowering& lowering);
+void lowerPrimitive(const Node& node, const CloseCache& op, Lowering& lowering);
 
 // control.cc
 void lowerPrimitive(const Node& node, const Case& op, Lowering& lowering);

@@ -238,16 +238,12 @@ class Appender {
 
 }  // namespace
 
-bool lacksModestBound(const Node& node, bool isGenerating) {
+bool lacksModestBound(const Node& node) {
   const Loop& loop = *node.as<Loop>();
   const LoopExit exit(node);
   for (int index = 0; index < loop.carryCount; ++index) {
     std::optional<GrowingCarry> carry = growingCarry(node, exit, index);
-    if (!carry) continue;
-    // Generation reserves the room that each request asks for.
-    if (!findCapacity(loop, *carry) || (!isGenerating && mayWasteRoom(loop, *carry))) {
-      return true;
-    }
+    if (carry && (!findCapacity(loop, *carry) || mayWasteRoom(loop, *carry))) return true;
   }
   return false;
 }

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "compiler/ir/ops/assembly.h"
@@ -21,15 +20,14 @@ constexpr int kGoesOn = 0;
 constexpr int kTripsMade = 1;  ///< A length marker.
 constexpr int kOwnCarries = 2;
 
-bool needsRounds(const Node& node, bool isGenerating) {
+bool needsRounds(const Node& node) {
   const auto* loop = node.as<Loop>();
   if (loop == nullptr || !loop->conditional || !loop->reversedInputs.empty()) return false;
   const auto hasOpenRows = [&](const Shape& stack) {
     return loop->dependsOnRun({stack.begin() + 1, stack.end()});
   };
   return std::ranges::none_of(loop->stackShapes, hasOpenRows) &&
-         std::ranges::count(loop->reversedStacks, true) == 0 &&
-         lacksModestBound(node, isGenerating);
+         std::ranges::count(loop->reversedStacks, true) == 0 && lacksModestBound(node);
 }
 
 Values buildRound(Rewriter& rewriter, const Node& node, const Values& carries) {
@@ -75,8 +73,8 @@ void defineSymbolsAgain(Builder& b, const Node& node, const Values& results) {
   b.addNodeWithoutResults(ReadDims{symbols}, {dimVector(b, values)});
 }
 
-bool splitIntoRounds(bool isGenerating, Rewriter& rewriter, const Node& node) {
-  if (!needsRounds(node, isGenerating)) return false;
+bool splitIntoRounds(Rewriter& rewriter, const Node& node) {
+  if (!needsRounds(node)) return false;
   Builder& b = rewriter.builder();
   const Loop& loop = *node.as<Loop>();
   LoopInputs rounds{.maxTrips = loop.maxTrips, .conditional = true};
@@ -98,11 +96,11 @@ bool splitIntoRounds(bool isGenerating, Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph doubleCapacity(Graph graph, bool isGenerating) {
+Graph doubleCapacity(Graph graph) {
   bool isNeeded = false;
-  forEachNode(graph.body(), [&](const Node& node) { isNeeded |= needsRounds(node, isGenerating); });
+  forEachNode(graph.body(), [&](const Node& node) { isNeeded |= needsRounds(node); });
   if (!isNeeded) return graph;
-  return Rewriter::rewrite(graph, std::bind_front(splitIntoRounds, isGenerating));
+  return Rewriter::rewrite(graph, splitIntoRounds);
 }
 
 }  // namespace rlx::compiler

@@ -45,7 +45,7 @@ Graph batchLoopSteps(Graph graph);
 /// Splits a loop whose carries `appendInPlace` could append to, if only it had a modest bound, into
 /// rounds that have one. Each round may make twice the trips of the last, and a carry is copied
 /// only between rounds.
-Graph doubleCapacity(Graph graph, bool isGenerating);
+Graph doubleCapacity(Graph graph);
 
 /// Gives a carry that only grows by Concat its final capacity before the loop. Each trip then
 /// writes just the new part, and the carry's users read a view of what has been filled. The growth

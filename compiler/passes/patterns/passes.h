@@ -13,6 +13,10 @@ Graph recognizeFunctions(Graph graph);
 /// keys and values of float16 where they lie, whatever the type of the queries.
 Graph recognizeAttention(Graph graph, const Target& target);
 
+/// Leaves no CachePart. On the CPU, attention finds its keys and values in their slots; whatever
+/// else reads through slots gets a copy.
+Graph readCaches(Graph graph, const Target& target);
+
 /// Turns the matmuls that project one input onto heads, each with constant weights, into one.
 Graph mergeProjections(Graph graph);
 

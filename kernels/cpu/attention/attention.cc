@@ -14,7 +14,8 @@ bool givesNothing(const AttentionShape& shape) {
 /// other, it never needs more scratch for fewer keys.
 bool hasFewQueries(const AttentionProblem& problem) {
   constexpr int64_t kFew = 4;
-  return problem.shape.queries <= kFew || problem.shape.keys == 0 || problem.mayLoseKeys;
+  return problem.shape.queries <= kFew || problem.shape.keys == 0 || problem.mayLoseKeys ||
+         problem.keyRows.arePresent;
 }
 
 }  // namespace

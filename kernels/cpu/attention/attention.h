@@ -53,6 +53,19 @@ struct AttentionMask {
   std::array<HeadTensor, Program::kMaxOperands> inputs;
 };
 
+/// Where along the batch axis of k and v each key of each batch lies. Beams thus share the keys
+/// that they have in common, and a batch that has lost rows finds those of the others.
+struct KeyRows {
+  bool arePresent = false;  ///< Otherwise each batch has its own.
+  const int64_t* data = nullptr;
+  int64_t batchStride = 0;
+  int64_t keyStride = 0;
+
+  int64_t at(int64_t batch, int64_t key) const {
+    return arePresent ? data[batch * batchStride + key * keyStride] : batch;
+  }
+};
+
 struct AttentionProblem {
   AttentionShape shape;
   Scoring scoring;
@@ -64,6 +77,7 @@ struct AttentionProblem {
   HeadTensor v;
   HeadTensor y;
   AttentionMask mask;
+  KeyRows keyRows;
 };
 
 int64_t attentionScratchBytes(const AttentionProblem& problem, Isa isa, int workers);

@@ -45,6 +45,16 @@ HeadRows FewQueries::queryOf(int64_t batch, int64_t keyHead, int64_t row) const 
   return {batch, keyHead * shape.group() + row / shape.queries, {query, query + 1}};
 }
 
+HeadRows FewQueries::blockAt(int64_t batch, int64_t keyHead, IndexRange keys) const {
+  const KeyRows& rows = problem_.keyRows;
+  const int64_t row = rows.at(batch, keys.begin);
+  keys.end = std::min(keys.end, keys.begin + kBlockKeys);
+  for (int64_t key = keys.begin + 1; rows.keyStride != 0 && key < keys.end; ++key) {
+    if (rows.at(batch, key) != row) keys.end = key;
+  }
+  return {row, keyHead, keys};
+}
+
 void FewQueries::attendChunk(int64_t task, float* partials, std::byte* scratch) const {
   const AttentionShape& shape = problem_.shape;
   const int64_t batch = task / chunks_ / shape.keyHeads;
@@ -55,12 +65,13 @@ void FewQueries::attendChunk(int64_t task, float* partials, std::byte* scratch) 
   float* const scores = floatsAt(scratch, scores_);
   // Calls `step(row, block, count, weights)` for each block of the chunk and each row.
   const auto forEachBlock = [&](const HeadTensor& source, int64_t columns, const auto& step) {
-    for (int64_t key = keys.begin; key < keys.end; key += kBlockKeys) {
-      const HeadRows place{batch, keyHead, {key, std::min(key + kBlockKeys, keys.end)}};
+    for (int64_t key = keys.begin; key < keys.end;) {
+      const HeadRows place = blockAt(batch, keyHead, {key, keys.end});
       const Rows block = floatRows(isa_, source, place, columns, floatsAt(scratch, room_));
       for (int64_t row = 0; row < rows_; ++row) {
         step(row, block, place.rows.size(), scores + row * kChunkKeys + key - keys.begin);
       }
+      key = place.rows.end;
     }
   };
 
@@ -146,7 +157,11 @@ void FewQueries::run(const Context& context) const {
   const auto scratchOf = [&](int worker) {
     return context.scratch + sharedBytes_ + worker * workerBytes_;
   };
-  parallelFor(context, shape.batch * shape.keyHeads * chunks_, [&](int64_t task, int worker) {
+  const int64_t tasksOfBatch = shape.keyHeads * chunks_;
+  parallelFor(context, shape.batch * tasksOfBatch, [&](int64_t turn, int worker) {
+    // Beams take turns at a chunk, while the keys that they share are in the cache.
+    const int64_t task =
+        problem_.keyRows.arePresent ? turn % shape.batch * tasksOfBatch + turn / shape.batch : turn;
     attendChunk(task, partials + task * chunkFloats, scratchOf(worker));
   });
   parallelFor(context, shape.batch, [&](int64_t batch, int worker) {

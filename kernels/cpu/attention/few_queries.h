@@ -20,6 +20,8 @@ class FewQueries {
   void merge(int64_t batch, int64_t keyHead, const float* partials, std::byte* scratch) const;
   /// The query that is row `row` among those of a key head.
   HeadRows queryOf(int64_t batch, int64_t keyHead, int64_t row) const;
+  /// The first of these keys, up to a block of them, that lie in one row of the batch.
+  HeadRows blockAt(int64_t batch, int64_t keyHead, IndexRange keys) const;
 
   const AttentionProblem& problem_;
   Isa isa_;

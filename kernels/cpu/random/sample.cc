@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <span>
 
 #include "kernels/cpu/elementwise/convert.h"
 #include "kernels/cpu/ordering/candidates.h"
@@ -65,6 +66,7 @@ Sample::Arrays Sample::arraysOf(const Context& context, int worker) const {
 
 bool Sample::sampleRow(Isa isa, SampleOptions options, RandomSource source, const float* logits,
                        int64_t row, int64_t* tokens, const Arrays& arrays) const {
+  if (options.rowTemperatures != nullptr) options.temperature = options.rowTemperatures[row];
   const bool isGreedy = !(options.temperature > 0);
   const int64_t k = isGreedy ? 1 : options.topK;
   int64_t length = shape_.vocabulary;
@@ -94,10 +96,13 @@ bool Sample::sampleRow(Isa isa, SampleOptions options, RandomSource source, cons
   if (options.topP < 1) {
     kernels_.keepNucleus(arrays.weights, length, total, std::max(options.topP, 0.0F), arrays.spare);
   }
+  if (options.minP > 0) {
+    const float least = std::min(options.minP, 1.0F);
+    for (float& weight : std::span(arrays.weights, length)) weight = weight < least ? 0 : weight;
+  }
   kernels_.accumulate(arrays.weights, length, arrays.sums);
   for (int64_t draw = 0; draw < shape_.draws; ++draw) {
-    const PhiloxWords words = source.words(row * shape_.draws + draw);
-    const double unit = unitDouble(words.word0, words.word1);
+    const double unit = options.rows.unit(source, row, draw, shape_.draws);
     tokens[draw] = tokenAt(invertDistribution(arrays.weights, length, arrays.sums, unit));
   }
   return true;

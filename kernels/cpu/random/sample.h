@@ -6,7 +6,7 @@
 #include "kernels/cpu/context.h"
 #include "kernels/cpu/random/weights.h"
 #include "kernels/element_type.h"
-#include "kernels/philox.h"
+#include "kernels/sampled_rows.h"
 
 namespace rlx::cpu {
 
@@ -14,6 +14,9 @@ struct SampleOptions {
   float temperature = 1;  ///< Unless it is positive, the first greatest logit is taken.
   int64_t topK = 0;       ///< Off unless it is positive.
   float topP = 1;         ///< Off unless it is under 1.
+  float minP = 0;         ///< Off unless it is positive.
+  const float* rowTemperatures = nullptr;  ///< If it isn't null, they replace `temperature`.
+  SampledRows rows;
 };
 
 struct SampleShape {
@@ -23,8 +26,8 @@ struct SampleShape {
 };
 
 /// Draws tokens from rows of logits of any float type, as docs/rlx-operators.md defines Sample, in
-/// float32 and with no sort. Draw d of row r takes unitDouble of the first two words of the
-/// source's element r * draws + d, and inverts the CDF in the order of the tokens.
+/// float32 and with no sort. A draw takes its number from SampledRows, and inverts the CDF in the
+/// order of the tokens.
 class Sample {
  public:
   static constexpr int64_t kLargestVocabulary = std::numeric_limits<int32_t>::max();

@@ -133,6 +133,7 @@ typedef struct rlx_plan_info {
   size_t endpoint_count;      /* See rlx/host.h. */
   int64_t native_code_bytes;  /* For all instruction sets together. */
   int64_t native_arena_bytes; /* As arena_bytes, where the plan's machine code runs. */
+  size_t cache_count;         /* Tensors of a language model's cache, which is state too. */
 } rlx_plan_info;
 RLX_API rlx_status rlx_plan_describe(const rlx_plan* plan, rlx_plan_info* info);
 
@@ -267,7 +268,8 @@ RLX_API rlx_status rlx_session_wait(rlx_session* session);
 RLX_API rlx_status rlx_session_output(const rlx_session* session, size_t index, rlx_tensor* tensor);
 
 /* State, which `rlxc --state` declares, starts as its input's initializer or as zeros, and changes
- * only when a run succeeds. */
+ * only when a run succeeds. That of `rlxc --generate` is the model's cache, which saves time and
+ * is never needed. A run that fails leaves the part of it that its prompt began with. */
 RLX_API void rlx_session_reset_state(rlx_session* session);
 /* Sets `size`, and writes that many bytes unless `bytes` is null. */
 RLX_API rlx_status rlx_session_save_state(const rlx_session* session, void* bytes, size_t capacity,
@@ -299,6 +301,7 @@ typedef struct rlx_session_stats {
   const char* instruction_set;
   rlx_native_state native_code;
   int has_run_native_code;
+  int64_t cache_bytes; /* The room that the last run asked for in a language model's cache. */
 } rlx_session_stats;
 RLX_API rlx_status rlx_session_describe(const rlx_session* session, rlx_session_stats* stats);
 

@@ -40,8 +40,9 @@ AttentionOperands bindAttentionOperands(const fb::Attention& fields, Binder& bin
             "queries, keys, values and a result that match");
   };
   requireRows(q, {batch, heads, queries, depth});
-  requireRows(k, {batch, keyHeads, keys, depth});
-  requireRows(v, {batch, keyHeads, keys, valueDepth});
+  const int64_t keyBatch = fields.keyRows() != nullptr ? k.shape[0] : batch;
+  requireRows(k, {keyBatch, keyHeads, keys, depth});
+  requireRows(v, {keyBatch, keyHeads, keys, valueDepth});
   requireRows(y, {batch, heads, queries, valueDepth});
   int64_t flops = 0;
   if (!__builtin_mul_overflow(2 * (q.count + y.count), keys, &flops)) binder.countFlops(flops);

@@ -7,7 +7,8 @@
 
 namespace rlx::runtime {
 
-/// Floats of any types, as [batch, head, position, dense last axis]. The mask is the thunk's own.
+/// Floats of any types, as [batch, head, position, dense last axis]. The mask and the key rows
+/// are the thunk's own.
 struct AttentionOperands {
   BoundOperand q;
   BoundOperand k;

@@ -126,19 +126,29 @@ SampleOperands bindSampleOperands(const fb::Sample& fields, Binder& binder,
     fail(RLX_RUN_FAILED, "%" PRId64 " tokens are too many to draw from: the limit is %" PRId64,
          rows.axis, largestVocabulary);
   }
-  const auto bindOption = [&](const fb::Operand* operand, ElementType type) {
-    const BoundOperand option = binder.input(operand);
-    require(option.type == type && option.count == 1, "scalar options of sampling");
+  const auto bindOption = [&](const fb::Operand* operand, ElementType type, int64_t count = 1) {
+    const BoundOperand option = binder.denseInput(operand);
+    require(option.type == type && option.count == count, "options of sampling that fit");
     return option.address;
   };
-  return {.logits = logits,
-          .temperature = bindOption(fields.temperature(), ElementType::Float32),
-          .topK = bindOption(fields.topK(), ElementType::Int64),
-          .topP = bindOption(fields.topP(), ElementType::Float32),
-          .tokens = tokens.address,
-          .rows = rows.outer,
-          .vocabulary = rows.axis,
-          .draws = draws.axis};
+  const bool hasRowTemperatures = binder.input(fields.temperature()).count != 1;
+  SampleOperands bound{.logits = logits,
+                       .temperature = bindOption(fields.temperature(), ElementType::Float32,
+                                                 hasRowTemperatures ? rows.outer : 1),
+                       .topK = bindOption(fields.topK(), ElementType::Int64),
+                       .topP = bindOption(fields.topP(), ElementType::Float32),
+                       .tokens = tokens.address,
+                       .rows = rows.outer,
+                       .vocabulary = rows.axis,
+                       .draws = draws.axis,
+                       .hasRowTemperatures = hasRowTemperatures};
+  if (fields.minP() != nullptr) bound.minP = bindOption(fields.minP(), ElementType::Float32);
+  if (fields.rowNumbers() != nullptr || fields.rowSeeds() != nullptr) {
+    bound.rowNumbers = bindOption(fields.rowNumbers(), ElementType::Int64, rows.outer);
+    bound.rowSeeds = bindOption(fields.rowSeeds(), ElementType::Int64, rows.outer);
+    bound.step = bindOption(fields.step(), ElementType::Int64);
+  }
+  return bound;
 }
 
 }  // namespace rlx::runtime

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/reduction_kinds.h"
+#include "kernels/sampled_rows.h"
 #include "runtime/execution/thunk.h"
 #include "schemas/plan_generated.h"
 
@@ -52,6 +53,17 @@ struct SampleOperands {
   int64_t rows = 0;
   int64_t vocabulary = 0;
   int64_t draws = 0;  ///< From each row.
+  bool hasRowTemperatures = false;
+  /// These may be unset.
+  Address minP;
+  Address rowNumbers;
+  Address rowSeeds;
+  Address step;
+
+  SampledRows sampledRows(uint64_t nodeSeed) const {
+    return {rowNumbers.getOrNull<int64_t>(), rowSeeds.getOrNull<int64_t>(),
+            step.getOrNull<int64_t>(), nodeSeed};
+  }
 };
 SampleOperands bindSampleOperands(const fb::Sample& fields, Binder& binder,
                                   int64_t largestVocabulary);

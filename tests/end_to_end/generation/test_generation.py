@@ -52,8 +52,9 @@ def test_greedy_tokens(rlx, form, flags):
 def test_caches_grow_in_place_and_weights_are_stored_once(rlx, form):
     model = decoder(form)
     ir = rlx.print_ir(model, "--generate")
-    assert ir.count("unfilled") == len(CACHES) + 1  # And the history of tokens.
-    assert ir.count("= attention") == 4
+    # Each loop has the two layers: one or two for the prompt, one that samples and one for beams.
+    assert ir.count("= attention") == (8 if form == "merged" else 6)
+    assert ir.count("picks_rows") == 4
     assert not any("= gather" in line and ": bool" in line for line in ir.splitlines())
     assert "sequence_length, 83]" not in ir and "prompt, 83]" not in ir
     alone = rlx.compile(model).inspect()["weight_bytes"]
@@ -151,7 +152,7 @@ def test_a_half_precision_device_keeps_caches_and_weights_in_halves(rlx):
     single = compile_for_cuda(rlx, decoder(), "--generate")
     assert plan.inspect()["weight_bytes"] < 0.8 * single.inspect()["weight_bytes"]
     ir = rlx.print_ir(decoder(), *CUDA, *flags)
-    assert ir.count("unfilled<element=float16") == len(CACHES)
+    assert next(line for line in ir.splitlines() if "open_cache" in line).count("=float16") == 4
 
 
 def test_a_fixed_batch(rlx):

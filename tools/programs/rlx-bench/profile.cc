@@ -4,6 +4,7 @@
 #include <map>
 
 #include "tools/programs/cli/stopwatch.h"
+#include "tools/programs/rlx-bench/timing.h"
 
 namespace rlx::tools {
 namespace {
@@ -67,6 +68,7 @@ Profile profileRuns(Session& session, double seconds) {
   session.setProfiler(recordEvent, totals.data());
   const Stopwatch whole;
   do {
+    dropCache(session);
     session.run();
     ++runs;
   } while (whole.seconds() < seconds);

@@ -48,6 +48,7 @@ std::string reportJson(const Report& report) {
   json["load_ms"] = report.loadSeconds * kMillisecondsPerSecond;
   json["first_run_ms"] = report.firstRunSeconds * kMillisecondsPerSecond;
   json["arena_bytes"] = report.stats.arena_bytes;
+  json["cache_bytes"] = report.stats.cache_bytes;
   json["scratch_bytes"] = report.stats.scratch_bytes;
   json["allocations_per_run"] = timing.allocationsPerRun ? Json(*timing.allocationsPerRun) : Json();
   json["threads"] = report.stats.threads;

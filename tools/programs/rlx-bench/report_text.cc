@@ -101,8 +101,10 @@ std::string reportText(const Report& report) {
       {"median", fmt::format("{} (min {}, p99 {}, {})", durationText(timing.median),
                              durationText(timing.least), durationText(timing.p99),
                              countText(timing.runs, "run"))},
-      {"memory", fmt::format("arena {}, scratch {}", byteText(stats.arena_bytes),
-                             byteText(stats.scratch_bytes))},
+      {"memory",
+       fmt::format("arena {}, scratch {}{}", byteText(stats.arena_bytes),
+                   byteText(stats.scratch_bytes),
+                   stats.cache_bytes > 0 ? ", cache " + byteText(stats.cache_bytes) : "")},
       {"allocations", timing.allocationsPerRun
                           ? fmt::format("{:.3g} per run", *timing.allocationsPerRun)
                           : "not counted, since another allocator is loaded"},

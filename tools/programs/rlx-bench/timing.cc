@@ -41,12 +41,17 @@ class Samples {
 
 }  // namespace
 
+void dropCache(Session& session) {
+  if (session.stats().cache_bytes > 0) session.resetState();
+}
+
 Timing timeRuns(Session& session, double seconds) {
   Timing timing = {.least = std::numeric_limits<double>::infinity()};
   Samples samples;
   int64_t allocations = -session.stats().arena_growths;
   const Stopwatch whole;
   do {
+    dropCache(session);
     const int64_t allocationsBefore = allocationCount();
     const Stopwatch run;
     session.run();

@@ -17,6 +17,9 @@ struct Timing {
   std::optional<double> allocationsPerRun;
 };
 
+/// Call it before each run. A language model would otherwise find its whole prompt in its cache.
+void dropCache(Session& session);
+
 /// Runs the session at least once, and until `seconds` have passed.
 Timing timeRuns(Session& session, double seconds);
 

@@ -6,6 +6,7 @@
 
 #include "tools/programs/cli/json.h"
 #include "tools/programs/cli/program.h"
+#include "tools/programs/rlx-bench/timing.h"
 
 namespace rlx::tools {
 namespace {
@@ -51,6 +52,7 @@ void traceRun(Session& session, OutputFile& file) {
   Recording recording;
   recording.events.reserve(kMostEvents);
   session.setProfiler(recordEvent, &recording);
+  dropCache(session);
   session.run();
   session.setProfiler(nullptr, nullptr);
   if (recording.dropped > 0) {

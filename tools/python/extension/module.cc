@@ -90,6 +90,7 @@ void bindPlan(nb::module_& module) {
       .def("outputs", [](Self self) { return describe(self.outputs()); })
       .def("metadata", metadataOf)
       .def("target", [](Self self) { return self.plan().info().target; })
+      .def("has_cache", [](Self self) { return self.plan().info().cache_count > 0; })
       .def("has_state", [](Self self) { return self.plan().info().state_count > 0; })
       .def("has_native_code", [](Self self) { return self.plan().info().native_code_bytes > 0; })
       .def("hooks", [](Self self) { return endpointsOf(self, RLX_HOOK); })

@@ -171,8 +171,7 @@ class Model:
             self._sessions.first().cancel_next()
 
     def reset_state(self) -> None:
-        with self._sessions.between_runs() as session:
-            session.reset_state()
+        self._sessions.reset_state()
 
     def save_state(self) -> bytes:
         with self._sessions.between_runs() as session:

@@ -36,8 +36,10 @@ class Settings:
 class Sessions:
     """A run takes the first idle session, and adds one where there is none.
 
-    A plan with state or streams has a single session, whose runs take turns. No session is made
-    before it is needed, so a plan can be compiled and pickled where it can't run.
+    A plan with state or streams has a single session, whose runs take turns. A language
+    model's cache changes no result, so each session may have its own, and no copy of the model gets
+    one. No session is made before it is needed, so a plan can be compiled and pickled where it
+    can't run.
     """
 
     def __init__(
@@ -49,7 +51,8 @@ class Sessions:
         self._reading_thread: int | None = None
         self._plan = plan
         self.structures = Structures(plan)
-        self._is_single = plan.has_state() or bool(plan.infeeds() or plan.outfeeds())
+        self._needs_state = plan.has_state() and not plan.has_cache()
+        self._is_single = self._needs_state or bool(plan.infeeds() or plan.outfeeds())
         self._all: list[_native.Session] = []
         self._threads: _native.Threads | None = None
         self.profile: _native.Profile | None = None
@@ -64,7 +67,7 @@ class Sessions:
 
     def start_afresh(self) -> None:
         """In a forked child, which lacks the threads that the sessions and the locks had."""
-        if self._all:
+        if self._all and self._needs_state:
             self._first_state = self._all[0].save_state
         self._all, self._threads, self._reading_thread = [], None, None
         self._make_locks()
@@ -170,9 +173,14 @@ class Sessions:
             for session in self._all:
                 (profile.watch if profile else _native.Profile.stop_watching)(session)
 
+    def reset_state(self) -> None:
+        with self.between_runs():
+            for session in self._all:
+                session.reset_state()
+
     def state(self) -> bytes | None:
         """None where there is nothing to keep."""
-        if not self._all or not self._plan.has_state():
+        if not self._all or not self._needs_state:
             return self._first_state()
         with self.between_runs() as session:
             return session.save_state()
