@@ -1,5 +1,7 @@
 #include "compiler/generation/open_rows.h"
 
+#include <algorithm>
+
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/indexing.h"
@@ -18,7 +20,9 @@ OpenRows::OpenRows(const Task& task, Value isOpen, bool mayDropRows)
     numbers_ = unsqueeze(b_, iota(b_, batch), 1);
     return;
   }
-  const Dim count = b_.graph().dims()->symbol("open_rows", {1, batch.range().upper});
+  // The bound leaves room for the beams, so that a model's own products of sizes still simplify.
+  const int64_t most = std::min(batch.range().upper, int64_t{1} << 32);
+  const Dim count = b_.graph().dims()->symbol("open_rows", {1, most});
   numbers_ = reshape(b_, b_.add(NonZero{count}, {squeeze(b_, isOpen, 1)}), {count, 1});
 }
 

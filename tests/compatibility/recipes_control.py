@@ -2,6 +2,7 @@
 
 import numpy as np
 from recipe import Recipe, integers, model_of, recipe
+from tiny_decoders import decoder, greedy, request
 
 from harness import normal
 
@@ -251,3 +252,16 @@ def host_calls():
         return {"rows": np.vstack([sums[:-1], 3 * sums[1:]])}
 
     return Recipe(model, {"chunks": normal(3, 2)}, reference, needs="application")
+
+
+@recipe
+def kept_cache():
+    model, opening = decoder(), [5, 17, 3, 60]
+    text = [*opening, *greedy(model, opening, 5), 9]
+    return Recipe(
+        model,
+        request([text], 8),
+        lambda inputs: {"tokens": np.array([greedy(model, text, 8)])},
+        flags=["--generate", "--no-native-code"],
+        earlier_inputs=request([opening], 5),
+    )

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from cuda_harness import CUDA, compile_for_cuda, obstacles, relative_error, require_gpu
 from in_process import run_in_process
-from test_generation import PROMPTS, request, tokens
-from tiny_decoders import CACHES, DEPTH, HEADS, decoder, greedy
+from test_generation import PROMPTS, tokens
+from tiny_decoders import CACHES, DEPTH, HEADS, decoder, greedy, request
 
 from harness import assert_outputs, load_arrays, normal, onnx_runtime, parse
 

@@ -3,22 +3,12 @@
 import numpy as np
 import pytest
 from cuda_harness import CUDA, compile_for_cuda, host_reasons
-from tiny_decoders import CACHES, DEPTH, HEADS, POSITIONS, decoder, greedy
+from tiny_decoders import CACHES, DEPTH, HEADS, POSITIONS, decoder, greedy, request
 
 from harness import normal
 
 PROMPTS = [[5, 17, 3, 60, 21, 8, 44], [70, 2, 9], [11]]
 COUNT_PADDING = ["no_positions", "sliced", "angles"]
-
-
-def request(prompts, count, **options):
-    width = max(map(len, prompts))
-    inputs = {"input_ids": np.array([[-7] * (width - len(row)) + row for row in prompts])}
-    if len(prompts) > 1:
-        inputs["attention_mask"] = (inputs["input_ids"] >= 0).astype(np.int64)
-    for name, value in options.items():
-        inputs[name] = np.array(value, np.float32 if isinstance(value, float) else np.int64)
-    return inputs | {"max_new_tokens": np.array(count)}
 
 
 def tokens(plan, prompts, count, *flags, **options):
@@ -27,7 +17,7 @@ def tokens(plan, prompts, count, *flags, **options):
 
 @pytest.fixture
 def plan(rlx):
-    return rlx.compile(decoder(), "--generate")
+    return rlx.compile(decoder(), "--generate", "--no-native-code")
 
 
 @pytest.mark.parametrize("flags", [(), ("-O0",)])
@@ -36,7 +26,9 @@ def plan(rlx):
 )
 def test_greedy_tokens(rlx, form, flags):
     model = decoder(form)
-    plan = rlx.compile(model, "--generate", *flags)
+    # Machine code takes most of the time to compile, and two forms show that it is right.
+    native = () if form in ("plain", "grouped") else ("--no-native-code",)
+    plan = rlx.compile(model, "--generate", *flags, *native)
     expected = [greedy(model, prompt, 20) for prompt in PROMPTS]
     assert len(set(expected[0])) > 4
     for prompt, continuation in zip(PROMPTS, expected, strict=True):
@@ -51,21 +43,23 @@ def test_greedy_tokens(rlx, form, flags):
 @pytest.mark.parametrize("form", ["plain", "merged", "grouped", "indexed"])
 def test_caches_grow_in_place_and_weights_are_stored_once(rlx, form):
     model = decoder(form)
-    ir = rlx.print_ir(model, "--generate")
+    ir = rlx.print_ir(model, "--generate", "--no-native-code")
     # Each loop has the two layers: one or two for the prompt, one that samples and one for beams.
     assert ir.count("= attention") == (8 if form == "merged" else 6)
     assert ir.count("picks_rows") == 4
     assert not any("= gather" in line and ": bool" in line for line in ir.splitlines())
     assert "sequence_length, 83]" not in ir and "prompt, 83]" not in ir
+    plan = rlx.compile(model, "--generate", "--no-native-code")
     alone = rlx.compile(model).inspect()["weight_bytes"]
-    assert rlx.compile(model, "--generate").inspect()["weight_bytes"] < 1.15 * alone
+    assert plan.inspect()["weight_bytes"] < 1.15 * alone
 
 
 def test_arena_grows_by_the_cache_alone(plan):
     short, long = (plan.bench(request(PROMPTS[:1], count)) for count in (8, 40))
     assert short["allocations_per_run"] == long["allocations_per_run"] == 0
     bytes_per_token = len(CACHES) * HEADS * DEPTH * 4
-    assert long["arena_bytes"] - short["arena_bytes"] < 1.2 * 32 * bytes_per_token
+    assert long["cache_bytes"] - short["cache_bytes"] == 32 * bytes_per_token
+    assert long["arena_bytes"] - short["arena_bytes"] < 0.2 * 32 * bytes_per_token
 
 
 def test_lengths(rlx):

@@ -314,6 +314,7 @@ CASES = [
 REQUIRED = {
     "keep float32",
     "round each node",
+    "read caches",
     "expand dynamic slices",
     "expand outer products",
     "split reductions",

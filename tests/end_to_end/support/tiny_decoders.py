@@ -80,6 +80,11 @@ def _body(form, outputs, uses_past=True):
     elif form == "sliced":
         nodes += """ from = Unsqueeze(start, first) to = Unsqueeze(total, first)
             placed = Slice(places, from, to) x0 = Add(words, placed)"""
+    elif form == "stretched":
+        nodes += """ twelve = Constant<value_int=12>() is_long = Greater(total, twelve)
+            slow = Gather(places, zero) fast = Gather(places, one) rates = Where(is_long, slow, fast)
+            steps = Cast<to=1>(column) angles = Mul(steps, rates) placed = Sin(angles)
+            x0 = Add(words, placed)"""
     elif form == "angles":
         nodes += """ steps = Cast<to=1>(column) rates = Gather(places, zero)
             angles = Mul(steps, rates) placed = Sin(angles) x0 = Add(words, placed)"""
@@ -102,10 +107,11 @@ def _body(form, outputs, uses_past=True):
     return f"{nodes} last = LayerNormalization({hidden}, gain) {outputs[0]} = MatMul(last, head)"
 
 
-def decoder(form="plain", extra_inputs=""):
+def decoder(form="plain", extra_inputs="", is_watched=False):
     """`form` is plain, merged (with use_cache_branch), indexed (which gathers its mask), grouped or
     borrowing (whose last layer reads the first one's cache). These have no position_ids either:
-    no_positions, sliced and angles, which count the padding, and counting, which doesn't.
+    no_positions, sliced and angles, which count the padding, and counting, which doesn't. The
+    angles of stretched change beyond 12 tokens. A watched one shows `input_ids` to the hook "read".
     """
     inputs = ["int64[batch_size, sequence_length] input_ids"]
     inputs.append("int64[batch_size, total_length] attention_mask")
@@ -122,20 +128,22 @@ def decoder(form="plain", extra_inputs=""):
         nodes = f"""{", ".join(outputs)} = If(use_cache_branch) <
             then_branch = cached () => ({declared}) {{ {_body(form, inner)} }},
             else_branch = fresh () => ({declared}) {{ {_body(form, inner, uses_past=False)} }}>"""
+    if is_watched:
+        nodes += ' shown, goes_on = ai.rlx.Hook<name="read">(input_ids)'
     results = ", ".join(f"float[] {name}" for name in outputs)
     text = f"decoder ({', '.join(inputs)}{extra_inputs}) => ({results}) {{ {nodes} }}"
     return parse(text, **_weights())
 
 
-def greedy(model, prompt, count, penalty=1.0):
-    """What follows one prompt, from ONNX Runtime reading the whole text again for each token."""
+def next_logits(model):
+    """A function from a text to the logits after it, by ONNX Runtime reading the whole text."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     empty = np.zeros((1, HEADS, 0, DEPTH), np.float32)
-    tokens = list(prompt)
-    for _ in range(count):
+
+    def after(tokens):
         offered = {
             "input_ids": np.array([tokens]),
             "attention_mask": np.ones((1, len(tokens)), np.int64),
@@ -143,8 +151,32 @@ def greedy(model, prompt, count, penalty=1.0):
             "use_cache_branch": np.array([False]),
         }
         inputs = {entry.name: offered.get(entry.name, empty) for entry in session.get_inputs()}
-        logits = session.run(["logits"], inputs)[0][0, -1]
-        seen = logits[tokens]
-        logits[tokens] = np.where(seen < 0, seen * penalty, seen / penalty)
-        tokens.append(int(logits.argmax()))
+        return session.run(["logits"], inputs)[0][0, -1]
+
+    return after
+
+
+def penalize(scores, tokens, penalty):
+    seen = scores[tokens]
+    scores[tokens] = np.where(seen < 0, seen * penalty, seen / penalty)
+    return scores
+
+
+def greedy(model, prompt, count, penalty=1.0):
+    after = next_logits(model)
+    tokens = list(prompt)
+    for _ in range(count):
+        tokens.append(int(penalize(after(tokens), tokens, penalty).argmax()))
     return tokens[len(prompt) :]
+
+
+def request(prompts, count, **options):
+    """The inputs of a generating plan."""
+    width = max(map(len, prompts))
+    inputs = {"input_ids": np.array([[-7] * (width - len(row)) + row for row in prompts])}
+    if len(prompts) > 1:
+        inputs["attention_mask"] = (inputs["input_ids"] >= 0).astype(np.int64)
+    for name, value in options.items():
+        array = np.array(value)
+        inputs[name] = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+    return inputs | {"max_new_tokens": np.array(count)}

@@ -51,7 +51,8 @@ class Sessions:
         self._reading_thread: int | None = None
         self._plan = plan
         self.structures = Structures(plan)
-        self._needs_state = plan.has_state() and not plan.has_cache()
+        self.has_cache = plan.has_cache()
+        self._needs_state = plan.has_state() and not self.has_cache
         self._is_single = self._needs_state or bool(plan.infeeds() or plan.outfeeds())
         self._all: list[_native.Session] = []
         self._threads: _native.Threads | None = None

@@ -91,6 +91,10 @@ def stream(
             yield tensor
         run.join()
     finally:
+        if sessions.has_cache and run.is_alive() and not sys.is_finalizing():
+            # A run that its hook ends keeps its text in the cache, and a cancelled one doesn't.
+            reader.discard()
+            run.join(_POLL_SECONDS)
         # A daemon thread no longer runs once the interpreter is shutting down.
         while run.is_alive() and not sys.is_finalizing():
             sessions.cancel(run.hooks)
