@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/generation/folder/model_folder.h"
 #include "compiler/generation/generation.h"
 #include "compiler/gradients/differentiate.h"
 #include "compiler/lower/lower.h"
@@ -16,7 +17,9 @@ namespace {
 
 Graph importGraph(const std::filesystem::path& model, const CompileOptions& options) {
   const SignatureOptions& signature = options.signature;
-  if (stablehlo::isProgramFile(model)) {
+  std::error_code unreachable;
+  const bool isFolder = options.generate && std::filesystem::is_directory(model, unreachable);
+  if (!isFolder && stablehlo::isProgramFile(model)) {
     if (options.generate) fail("--generate takes a decoder in ONNX, not a StableHLO program");
     return stablehlo::importProgram(stablehlo::readProgramFile(model), signature, options.gradient,
                                     options.reporter);
@@ -28,8 +31,10 @@ Graph importGraph(const std::filesystem::path& model, const CompileOptions& opti
         "--generate has inputs of its own\n"
         "  drop --shape, --keep-input, --state and --grad");
   }
-  return buildGeneration({.files = {.decoder = model}, .maxLength = options.maxLength}, signature,
-                         options.target, options.reporter);
+  GenerationJob job{{.files = {.decoder = model}}, signature, options.reporter};
+  if (isFolder) job = readModelFolder(model, signature, options.reporter);
+  job.settings.maxLength = options.maxLength;
+  return buildGeneration(job.settings, job.signature, options.target, job.reporter);
 }
 
 }  // namespace

@@ -90,7 +90,9 @@ class ModelStream {
 ModelSpec readModelFile(const std::filesystem::path& path, runtime::Checksum& checksum) {
   std::error_code error;
   if (std::filesystem::is_directory(path, error)) {
-    fail("this is a directory, not a model\n  name the .onnx file");
+    fail(
+        "this is a directory, not a model\n"
+        "  name the .onnx file, or give --generate for the folder of a model that generates text");
   }
   ModelStream stream(path, checksum);
   if (stream.head().empty()) fail("the file is empty");

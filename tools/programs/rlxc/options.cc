@@ -195,7 +195,7 @@ void addDeviceOptions(CommandLine& commandLine, compiler::CompileOptions& option
 
 void addGenerationOptions(CommandLine& commandLine, compiler::CompileOptions& options) {
   commandLine.addFlag("--generate",
-                      "Build a whole generation loop around a language model's decoder",
+                      "Build a whole generation loop around a decoder, or a folder's graphs",
                       options.generate);
   commandLine.add(
       {.names = "--max-length",
@@ -294,11 +294,13 @@ std::optional<CompilerRequest> parseCompilerRequest(int argumentCount,
                                                     const char* const* arguments) {
   CommandLine commandLine("rlxc", "Compiles an ONNX model or a StableHLO program to a plan.",
                           "  rlxc model.onnx -o model.plan\n"
-                          "  rlxc model.onnx -o model.plan --dim batch=1 --dim sequence=1..512");
+                          "  rlxc model.onnx -o model.plan --dim batch=1 --dim sequence=1..512\n"
+                          "  rlxc whisper-tiny/ --generate -o whisper.plan");
   CompilerRequest request;
   compiler::CompileOptions& options = request.options;
   commandLine.add({.names = "MODEL",
-                   .help = "An .onnx file, ONNX text (.onnxtxt) or StableHLO text (.mlir)",
+                   .help = "An .onnx file, ONNX text (.onnxtxt) or StableHLO text (.mlir); with "
+                           "--generate, also the folder of an export",
                    .required = true},
                   request.model);
   commandLine.add({.names = "-o", .value = "PLAN", .help = "The file to write"}, request.plan);

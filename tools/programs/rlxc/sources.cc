@@ -66,7 +66,10 @@ void Sources::protect(const std::string& path) const {
 
 std::string Sources::pathOf(std::string_view location) const {
   using std::filesystem::path;
-  return path(request_.model).parent_path() / path(location).lexically_normal();
+  const path model = request_.model;
+  std::error_code unreachable;
+  const path folder = is_directory(model, unreachable) ? model : model.parent_path();
+  return folder / path(location).lexically_normal();
 }
 
 void Sources::addTo(compiler::CompileOptions& options) {

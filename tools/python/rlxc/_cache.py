@@ -21,7 +21,7 @@ from typing import TypeAlias
 
 from rlxc import _native
 from rlxc._errors import CompileError, Error
-from rlxc._manifest import Manifest, data_path, revision
+from rlxc._manifest import Manifest, data_folder, data_path, revision
 from rlxc._options import StrPath
 from rlxc._plan import Plan, write_whole
 
@@ -38,7 +38,15 @@ def folder_for(choice: bool | StrPath) -> Path | None:
     return Path(folder) if folder else None
 
 
+def _listing(folder: Path) -> list[str]:
+    """The names that decide which of its files the compiler reads."""
+    patterns = ("*.json", "*.onnx", "onnx/*.json", "onnx/*.onnx")
+    return sorted(str(path.relative_to(folder)) for one in patterns for path in folder.glob(one))
+
+
 def _digest(path: Path) -> str:
+    if path.is_dir():
+        return _hash(_listing(path))
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
@@ -76,8 +84,10 @@ class Entry:
         """The first of the files is the model."""
         self._model = files[0]
         self._revisions = {path: revision(path) for path in files}
+        if (graphs := self._model / "onnx").is_dir():
+            self._revisions[graphs] = revision(graphs)
         program = _program_digest(compiler, tuple(revision(compiler)))
-        digests = {path: _digest(path) for path in self._revisions}
+        digests = {path: _digest(path) for path in set(files)}
         request = _hash(program, words, [digests[path] for path in files])
         self._reads = folder.absolute() / f"{request}.reads"
 
@@ -86,7 +96,7 @@ class Entry:
         path = data_path(self._model, location)
         if not path.is_file():
             raise FileNotFoundError(path)
-        folder = self._model.parent.resolve()
+        folder = data_folder(self._model).resolve()
         places = (os.path.relpath(file.resolve(), folder) for file in (self._model, path))
         return [location, *places, _digest(path)]
 

@@ -82,7 +82,8 @@ def _cache_entry(
     folder = _cache.folder_for(is_on_disk if choice is None else choice)
     if folder is None or any(flag.startswith(_UNCACHED_FLAGS) for flag in flags):
         return None
-    if not all(path.is_file() for path in sources.files):  # A pipe can be read only once.
+    # A pipe can be read only once.
+    if not all(path.is_file() or path.is_dir() for path in sources.files):
         return None
     words = [
         _native.version(),
@@ -111,7 +112,7 @@ def compile_plan(model: object, options: Mapping[str, Any]) -> _cache.Compiled:
     written = [str(flag).partition("=")[0] for flag in listed(options.get("flags", ()))]
     flags = compiler_flags(options)
     with MemoryFiles() as memory:
-        sources = _sources.store(model, options.get("constants", {}), memory)
+        sources = _sources.store(model, options.get("constants", {}), memory, "--generate" in flags)
         try:
             plan, manifest = _find_or_compile(sources, flags, memory, options.get("cache"))
         except CompileError as error:
@@ -137,7 +138,8 @@ def compile(
     """Compiles a model, or finds it in the cache. With `plan`, also writes that file.
 
     The model is ONNX, StableHLO's text or bytecode, or a function that JAX exported or lowered,
-    whose Model can also be called as that function is.
+    whose Model can also be called as that function is. With `generate`, it may be the folder of an
+    export.
 
     The options stand for the flags of the program rlxc, as `dims={"batch": (1, 8)}` does for
     `--dim batch=1..8`, and those of `load` are taken too. `cache` is False, True or a folder.

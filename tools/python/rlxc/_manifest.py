@@ -21,8 +21,13 @@ class Manifest:
     notices: list[str]
 
 
+def data_folder(model: Path) -> Path:
+    """The data of a model that is a folder are its graphs and its configuration too."""
+    return model if model.is_dir() else model.parent
+
+
 def data_path(model: Path, location: str) -> Path:
-    return model.parent / os.path.normpath(location)
+    return data_folder(model) / os.path.normpath(location)
 
 
 def revision(path: Path) -> list[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -103,11 +104,13 @@ def _serialized(model: onnx.ModelProto, memory: MemoryFiles) -> bytes:
     return bytes(copy.SerializeToString())
 
 
-def _model_file(model: Any, memory: MemoryFiles) -> Path:
+def _model_file(model: Any, memory: MemoryFiles, generates: bool) -> Path:
     if isinstance(model, str | os.PathLike):
-        # Raises the usual errors for a file that is missing or a folder.
-        if not os.path.exists(model) or os.path.isdir(model):
-            open(model, "rb").close()
+        if not os.path.exists(model):
+            open(model, "rb").close()  # Raises the usual errors.
+        if os.path.isdir(model) and not generates:
+            cause = "Is a directory, which only rlxc.compile with generate=True takes"
+            raise IsADirectoryError(errno.EISDIR, cause, os.fspath(model))
         if not is_in_memory(Path(model)):
             return Path(model)
         model = Path(model).read_bytes()  # The compiler's process lacks the caller's descriptors.
@@ -142,7 +145,9 @@ def named_constants(constants: Mapping[str, Any] | StrPath) -> Mapping[str, Any]
     return {_WHOLE_FILE: constants}
 
 
-def store(model: object, given: Mapping[str, Any] | StrPath, memory: MemoryFiles) -> Sources:
+def store(
+    model: object, given: Mapping[str, Any] | StrPath, memory: MemoryFiles, generates: bool = False
+) -> Sources:
     constants = named_constants(given)
     files = {
         name: Path(value)
@@ -155,4 +160,4 @@ def store(model: object, given: Mapping[str, Any] | StrPath, memory: MemoryFiles
             for name in arrays:
                 _add_array(archive, name, constants[name])
         files |= dict.fromkeys(arrays, path)
-    return Sources(_model_file(model, memory), files)
+    return Sources(_model_file(model, memory, generates), files)

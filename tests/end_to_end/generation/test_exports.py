@@ -1,0 +1,40 @@
+"""Optimum's exports of tiny seeded models give the tokens that `transformers` gave."""
+
+import itertools
+
+import pytest
+from tiny_exports import ENCODER_DECODERS, assert_tokens, cases, change, unpack
+
+NAMES = ["llama", *ENCODER_DECODERS]
+
+
+def unchanged(folder):
+    return [case for case in cases(folder).values() if not case["changes"]]
+
+
+@pytest.mark.parametrize("flags", [(), ("-O0",)])
+@pytest.mark.parametrize("name", NAMES)
+def test_greedy_and_beam_tokens(rlx, name, flags):
+    folder = unpack(name, rlx.folder / name)
+    assert len(unchanged(folder)) >= 10
+    assert_tokens(rlx.compile(folder, "--generate", *flags), *unchanged(folder))
+
+
+@pytest.mark.parametrize("name", ENCODER_DECODERS)
+def test_two_decoders_stand_for_the_merged_one(rlx, name):
+    folder = unpack(name, rlx.folder / name)
+    (folder / "decoder_model_merged.onnx").unlink()
+    assert_tokens(rlx.compile(folder, "--generate"), *unchanged(folder))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_setting_acts_as_in_transformers(rlx, name):
+    folder = unpack(name, rlx.folder / name)
+    file = folder / "generation_config.json"
+    original = file.read_text()
+    changed = [case for case in cases(folder).values() if case["changes"]]
+    assert changed
+    for changes, group in itertools.groupby(changed, lambda case: case["changes"]):
+        file.write_text(original)
+        change(file, **changes)
+        assert_tokens(rlx.compile(folder, "--generate", "--no-native-code"), *group)
