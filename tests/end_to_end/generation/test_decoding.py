@@ -84,9 +84,8 @@ def test_beams_copy_no_cache(rlx):
 
     def moved(count):
         report = plan.bench(request(prompt, count, num_beams=4), "--profile")
-        thunks = report["profile"]
-        moved = sum(row["bytes"] for row in thunks if row["kind"] in ("Copy", "Gather"))
-        return moved, report["cache_bytes"]
+        copies = [row for row in report["profile"] if row["kind"] in ("Copy", "Gather")]
+        return sum(row["gb_per_s"] * row["ms"] * 1e6 for row in copies), report["cache_bytes"]
 
     (few, _), (many, cache) = moved(2), moved(12)
     assert 0 < (many - few) / 10 < cache / 2
