@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "kernels/cpu/elementwise/convert.h"
 
@@ -9,6 +10,8 @@ namespace rlx::cpu::attention {
 namespace {
 
 constexpr int64_t kChunkKeys = 256;
+/// Beyond this many, sharing a chunk saves little more.
+constexpr int64_t kMostBeams = 8;
 
 /// What follows the sums in a row's result for one chunk.
 enum PartialField : uint8_t { kTotal, kGreatest, kSumsScale, kPartialFields };
@@ -20,6 +23,7 @@ FewQueries::FewQueries(const AttentionProblem& problem, Isa isa)
       isa_(isa),
       steps_(stepsFor(isa)),
       rows_(problem.shape.group() * problem.shape.queries),
+      mostBatches_(problem.keyRows.arePresent ? std::min(kMostBeams, problem.shape.batch) : 1),
       chunks_(divideRoundingUp(problem.shape.keys, kChunkKeys)),
       partialStride_(roundUp(problem.shape.valueDepth + kPartialFields, steps_.lanes)) {
   const AttentionShape& shape = problem.shape;
@@ -30,9 +34,10 @@ FewQueries::FewQueries(const AttentionProblem& problem, Isa isa)
   sharedBytes_ = shared.bytes();
 
   ScratchLayout layout;
-  queries_ = layout.addFloats(rows_, shape.depth);
+  const int64_t rows = mostBatches_ * rows_;
+  queries_ = layout.addFloats(rows, shape.depth);
   // Merging keeps a weight for each chunk here.
-  scores_ = layout.addFloats(std::max(rows_, divideRoundingUp(chunks_, kChunkKeys)), kChunkKeys);
+  scores_ = layout.addFloats(std::max(rows, divideRoundingUp(chunks_, kChunkKeys)), kChunkKeys);
   mask_ = layout.addFloats(1, kChunkKeys);
   room_ = layout.addFloats(kBlockKeys, std::max(shape.depth, partialStride_));
   program_ = layout.addBytes(maskScratchBytes(problem.mask));
@@ -45,78 +50,108 @@ HeadRows FewQueries::queryOf(int64_t batch, int64_t keyHead, int64_t row) const 
   return {batch, keyHead * shape.group() + row / shape.queries, {query, query + 1}};
 }
 
-HeadRows FewQueries::blockAt(int64_t batch, int64_t keyHead, IndexRange keys) const {
-  const KeyRows& rows = problem_.keyRows;
-  const int64_t row = rows.at(batch, keys.begin);
-  keys.end = std::min(keys.end, keys.begin + kBlockKeys);
-  for (int64_t key = keys.begin + 1; rows.keyStride != 0 && key < keys.end; ++key) {
-    if (rows.at(batch, key) != row) keys.end = key;
-  }
-  return {row, keyHead, keys};
+FewQueries::Chunk FewQueries::chunkOf(int64_t task) const {
+  const AttentionShape& shape = problem_.shape;
+  const int64_t batch = task % shape.batch;
+  const int64_t first = task / shape.batch % chunks_ * kChunkKeys;
+  Chunk chunk{{batch, batch},
+              task / shape.batch / chunks_,
+              {first, std::min(first + kChunkKeys, shape.keys)}};
+  const auto followsOn = [&](int64_t later) {
+    if (later % mostBatches_ == 0 || later == shape.batch) return false;
+    const KeyRows& rows = problem_.keyRows;
+    for (int64_t key = chunk.keys.end - 1; key >= first; --key) {
+      if (rows.at(later, key) != rows.at(later - 1, key)) return false;
+      if (rows.keyStride == 0) break;
+    }
+    return true;
+  };
+  if (followsOn(batch)) return chunk;
+  do {
+    ++chunk.batches.end;
+  } while (followsOn(chunk.batches.end));
+  return chunk;
 }
 
-void FewQueries::attendChunk(int64_t task, float* partials, std::byte* scratch) const {
+Rows FewQueries::blockOf(const HeadTensor& source, const Chunk& chunk, IndexRange keys,
+                         int64_t columns, float* room) const {
+  const auto rowOf = [&](int64_t key) { return problem_.keyRows.at(chunk.batches.begin, key); };
+  bool isScattered = false;
+  for (int64_t key = keys.begin + 1; problem_.keyRows.keyStride != 0 && key < keys.end; ++key) {
+    isScattered = isScattered || rowOf(key) != rowOf(keys.begin);
+  }
+  if (!isScattered)
+    return floatRows(isa_, source, {rowOf(keys.begin), chunk.keyHead, keys}, columns, room);
+  for (int64_t key = keys.begin; key < keys.end; ++key) {
+    const std::byte* from = source.at(rowOf(key), chunk.keyHead, key);
+    float* to = room + (key - keys.begin) * columns;
+    if (source.type == ElementType::Float32) {
+      std::memcpy(to, from, columns * sizeof(float));
+    } else {
+      convert(isa_, source.type, from, ElementType::Float32, to, columns);
+    }
+  }
+  return {room, columns};
+}
+
+void FewQueries::attendChunk(const Chunk& chunk, Sums partials, std::byte* scratch) const {
   const AttentionShape& shape = problem_.shape;
-  const int64_t batch = task / chunks_ / shape.keyHeads;
-  const int64_t keyHead = task / chunks_ % shape.keyHeads;
-  const int64_t first = task % chunks_ * kChunkKeys;
-  const IndexRange keys{first, std::min(first + kChunkKeys, shape.keys)};
+  const IndexRange keys = chunk.keys;
+  const int64_t rows = chunk.batches.size() * rows_;
+  const auto queryAt = [&](int64_t row) {
+    return queryOf(chunk.batches.begin + row / rows_, chunk.keyHead, row % rows_);
+  };
   float* const queries = floatsAt(scratch, queries_);
-  float* const scores = floatsAt(scratch, scores_);
-  // Calls `step(row, block, count, weights)` for each block of the chunk and each row.
+  const Sums scores{floatsAt(scratch, scores_), kChunkKeys};
+  // Calls `step(block, count, its scores)` for each block of the chunk.
   const auto forEachBlock = [&](const HeadTensor& source, int64_t columns, const auto& step) {
-    for (int64_t key = keys.begin; key < keys.end;) {
-      const HeadRows place = blockAt(batch, keyHead, {key, keys.end});
-      const Rows block = floatRows(isa_, source, place, columns, floatsAt(scratch, room_));
-      for (int64_t row = 0; row < rows_; ++row) {
-        step(row, block, place.rows.size(), scores + row * kChunkKeys + key - keys.begin);
-      }
-      key = place.rows.end;
+    for (int64_t key = keys.begin; key < keys.end; key += kBlockKeys) {
+      const IndexRange block{key, std::min(key + kBlockKeys, keys.end)};
+      step(blockOf(source, chunk, block, columns, floatsAt(scratch, room_)), block.size(),
+           scores.data + key - keys.begin);
     }
   };
 
-  for (int64_t row = 0; row < rows_; ++row) {
-    loadRows(isa_, problem_.q, queryOf(batch, keyHead, row), shape.depth,
-             queries + row * shape.depth, shape.depth);
+  for (int64_t row = 0; row < rows; ++row) {
+    loadRows(isa_, problem_.q, queryAt(row), shape.depth, queries + row * shape.depth, shape.depth);
   }
-  steps_.scale(queries, rows_ * shape.depth, queryScaleOf(problem_.scoring));
-  forEachBlock(problem_.k, shape.depth, [&](int64_t row, Rows block, int64_t count, float* dots) {
-    steps_.dots(queries + row * shape.depth, block, count, shape.depth, dots);
+  steps_.scale(queries, rows * shape.depth, queryScaleOf(problem_.scoring));
+  forEachBlock(problem_.k, shape.depth, [&](Rows block, int64_t count, float* dots) {
+    steps_.dots({queries, shape.depth}, rows, block, count, shape.depth, {dots, kChunkKeys});
   });
   float* const mask = problem_.mask.program != nullptr ? floatsAt(scratch, mask_) : nullptr;
-  for (int64_t row = 0; row < rows_; ++row) {
-    if (mask != nullptr) {
-      evaluateMask(problem_.mask, queryOf(batch, keyHead, row), keys, mask, kChunkKeys,
-                   scratch + program_);
-    }
+  for (int64_t row = 0; row < rows; ++row) {
+    if (mask != nullptr)
+      evaluateMask(problem_.mask, queryAt(row), keys, mask, kChunkKeys, scratch + program_);
     const RowStatistics statistics =
-        steps_.weigh(scores + row * kChunkKeys, mask, keys.size(), problem_.scoring);
-    float* const partial = partials + row * partialStride_;
+        steps_.weigh(scores.from(row).data, mask, keys.size(), problem_.scoring);
+    float* const partial = partials.from(row).data;
     std::fill_n(partial, shape.valueDepth, 0.0F);
     partial[shape.valueDepth + kTotal] = statistics.total;
     partial[shape.valueDepth + kGreatest] = statistics.greatest;
     partial[shape.valueDepth + kSumsScale] = 1;
   }
-  const auto addValues = [&](int64_t row, Rows block, int64_t count, const float* weights) {
-    steps_.accumulate(weights, block, count, shape.valueDepth, partials + row * partialStride_);
+  const auto addValues = [&](Rows block, int64_t count, const float* weights) {
+    steps_.accumulate({weights, kChunkKeys}, rows, block, count, shape.valueDepth, partials);
   };
   forEachBlock(problem_.v, shape.valueDepth, addValues);
-  if (!mayHaveOverflowed(partials)) return;
+  if (!mayHaveOverflowed(partials, rows)) return;
 
   // Until they are divided by their total, the weights add up to as much as there are keys.
-  for (int64_t row = 0; row < rows_; ++row) {
-    steps_.scale(scores + row * kChunkKeys, keys.size(), 1.0F / kChunkKeys);
-    float* const partial = partials + row * partialStride_;
+  for (int64_t row = 0; row < rows; ++row) {
+    steps_.scale(scores.from(row).data, keys.size(), 1.0F / kChunkKeys);
+    float* const partial = partials.from(row).data;
     std::fill_n(partial, shape.valueDepth, 0.0F);
     partial[shape.valueDepth + kSumsScale] = kChunkKeys;
   }
   forEachBlock(problem_.v, shape.valueDepth, addValues);
 }
 
-bool FewQueries::mayHaveOverflowed(const float* partials) const {
-  for (int64_t row = 0; row < rows_; ++row, partials += partialStride_) {
+bool FewQueries::mayHaveOverflowed(Sums partials, int64_t rows) const {
+  for (int64_t row = 0; row < rows; ++row) {
+    const Rows sums{partials.from(row).data};
     float squares = 0;
-    steps_.dots(partials, {partials}, 1, problem_.shape.valueDepth, &squares);
+    steps_.dots(sums, 1, sums, 1, problem_.shape.valueDepth, {&squares});
     if (!std::isfinite(squares)) return true;
   }
   return false;
@@ -128,7 +163,8 @@ void FewQueries::merge(int64_t batch, int64_t keyHead, const float* partials,
   float* const weights = floatsAt(scratch, scores_);
   float* const sums = floatsAt(scratch, room_);
   for (int64_t row = 0; row < rows_; ++row) {
-    const Rows parts{partials + row * partialStride_, rows_ * partialStride_};
+    const Rows parts{partials + row * partialStride_,
+                     problem_.shape.batch * rows_ * partialStride_};
     for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
       weights[chunk] = parts.from(chunk).data[depth + kGreatest];
     }
@@ -142,7 +178,7 @@ void FewQueries::merge(int64_t batch, int64_t keyHead, const float* partials,
       for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
         weights[chunk] = weights[chunk] / total * parts.from(chunk).data[depth + kSumsScale];
       }
-      steps_.accumulate(weights, parts, chunks_, depth, sums);
+      steps_.accumulate({weights}, 1, parts, chunks_, depth, {sums});
     }
     const HeadRows query = queryOf(batch, keyHead, row);
     convert(isa_, ElementType::Float32, sums, problem_.y.type,
@@ -157,16 +193,15 @@ void FewQueries::run(const Context& context) const {
   const auto scratchOf = [&](int worker) {
     return context.scratch + sharedBytes_ + worker * workerBytes_;
   };
-  const int64_t tasksOfBatch = shape.keyHeads * chunks_;
-  parallelFor(context, shape.batch * tasksOfBatch, [&](int64_t turn, int worker) {
-    // Beams take turns at a chunk, while the keys that they share are in the cache.
-    const int64_t task =
-        problem_.keyRows.arePresent ? turn % shape.batch * tasksOfBatch + turn / shape.batch : turn;
-    attendChunk(task, partials + task * chunkFloats, scratchOf(worker));
+  // The batch is the innermost of a task's number, so a chunk's partial results are consecutive.
+  parallelFor(context, shape.keyHeads * chunks_ * shape.batch, [&](int64_t task, int worker) {
+    const Chunk chunk = chunkOf(task);
+    if (chunk.batches.size() == 0) return;
+    attendChunk(chunk, {partials + task * chunkFloats, partialStride_}, scratchOf(worker));
   });
   parallelFor(context, shape.batch, [&](int64_t batch, int worker) {
     for (int64_t keyHead = 0; keyHead < shape.keyHeads; ++keyHead) {
-      const int64_t firstTask = (batch * shape.keyHeads + keyHead) * chunks_;
+      const int64_t firstTask = keyHead * chunks_ * shape.batch + batch;
       merge(batch, keyHead, partials + firstTask * chunkFloats, scratchOf(worker));
     }
   });

@@ -265,37 +265,94 @@ HWY_INLINE void prefetchNextBlock(Rows rows) {
   dense::prefetchAhead(rows.data, kBlockKeys * sizeof(float) * rows.stride);
 }
 
-/// Adds the products of one vector of columns, or of `count` columns if kPartial.
-template <bool kPartial, int kKeys>
-HWY_INLINE void addProducts(const float* query, Rows keys, int64_t count, Vector (&sums)[kKeys]) {
-  const Vector part = dense::load<kPartial>(query, count);
-  RLX_UNROLLED
-  for (int64_t key = 0; key < kKeys; ++key) {
-    prefetchNextBlock(keys.from(key));
-    sums[key] = hn::MulAdd(part, dense::load<kPartial>(keys.from(key).data, count), sums[key]);
+// With few queries a tile is up to 3 rows by 4 keys, or by 4 vectors of a value: 12 + 3 + 1 of 16
+// registers, and 7 loads for 12 multiplications.
+constexpr int kFewRows = 3;
+constexpr int kAbreast = 4;
+constexpr int64_t kLineFloats = 16;
+
+template <class Tag>
+HWY_INLINE void storeSumOfQuads(Tag tag, hn::Vec<Tag> quads, float* target) {
+  if constexpr (hn::MaxLanes(tag) == kAbreast) {
+    hn::StoreU(quads, tag, target);
+  } else {
+    const hn::Half<Tag> half;
+    storeSumOfQuads(half, hn::Add(hn::LowerHalf(half, quads), hn::UpperHalf(half, quads)), target);
   }
 }
 
-template <int kKeys>
-HWY_INLINE void dotsOf(const float* query, Rows keys, int64_t depth, float* scores) {
-  Vector sums[kKeys];
-  RLX_UNROLLED
-  for (Vector& sum : sums) sum = hn::Zero(kFloats);
-  for (; depth >= kLanes; depth -= kLanes, query += kLanes, keys.data += kLanes) {
-    addProducts<false>(query, keys, kLanes, sums);
-  }
-  if (depth > 0) addProducts<true>(query, keys, depth, sums);
-  RLX_UNROLLED
-  for (int64_t key = 0; key < kKeys; ++key) scores[key] = hn::ReduceSum(kFloats, sums[key]);
+/// target[i] = the sum of the lanes of vectors[i]
+HWY_INLINE void storeTotals(const Vector (&vectors)[kAbreast], float* target) {
+  const auto fold = [](Vector a, Vector b) HWY_ATTR {
+    return hn::Add(hn::InterleaveLower(kFloats, a, b), hn::InterleaveUpper(kFloats, a, b));
+  };
+  storeSumOfQuads(kFloats, fold(fold(vectors[0], vectors[2]), fold(vectors[1], vectors[3])),
+                  target);
 }
 
-void dots(const float* query, Rows keys, int64_t count, int64_t depth, float* scores) {
-  constexpr int kTogether = 4;
-  int64_t key = 0;
-  for (; key + kTogether <= count; key += kTogether) {
-    dotsOf<kTogether>(query, keys.from(key), depth, scores + key);
+/// Of kAbreast keys, at a depth of whole vectors.
+template <int kRows>
+HWY_INLINE void dotsOfTile(Rows queries, Rows keys, int64_t depth, Sums scores) {
+  Vector sums[kRows][kAbreast];
+  RLX_UNROLLED
+  for (int64_t index = 0; index < kRows * kAbreast; ++index) {
+    sums[index / kAbreast][index % kAbreast] = hn::Zero(kFloats);
   }
-  for (; key < count; ++key) dotsOf<1>(query, keys.from(key), depth, scores + key);
+  for (int64_t column = 0; column < depth; column += kLanes) {
+    Vector parts[kRows];
+    RLX_UNROLLED
+    for (int64_t row = 0; row < kRows; ++row) {
+      parts[row] = hn::LoadU(kFloats, queries.from(row).data + column);
+    }
+    RLX_UNROLLED
+    for (int64_t key = 0; key < kAbreast; ++key) {
+      const Rows place{keys.from(key).data + column, keys.stride};
+      prefetchNextBlock(place);
+      const Vector part = hn::LoadU(kFloats, place.data);
+      RLX_UNROLLED
+      for (int64_t row = 0; row < kRows; ++row) {
+        sums[row][key] = hn::MulAdd(parts[row], part, sums[row][key]);
+      }
+    }
+  }
+  RLX_UNROLLED
+  for (int64_t row = 0; row < kRows; ++row) storeTotals(sums[row], scores.from(row).data);
+}
+
+template <int kRows>
+HWY_NOINLINE void dotsOfRows(Rows queries, Rows keys, int64_t count, int64_t depth, Sums scores) {
+  for (int64_t key = 0; key < count; key += kAbreast) {
+    dotsOfTile<kRows>(queries, keys.from(key), depth, {scores.data + key, scores.stride});
+  }
+}
+
+HWY_NOINLINE float dot(const float* query, const float* key, int64_t depth) {
+  Vector sum = hn::Zero(kFloats);
+  for (; depth >= kLanes; depth -= kLanes, query += kLanes, key += kLanes) {
+    sum = hn::MulAdd(hn::LoadU(kFloats, query), hn::LoadU(kFloats, key), sum);
+  }
+  if (depth > 0)
+    sum = hn::MulAdd(dense::load<true>(query, depth), dense::load<true>(key, depth), sum);
+  return hn::ReduceSum(kFloats, sum);
+}
+
+void dots(Rows queries, int64_t rows, Rows keys, int64_t count, int64_t depth, Sums scores) {
+  constexpr std::array kByRows = {dotsOfRows<1>, dotsOfRows<2>, dotsOfRows<kFewRows>};
+  const int64_t tiledKeys = count / kAbreast * kAbreast;
+  const int64_t tiledDepth = depth / kLanes * kLanes;
+  for (int64_t row = 0; row < rows; row += kFewRows) {
+    kByRows[std::min<int64_t>(rows - row, kFewRows) - 1](queries.from(row), keys, tiledKeys,
+                                                         tiledDepth, scores.from(row));
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* query = queries.from(row).data;
+    float* target = scores.from(row).data;
+    for (int64_t key = 0; tiledDepth < depth && key < tiledKeys; ++key) {
+      target[key] += dot(query + tiledDepth, keys.from(key).data + tiledDepth, depth - tiledDepth);
+    }
+    for (int64_t key = tiledKeys; key < count; ++key)
+      target[key] = dot(query, keys.from(key).data, depth);
+  }
 }
 
 RowStatistics weigh(float* scores, const float* mask, int64_t count, const Scoring& scoring) {
@@ -328,41 +385,59 @@ RowStatistics weigh(float* scores, const float* mask, int64_t count, const Scori
 }
 
 /// Over kVectors whole vectors of columns, or `columns` of one if kPartial.
-template <int kVectors, bool kPartial>
-HWY_INLINE void accumulateColumns(const float* weights, Rows values, int64_t count, int64_t columns,
-                                  float* target) {
-  Vector sums[kVectors];
+template <int kRows, int kVectors, bool kPartial>
+HWY_NOINLINE void accumulateTile(Rows weights, Rows values, int64_t count, int64_t columns,
+                                 Sums target) {
+  Vector sums[kRows][kVectors];
   RLX_UNROLLED
-  for (int64_t vector = 0; vector < kVectors; ++vector) {
-    sums[vector] = dense::load<kPartial>(target + vector * kLanes, columns);
+  for (int64_t index = 0; index < kRows * kVectors; ++index) {
+    const float* place = target.from(index / kVectors).data + index % kVectors * kLanes;
+    sums[index / kVectors][index % kVectors] = dense::load<kPartial>(place, columns);
   }
   for (int64_t key = 0; key < count; ++key) {
-    const Vector weight = splat(weights[key]);
+    Vector shares[kRows];
+    RLX_UNROLLED
+    for (int64_t row = 0; row < kRows; ++row) shares[row] = splat(weights.from(row).data[key]);
     RLX_UNROLLED
     for (int64_t vector = 0; vector < kVectors; ++vector) {
-      const Rows part{values.from(key).data + vector * kLanes, values.stride};
-      prefetchNextBlock(part);
-      sums[vector] = hn::MulAdd(weight, dense::load<kPartial>(part.data, columns), sums[vector]);
+      const Rows place{values.from(key).data + vector * kLanes, values.stride};
+      if (vector * kLanes % kLineFloats == 0) prefetchNextBlock(place);
+      const Vector part = dense::load<kPartial>(place.data, columns);
+      RLX_UNROLLED
+      for (int64_t row = 0; row < kRows; ++row) {
+        sums[row][vector] = hn::MulAdd(shares[row], part, sums[row][vector]);
+      }
     }
   }
   RLX_UNROLLED
-  for (int64_t vector = 0; vector < kVectors; ++vector) {
-    dense::store<kPartial>(sums[vector], target + vector * kLanes, columns);
+  for (int64_t index = 0; index < kRows * kVectors; ++index) {
+    float* place = target.from(index / kVectors).data + index % kVectors * kLanes;
+    dense::store<kPartial>(sums[index / kVectors][index % kVectors], place, columns);
   }
 }
 
-void accumulate(const float* weights, Rows values, int64_t count, int64_t columns, float* sums) {
+void accumulate(Rows weights, int64_t rows, Rows values, int64_t count, int64_t columns,
+                Sums sums) {
+  constexpr std::array kByRows = {accumulateTile<1, kAbreast, false>,
+                                  accumulateTile<2, kAbreast, false>,
+                                  accumulateTile<kFewRows, kAbreast, false>};
   for (int64_t column = 0; column < columns;) {
-    const Rows part{values.data + column, values.stride};
-    int64_t width = std::min(columns - column, kLanes);
-    if (columns - column >= 8 * kLanes) {
-      width = 8 * kLanes;
-      accumulateColumns<8, false>(weights, part, count, width, sums + column);
-    } else if (columns - column >= 4 * kLanes) {
-      width = 4 * kLanes;
-      accumulateColumns<4, false>(weights, part, count, width, sums + column);
-    } else {
-      accumulateColumns<1, true>(weights, part, count, width, sums + column);
+    const int64_t left = columns - column;
+    auto* tile = accumulateTile<1, 1, true>;
+    int64_t width = std::min(left, kLanes);
+    int64_t height = 1;
+    if (rows == 1 && left >= kLanes * 2 * kAbreast) {
+      // A lone row needs as many sums in flight.
+      tile = accumulateTile<1, 2 * kAbreast, false>;
+      width = kLanes * 2 * kAbreast;
+    } else if (left >= kLanes * kAbreast) {
+      width = kLanes * kAbreast;
+      height = kFewRows;
+    }
+    for (int64_t row = 0; row < rows; row += height) {
+      if (height > 1) tile = kByRows[std::min(rows - row, height) - 1];
+      tile(weights.from(row), {values.data + column, values.stride}, count, width,
+           {sums.from(row).data + column, sums.stride});
     }
     column += width;
   }

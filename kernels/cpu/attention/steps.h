@@ -31,6 +31,14 @@ struct Rows {
   Rows from(int64_t row) const { return {data + row * stride, stride}; }
 };
 
+/// Rows that are written.
+struct Sums {
+  float* data = nullptr;
+  int64_t stride = 0;
+
+  Sums from(int64_t row) const { return {data + row * stride, stride}; }
+};
+
 /// Which keys matter to a panel.
 struct Visibility {
   int64_t begin = 0;
@@ -77,14 +85,15 @@ struct Steps {
   void (*scale)(float* values, int64_t count, float factor);
   Visibility (*surveyMask)(const float* mask, int64_t keys, int vectors);
 
-  /// scores[key] = query . keys[key]
-  void (*dots)(const float* query, Rows keys, int64_t count, int64_t depth, float* scores);
+  /// scores[row][key] = queries[row] . keys[key]. No row's bits depend on the others, here or in
+  /// `accumulate`.
+  void (*dots)(Rows queries, int64_t rows, Rows keys, int64_t count, int64_t depth, Sums scores);
   /// Turns dot products with scaled queries into weights, in place. `mask` may be null. Both have
   /// room for whole vectors.
   RowStatistics (*weigh)(float* scores, const float* mask, int64_t count, const Scoring& scoring);
-  /// sums[column] += sum over key of weights[key] * values[key][column]
-  void (*accumulate)(const float* weights, Rows values, int64_t count, int64_t columns,
-                     float* sums);
+  /// sums[row][column] += sum over key of weights[row][key] * values[key][column]
+  void (*accumulate)(Rows weights, int64_t rows, Rows values, int64_t count, int64_t columns,
+                     Sums sums);
 };
 
 const Steps& stepsFor(Isa isa);
