@@ -210,7 +210,7 @@ def is_telling(model, batch):
     """Whether rows vary and end at different times, and each way to search gives other tokens."""
     length = {"max_new_tokens": NEW_TOKENS}
     rows = draw(model, batch, REQUESTS["greedy"] | length)
-    if len(set(map(len, rows))) < 3 or min(map(len, rows)) < 4 or len(set(sum(rows, []))) < 12:
+    if len(set(map(len, rows))) < 3 or min(map(len, rows)) < 4 or len(set().union(*rows)) < 12:
         return False
     searches = [draw(model, batch, REQUESTS[name] | length) for name in list(REQUESTS)[1:4]]
     return len({str(tokens) for tokens in [rows, *searches]}) == 4

@@ -20,6 +20,8 @@ from models.cache import Array, Arrays, ModelFolder, save_arrays
 from models.registry import ensure
 from tools.measure.compare import limits
 from tools.measure.compare.reference import OnnxRuntime
+from tools.measure.folders.checks import check_folder
+from tools.measure.folders.exports import REPOSITORIES
 from tools.project.programs import Plan, call
 
 MODELS = {
@@ -215,9 +217,10 @@ def _print_speeds(speeds: Speeds) -> None:
 
 
 def main() -> int:
-    parts = ["tokens", "perplexity", "speed"]
+    parts = ["tokens", "perplexity", "speed", "examples"]
+    models = [*MODELS, *REPOSITORIES]
     parser = argparse.ArgumentParser(prog="tools/dev check-generation", description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--models", nargs="+", choices=models, default=models)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--weights", nargs="+", choices=FORMATS, default=FORMATS)
     parser.add_argument("--threads", type=int, default=1)
@@ -229,6 +232,11 @@ def main() -> int:
     for name in options.models:
         print(name)
         with tempfile.TemporaryDirectory() as scratch:
+            if name in REPOSITORIES:
+                passed &= check_folder(
+                    name, options.only, Path(scratch), options.threads, options.rounds
+                )
+                continue
             subject = Subject(name, Path(scratch), options.threads)
             if "tokens" in options.only:
                 passed &= check_tokens(subject)

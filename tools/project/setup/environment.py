@@ -146,10 +146,9 @@ def ensure_onnx_environment() -> Path:
     return _ensure_shared_environment("onnx", ROOT / "tools" / "project" / "newest_onnx.txt")
 
 
-def ensure_libraries() -> Path:
-    """A folder for the path of the peers' Python, with the libraries that are checked on rlxc."""
-    folder = CACHE / "libraries"
-    pins = ROOT / "tools" / "measure" / "check_libraries" / "requirements.txt"
+def ensure_package_folder(name: str, pins: Path) -> Path:
+    """A folder for the path of the peers' Python, with just the packages that `pins` lists."""
+    folder = CACHE / name
     stamp = _Stamp(folder, pins)
     if not stamp.is_current():
         print(f"Installing {pins.relative_to(ROOT)} into {folder}", flush=True)
@@ -158,6 +157,12 @@ def ensure_libraries() -> Path:
         _pip_install(ensure_peers_environment(), *alone, "--target", str(folder), "-r", pins)
         stamp.write()
     return folder
+
+
+def ensure_libraries() -> Path:
+    """The libraries that are checked on rlxc."""
+    pins = ROOT / "tools" / "measure" / "check_libraries" / "requirements.txt"
+    return ensure_package_folder("libraries", pins)
 
 
 def ensure_pipelines_environment() -> Path:

@@ -1,0 +1,1 @@
+"""The part of `tools/dev check-generation` that compiles whole folders, as users do."""
