@@ -19,7 +19,7 @@ std::vector<uint32_t> buffersOf(const flatbuffers::Vector<uint32_t>& indices, Lo
   fail(RLX_OUT_OF_MEMORY, "the run needs a tensor of %" PRId64 " bytes, which is too large", bytes);
 }
 
-std::string messageOf(const fb::Check& check, Dims& dims) {
+[[gnu::cold]] std::string messageOf(const fb::Check& check, Dims& dims) {
   std::string message = check.message()->str();
   size_t position = 0;
   for (const uint32_t argument : *check.arguments()) {
@@ -40,7 +40,7 @@ Buffer& claimBuffer(Loader& loader, uint32_t index, StageRange scope) {
   return buffer;
 }
 
-Stage::Stage(const fb::Stage& source, Loader& loader)
+[[gnu::cold]] Stage::Stage(const fb::Stage& source, Loader& loader)
     : source_(&source),
       number_(loader.stagesMade++),
       above_(buffersOf(*source.above(), loader)),
@@ -55,7 +55,7 @@ Stage::Stage(const fb::Stage& source, Loader& loader)
   if (isOnDevice_) listDeviceSteps(loader.executor);
 }
 
-void Stage::claimBuffers(Loader& loader) {
+[[gnu::cold]] void Stage::claimBuffers(Loader& loader) {
   for (const fb::Placement* placement : *source_->placements()) {
     std::vector<uint32_t> above = buffersOf(*placement->above(), loader);
     for (const uint32_t lower : above) {
@@ -179,11 +179,11 @@ void Stage::runSupervised(const Step& step, Executor& executor) {
       {step.number, start, Supervisor::nanosecondsNow() - start, step.flops, step.bytes});
 }
 
-void Stage::locate(Error& error, const Step& step, const Executor& executor) {
+[[gnu::cold]] void Stage::locate(Error& error, const Step& step, const Executor& executor) {
   error.locate(executor.plan.originText(step.origin));
 }
 
-Schedule::Schedule(uint32_t index, Loader& loader) {
+[[gnu::cold]] Schedule::Schedule(uint32_t index, Loader& loader) {
   const fb::Schedule& source = *loader.executor.plan.root().schedules()->Get(index);
   above_ = buffersOf(*source.above(), loader);
   scope_.begin = loader.stagesMade;

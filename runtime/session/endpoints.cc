@@ -25,7 +25,7 @@ std::vector<int64_t> shapeOf(const fb::Endpoint& endpoint) {
   return shape;
 }
 
-void findFunctions(Endpoint& endpoint, std::span<const rlx_function> functions) {
+[[gnu::cold]] void findFunctions(Endpoint& endpoint, std::span<const rlx_function> functions) {
   for (const rlx_function& function : functions) {
     if (function.name == nullptr || function.call == nullptr) {
       fail(RLX_INVALID_ARGUMENT, "a function for custom calls has a null name or address");
@@ -48,8 +48,8 @@ bool Endpoint::fits(const rlx_tensor& chunk) const {
          std::ranges::equal(std::span(chunk.shape, chunk.rank), chunkShape);
 }
 
-Endpoints::Endpoints(const Plan& plan, std::span<const rlx_function> functions,
-                     std::span<const char* const> plugins) {
+[[gnu::cold]] Endpoints::Endpoints(const Plan& plan, std::span<const rlx_function> functions,
+                                   std::span<const char* const> plugins) {
   std::vector<rlx_function> known(functions.begin(), functions.end());
   for (const char* path : plugins) std::ranges::copy(loadPlugin(path), std::back_inserter(known));
   if (plan.root().endpoints() == nullptr) return;
@@ -66,7 +66,7 @@ Endpoints::Endpoints(const Plan& plan, std::span<const rlx_function> functions,
   }
 }
 
-std::span<const rlx_function> Endpoints::loadPlugin(const char* path) {
+[[gnu::cold]] std::span<const rlx_function> Endpoints::loadPlugin(const char* path) {
   if (path == nullptr) fail(RLX_INVALID_ARGUMENT, "a plug-in's path is null");
   // Without a slash, dlopen would search the system's folders and not the current one.
   const std::string located = std::strchr(path, '/') != nullptr ? path : std::string("./") + path;

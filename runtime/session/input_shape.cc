@@ -3,8 +3,26 @@
 #include "runtime/execution/thunk.h"
 
 namespace rlx::runtime {
+namespace {
 
-std::string declaredShape(const fb::Input& input) {
+[[noreturn, gnu::cold]] void failShape(const fb::Input& input, std::span<const int64_t> shape,
+                                       const char* detail = "") {
+  fail(RLX_INVALID_ARGUMENT, "input \"%s\" has shape %s, but the plan takes %s%s",
+       input.name()->c_str(), shapeText(shape).c_str(), declaredShape(input).c_str(), detail);
+}
+
+[[noreturn, gnu::cold]] void failBounds(const fb::Input& input, std::span<const int64_t> shape,
+                                        const fb::Dimension& dimension) {
+  if (dimension.name()->empty()) failShape(input, shape);
+  const std::string detail = " with " + dimension.name()->str() + " from " +
+                             std::to_string(dimension.min()) + " to " +
+                             std::to_string(dimension.max());
+  failShape(input, shape, detail.c_str());
+}
+
+}  // namespace
+
+[[gnu::cold]] std::string declaredShape(const fb::Input& input) {
   std::string text;
   for (const fb::Dimension* dimension : *input.dimensions()) {
     if (!text.empty()) text += ", ";
@@ -25,22 +43,16 @@ int64_t bytesOfInput(const fb::Input& input, const rlx_tensor& tensor) {
     fail(RLX_INVALID_ARGUMENT, "input \"%s\" has a null shape", name);
   }
   const std::span<const int64_t> shape(tensor.shape, tensor.rank);
-  const auto failShape = [&](const std::string& detail) {
-    fail(RLX_INVALID_ARGUMENT, "input \"%s\" has shape %s, but the plan takes %s%s", name,
-         shapeText(shape).c_str(), declaredShape(input).c_str(), detail.c_str());
-  };
-  if (shape.size() != input.dimensions()->size()) failShape("");
+  if (shape.size() != input.dimensions()->size()) failShape(input, shape);
   int64_t bytes = elementSize(type);
   for (uint32_t axis = 0; axis < shape.size(); ++axis) {
     const fb::Dimension& dimension = *input.dimensions()->Get(axis);
-    if (shape[axis] < 0) failShape("");
+    if (shape[axis] < 0) failShape(input, shape);
     if (shape[axis] < dimension.min() || shape[axis] > dimension.max()) {
-      if (dimension.name()->empty()) failShape("");
-      failShape(" with " + dimension.name()->str() + " from " + std::to_string(dimension.min()) +
-                " to " + std::to_string(dimension.max()));
+      failBounds(input, shape, dimension);
     }
     if (__builtin_mul_overflow(bytes, shape[axis], &bytes) || bytes > kMaxBufferBytes) {
-      failShape(" of a possible size");
+      failShape(input, shape, " of a possible size");
     }
   }
   return bytes;

@@ -10,7 +10,7 @@
 
 namespace rlx::runtime {
 
-Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
+[[gnu::cold]] Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
     : plan_(std::move(plan)),
       pool_(options.pool),
       device_(plan_->root().target() != fb::Target::Cpu ? options.openDevice(*plan_, options.device)
@@ -50,7 +50,7 @@ Session::Session(std::shared_ptr<const Plan> plan, const Options& options)
   deviceScope_.reset();
 }
 
-Session::~Session() {
+[[gnu::cold]] Session::~Session() {
   deviceScope_.emplace(device_.get());
   if (device_) device_->abandon();
 }

@@ -19,7 +19,7 @@ bool readsBuffer(const fb::Schedule& schedule, uint32_t buffer) {
 
 }  // namespace
 
-LoopThunk::LoopThunk(const fb::Loop& fields, Loader& loader)
+[[gnu::cold]] LoopThunk::LoopThunk(const fb::Loop& fields, Loader& loader)
     : fields_(fields), body_(fields.body(), loader) {
   Buffer& trip = claimBuffer(loader, fields.trip(), body_.scope());
   trip.address = reinterpret_cast<std::byte*>(&trip_);
@@ -46,7 +46,7 @@ LoopThunk::LoopThunk(const fb::Loop& fields, Loader& loader)
   }
 }
 
-void LoopThunk::addCarry(const fb::Carry& fields, Loader& loader) {
+[[gnu::cold]] void LoopThunk::addCarry(const fb::Carry& fields, Loader& loader) {
   Buffers& buffers = loader.executor.buffers;
   Carry& carry =
       carries_.emplace_back(&fields, &buffers.at(fields.current()), &buffers.at(fields.next()));

@@ -141,7 +141,7 @@ class NativeThunk final : public Thunk {
     hasFailed_.store(true, std::memory_order_relaxed);
   }
 
-  [[noreturn]] void reportFirstFailure() {
+  [[noreturn, gnu::cold]] void reportFirstFailure() {
     const Failure first = std::ranges::min(failures_, {}, [](const Failure& failure) {
       return std::pair(failure.status == native::kDone, failure.begin);
     });

@@ -6,7 +6,7 @@
 
 namespace rlx::runtime {
 
-Program readProgram(const fb::Program& source) {
+[[gnu::cold]] Program readProgram(const fb::Program& source) {
   Program program;
   for (const uint8_t type : *source.inputTypes()) {
     program.inputs.push_back(static_cast<ElementType>(type));

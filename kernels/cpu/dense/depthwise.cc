@@ -231,9 +231,13 @@ LineKernel lineKernelFor(const WindowAxis& axis) {
   const auto is = [&](int64_t width, int64_t stride) {
     return axis.dilation == 1 && axis.kernel == width && axis.stride == stride;
   };
-  if (is(3, 1)) return convolveLine<Form{3, 1, kGroup}>;
-  if (is(3, 2)) return convolveLine<Form{3, 2, kGroup}>;
-  if constexpr (kGroup == 1) {
+  // Few machines have only SSE2, so its code is kept small.
+  constexpr bool kHasRarerForms = HWY_TARGET != HWY_SSE2;
+  if constexpr (kGroup == 1 || kHasRarerForms) {
+    if (is(3, 1)) return convolveLine<Form{3, 1, kGroup}>;
+    if (is(3, 2)) return convolveLine<Form{3, 2, kGroup}>;
+  }
+  if constexpr (kGroup == 1 && kHasRarerForms) {
     if (is(5, 1)) return convolveLine<Form{5, 1}>;
     if (is(5, 2)) return convolveLine<Form{5, 2}>;
     if (is(7, 1)) return convolveLine<Form{7, 1}>;
