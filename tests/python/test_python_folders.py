@@ -14,7 +14,7 @@ PROMPT = [5, 17, 3, 60]
 
 def test_an_encoder_decoder(tmp_path):
     case = cases(unpack("whisper", tmp_path))["batch, beam 5"]
-    model = rlxc.compile(tmp_path, generate=True)
+    model = rlxc.compile(tmp_path, generate=True, no_native_code=True)
     assert model.run(inputs_of(case))["tokens"].tolist() == tokens_of(case)
 
 

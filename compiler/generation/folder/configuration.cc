@@ -173,7 +173,8 @@ std::map<std::string, int64_t> Configuration::table(std::string_view key) const 
   if (value == nullptr) return entries;
   if (!value->is_object()) refuse(key, kWanted);
   for (const auto& [name, entry] : value->items()) {
-    if ((entries[name] = integerOf(entry, key, kWanted)) < 0) refuse(key, kWanted);
+    entries[name] = integerOf(entry, key, kWanted);
+    if (entries[name] < 0) refuse(key, kWanted);
   }
   return entries;
 }

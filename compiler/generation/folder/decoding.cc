@@ -76,19 +76,23 @@ BeamStop beamStopOf(const Configuration& configuration) {
   configuration.refuse("early_stopping", "must be true, false or \"never\"");
 }
 
-/// A bad word of one token is a suppressed token, unless it ends the text.
-Tokens badTokens(const Configuration& configuration) {
-  const Tokens ends = configuration.tokens("eos_token_id");
-  Tokens bad;
-  for (const Configuration::Row& word : configuration.rows("bad_words_ids")) {
+/// A bad word of one token is a suppressed token, unless it ends the text. But `transformers` lets
+/// a bad word be forced, and not a suppressed token.
+void suppressBadWords(const Configuration& configuration, TokenRules& rules) {
+  constexpr std::string_view kKey = "bad_words_ids";
+  const Tokens endTokens = configuration.tokens("eos_token_id");
+  const std::set<int64_t> ends(endTokens.begin(), endTokens.end());
+  std::set<int64_t> forced(rules.forcedLast.begin(), rules.forcedLast.end());
+  if (rules.forcedFirst) forced.insert(*rules.forcedFirst);
+  for (const Configuration::Row& word : configuration.rows(kKey)) {
     if (word.size() != 1 || !word.front()) {
-      refuseSetting(configuration, "bad_words_ids", " with words of other than one token");
+      refuseSetting(configuration, kKey, " with words of other than one token");
     }
-    bad.push_back(*word.front());
+    const int64_t token = *word.front();
+    if (ends.contains(token)) continue;
+    if (forced.contains(token)) refuseSetting(configuration, kKey, " with a token that is forced");
+    rules.suppressed.push_back(token);
   }
-  const std::set<int64_t> spared(ends.begin(), ends.end());
-  std::erase_if(bad, [&](int64_t token) { return spared.contains(token); });
-  return bad;
 }
 
 }  // namespace
@@ -135,7 +139,6 @@ TokenRules rulesOf(const Configuration& configuration) {
   };
   TokenRules rules;
   rules.suppressed = configuration.tokens("suppress_tokens");
-  for (const int64_t token : badTokens(configuration)) rules.suppressed.push_back(token);
   rules.suppressedFirst = configuration.tokens("begin_suppress_tokens");
   rules.forcedFirst = configuration.integer("forced_bos_token_id");
   // The first BART models said it so.
@@ -143,6 +146,7 @@ TokenRules rulesOf(const Configuration& configuration) {
     rules.forcedFirst = configuration.integer("bos_token_id");
   }
   rules.forcedLast = configuration.tokens("forced_eos_token_id");
+  suppressBadWords(configuration, rules);
   rules.minNewTokens = length("min_new_tokens");
   if (!configuration.has("min_new_tokens")) rules.minLength = length("min_length");
   rules.noRepeatNgramSize = length("no_repeat_ngram_size");

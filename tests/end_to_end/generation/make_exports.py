@@ -83,6 +83,8 @@ def t5():
     variants = {
         "stops at once": {"early_stopping": True, "length_penalty": 2.0},
         "repetition": {"repetition_penalty": 1.5},
+        "bad words": {"bad_words_ids": [[6], [34], [END]]},
+        "renormalized": {"bad_words_ids": [[6], [34], [END]], "renormalize_logits": True},
     }
     return transformers.T5ForConditionalGeneration(config), {}, variants
 

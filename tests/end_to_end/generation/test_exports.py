@@ -24,7 +24,7 @@ def test_greedy_and_beam_tokens(rlx, name, flags):
 def test_two_decoders_stand_for_the_merged_one(rlx, name):
     folder = unpack(name, rlx.folder / name)
     (folder / "decoder_model_merged.onnx").unlink()
-    assert_tokens(rlx.compile(folder, "--generate"), *unchanged(folder))
+    assert_tokens(rlx.compile(folder, "--generate", "--no-native-code"), *unchanged(folder))
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -149,6 +149,7 @@ def test_the_builders_folder_needs_no_dim(rlx):
     expected = greedy(decoder("grouped"), PROMPT, 8)
     folder = built_for_genai(rlx.folder / "built", max_length=12, do_sample=False, top_k=50)
     assert drawn(rlx.compile(folder, *QUICK)) == expected
+    assert "--dim kv_cache_dim=N" in rlx.compile_error(folder / "built.onnx", "--generate")
     file = folder / "genai_config.json"
     change(file, model=json.loads(file.read_text())["model"] | {"eos_token_id": [expected[0]]})
     assert drawn(rlx.compile(folder, *QUICK)) == expected[:1]
@@ -172,6 +173,7 @@ def test_what_the_builders_folder_lacks(rlx, small, model, cause):
     "settings",
     [
         {"bad_words_ids": [[3, 4]]},
+        {"bad_words_ids": [[3]], "forced_bos_token_id": 3},
         {"encoder_no_repeat_ngram_size": 3},
         {"exponential_decay_length_penalty": [5, 1.1]},
         {"forced_decoder_ids": [[1, 4]]},
