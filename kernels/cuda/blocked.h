@@ -1,5 +1,5 @@
 // Products with, and look-ups in, a matrix that is stored as kernels/cpu/blocked/layout.h says, in
-// any format but Float32. Activations are float32, float16 or bfloat16, and sums are float32.
+// Float16, Int8 or Int4. Activations are float32, float16 or bfloat16, and sums are float32.
 #pragma once
 
 #include <cstddef>

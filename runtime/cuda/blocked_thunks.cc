@@ -21,7 +21,8 @@ constexpr int64_t kStripBytes = int64_t{32} << 20;
 constexpr int64_t kStripUnit = 128;
 
 void requireDeviceLayout(const cpu::BlockedLayout& layout) {
-  require(layout.format != cpu::BlockFormat::Float32 && layout.depth <= cuda::kMaxBlockedDepth,
+  require(layout.format != cpu::BlockFormat::Float32 && layout.format <= cpu::BlockFormat::Int4 &&
+              layout.depth <= cuda::kMaxBlockedDepth,
           "a blocked matrix that the device can read");
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/blocked/panel.h"
+#include "kernels/cpu/blocked/rounded.h"
 #include "kernels/cpu/dense/block.h"
 #include "kernels/cpu/dense/blocking.h"
 
@@ -19,7 +20,8 @@ struct BlockedMatMulShape {
   bool roundsInputs = false;
 };
 
-/// A product with every choice made. It owns no memory, and y must not overlap a or b.
+/// A product with every choice made. It owns no memory, and y must not overlap a or b. With Float16
+/// or with rounded inputs, the bits of a row of y don't depend on the other rows or their number.
 class BlockedMatMulKernel {
  public:
   BlockedMatMulKernel() = default;
@@ -32,23 +34,36 @@ class BlockedMatMulKernel {
 
  private:
   enum class Method : uint8_t {
-    Rounded,   ///< Integer products, for any number of rows.
-    Floats,    ///< A few rows, with the weights expanded in registers.
+    Direct,    ///< A few rows, with the weights decoded in registers.
+    Widened,   ///< Panels are widened into scratch, for integer products.
     Expanded,  ///< Panels are expanded into scratch, for the float32 tiles.
   };
+  struct Part;
 
-  /// Fills in the left-hand side of `product` for a band of rows.
-  void prepare(const Context& context, const float* a, PanelProduct& product) const;
-  void multiplyExpanded(const PanelProduct& product, float* scratch) const;
-  int64_t paddedDepth() const { return shape_.b.blocks() * shape_.b.blockDepth; }
+  /// Fills in the left-hand side of `part`, which is a whole band of rows.
+  void prepare(const Context& context, const float* a, Part& part) const;
+  void multiplyInTiles(const Part& part, std::byte* scratch) const;
+  /// Multiplies some rows by panel number `panel`, and by those `spacing` apart after it.
+  void multiplyTile(const Part& part, IndexRange rows, int64_t panel, int64_t spacing,
+                    PanelTile& tile) const;
+  void multiplyExpanded(const Part& part, float* scratch) const;
 
   BlockedMatMulShape shape_;
-  Method method_ = Method::Floats;
+  Method method_ = Method::Direct;
   const PanelKernels* kernels_ = nullptr;
+  const RoundedKernels* rounded_ = nullptr;  ///< Null where the inputs stay floats.
+  const TileKernels* tiles_ = nullptr;
   BlockKernel multiplyBlock_ = nullptr;
+  int64_t blocks_ = 0;
+  int64_t paddedDepth_ = 0;
+  int64_t depthStep_ = 0;
+  int64_t expandedColumns_ = 0;
   Split bands_;
   Split columns_;
   Split tasks_;  ///< Of the parts of `columns_`.
+  /// Scratch holds a decoded panel, or some, for each worker, and then the band's left-hand side.
+  int64_t workerBytes_ = 0;
+  int64_t leftOffset_ = 0;
   int64_t scratchBytes_ = 0;
 };
 

@@ -16,12 +16,13 @@ BoundBlockedMatrix::BoundBlockedMatrix(const fb::BlockedMatrix& fields, Binder& 
              .blockDepth = fields.blockDepth(),
              .wideHeaders = fields.wideHeaders(),
              .hasZeros = fields.hasZeros()} {
-  require(layout.format <= cpu::BlockFormat::Int4, "a known format of weights");
+  require(layout.format <= cpu::BlockFormat::Int6, "a known format of weights");
   require(
       layout.depth > 0 && layout.columns > 0 && layout.depth <= kMaxBufferBytes / layout.columns,
       "a matrix of a possible size");
   require(layout.blockDepth > 0 && layout.blockDepth <= cpu::kMaxCodeBlockDepth &&
-              layout.blockDepth % cpu::kMinCodeBlockDepth == 0,
+              layout.blockDepth % cpu::kMinCodeBlockDepth == 0 &&
+              layout.bytesOfRows(layout.blockDepth) % cpu::kCodeLineBytes == 0,
           "blocks of a known depth");
   const BoundOperand storage = binder.denseInput(fields.storage());
   require(storage.type == ElementType::Float32 && storage.bytes() == layout.bytes(),

@@ -15,9 +15,10 @@
 namespace rlx::testing {
 
 /// What --weights gives, and then what MatMulNBits may, and the headers that neither does yet.
-inline constexpr std::array<cpu::BlockedLayout, 8> kBlockedFormats = {{
+inline constexpr std::array<cpu::BlockedLayout, 9> kBlockedFormats = {{
     {.format = cpu::BlockFormat::Float16},
     {.format = cpu::BlockFormat::Int8},
+    {.format = cpu::BlockFormat::Int8, .blockDepth = 64},
     {.format = cpu::BlockFormat::Int4, .hasZeros = true},
     {.format = cpu::BlockFormat::Int8, .blockDepth = 128, .wideHeaders = true, .hasZeros = true},
     {.format = cpu::BlockFormat::Int4, .blockDepth = 16, .wideHeaders = true},
@@ -25,6 +26,16 @@ inline constexpr std::array<cpu::BlockedLayout, 8> kBlockedFormats = {{
     {.format = cpu::BlockFormat::Int8, .blockDepth = 48, .hasZeros = true},
     {.format = cpu::BlockFormat::Int4, .blockDepth = 16},
 }};
+
+/// With those that no device reads.
+inline std::vector<cpu::BlockedLayout> cpuFormats() {
+  std::vector<cpu::BlockedLayout> formats(kBlockedFormats.begin(), kBlockedFormats.end());
+  formats.push_back({.format = cpu::BlockFormat::Int5});
+  formats.push_back({.format = cpu::BlockFormat::Int6});
+  formats.push_back({.format = cpu::BlockFormat::Int5, .blockDepth = 96, .hasZeros = true});
+  formats.push_back({.format = cpu::BlockFormat::Int6, .blockDepth = 16, .wideHeaders = true});
+  return formats;
+}
 
 inline cpu::BlockedLayout withSize(cpu::BlockedLayout layout, int64_t depth, int64_t columns) {
   layout.depth = depth;
@@ -98,7 +109,6 @@ class RandomBlocks {
   void fillCodes(std::byte* panel, int64_t column) {
     const int64_t lane = column % cpu::kPanelColumns;
     const int bits = layout_.bits();
-    const int lineRows = 32 / bits;
     const auto codes = static_cast<float>(1 << bits);
     const ElementType type = layout_.wideHeaders ? ElementType::Float32 : ElementType::Bfloat16;
     for (int64_t block = 0; block < layout_.blocks(); ++block) {
@@ -111,7 +121,11 @@ class RandomBlocks {
       auto* words = reinterpret_cast<uint32_t*>(start + layout_.headerBytes()) + lane;
       for (int row = 0; row < layout_.blockDepth; ++row) {
         const auto code = static_cast<uint32_t>(generator_() % (1 << bits));
-        words[row / lineRows * cpu::kPanelColumns] |= code << cpu::codeShift(bits, row % lineRows);
+        for (int bit = 0; bit < bits; ++bit) {
+          const int position = row / 2 * bits + bit;
+          words[position / 16 * cpu::kPanelColumns] |= (code >> bit & 1)
+                                                       << (position % 16 + row % 2 * 16);
+        }
         const int64_t k = block * layout_.blockDepth + row;
         if (k >= layout_.depth) continue;
         weights_[column * layout_.depth + k] = (static_cast<float>(code) - zero) * scale;
