@@ -32,14 +32,21 @@ void storeBlock(const BlockedLayout& layout, std::byte* matrix, int64_t column, 
   storeHeader(layout, start, lane, source.scale);
   if (layout.hasZeros) storeHeader(layout, start + layout.scalesBytes(), lane, source.zero);
   const int bits = layout.bits();
-  const int lineRows = 32 / bits;
   auto* word = reinterpret_cast<uint32_t*>(start + layout.headerBytes()) + lane;
-  for (int64_t first = 0; first < layout.blockDepth; first += lineRows, word += kPanelColumns) {
-    uint32_t codes = 0;
-    for (int row = 0; row < lineRows; ++row) {
-      codes |= uint32_t{source.codes[first + row]} << cpu::codeShift(bits, row);
-    }
-    *word = codes;
+  // The strings of the even and the odd rows' codes, as far as they are not yet stored.
+  uint32_t even = 0;
+  uint32_t odd = 0;
+  int length = 0;
+  for (int64_t row = 0; row < layout.blockDepth; row += 2) {
+    even |= uint32_t{source.codes[row]} << length;
+    odd |= uint32_t{source.codes[row + 1]} << length;
+    length += bits;
+    if (length < cpu::kHalfWordBits) continue;
+    *word = (even & UINT16_MAX) | odd << cpu::kHalfWordBits;
+    word += kPanelColumns;
+    even >>= cpu::kHalfWordBits;
+    odd >>= cpu::kHalfWordBits;
+    length -= cpu::kHalfWordBits;
   }
 }
 
@@ -92,7 +99,9 @@ Tensor floatPanel(const Tensor& matrix, int64_t panel) {
 
 void packRounded(const BlockedLayout& layout, const float* floats, int64_t panel,
                  std::byte* bytes) {
-  const auto round = layout.format == BlockFormat::Int8 ? roundToInt8 : roundToInt4;
+  const auto round = [&](std::span<const float> block) {
+    return layout.hasZeros ? roundToInt4(block) : roundAroundMiddle(block, layout.bits());
+  };
   std::array<float, cpu::kMaxCodeBlockDepth> values;
   for (int64_t block = 0; block < layout.blocks(); ++block) {
     const int64_t first = block * layout.blockDepth;
@@ -118,10 +127,14 @@ BlockedLayout layoutFor(const StoredCodes& stored, int64_t depth) {
 }
 
 BlockedLayout layoutFor(const Tensor& matrix, BlockFormat format) {
-  return {.format = format,
-          .depth = matrix.shape()[0],
-          .columns = matrix.shape()[1],
-          .hasZeros = format == BlockFormat::Int4};
+  BlockedLayout layout{.format = format,
+                       .depth = matrix.shape()[0],
+                       .columns = matrix.shape()[1],
+                       .hasZeros = format == BlockFormat::Int4};
+  // Scaling a block's sums takes a ninth of an integer product's time, and 8 bits can spare the
+  // seventh of a bit that blocks twice as deep cost them.
+  if (format == BlockFormat::Int8 && layout.blocks() % 2 == 0) layout.blockDepth *= 2;
+  return layout;
 }
 
 void packBlocks(const BlockedConstant& weights, std::span<std::byte> bytes) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 namespace rlx::compiler {
 namespace {
@@ -18,6 +19,16 @@ float nearestBfloat16(float value) {
 float scaleOf(float magnitude) {
   const auto bits = std::bit_cast<uint32_t>(std::max(magnitude, std::numeric_limits<float>::min()));
   return std::bit_cast<float>((bits + kDroppedBits) & ~kDroppedBits);
+}
+
+std::pair<float, float> rangeWithZero(std::span<const float> values) {
+  float lowest = 0;
+  float highest = 0;
+  for (const float value : values) {
+    lowest = std::min(lowest, value);
+    highest = std::max(highest, value);
+  }
+  return {lowest, highest};
 }
 
 void assignCodes(std::span<const float> values, float largestCode, CodeBlock& block) {
@@ -52,11 +63,14 @@ void fitLine(std::span<const float> values, CodeBlock& block) {
 
 }  // namespace
 
-CodeBlock roundToInt8(std::span<const float> values) {
-  float largest = 0;
-  for (const float value : values) largest = std::max(largest, std::abs(value));
-  CodeBlock block{.scale = scaleOf(largest / 127), .zero = 128};
-  assignCodes(values, 255, block);
+CodeBlock roundAroundMiddle(std::span<const float> values, int bits) {
+  const auto middle = static_cast<float>(1 << (bits - 1));
+  const auto [lowest, highest] = rangeWithZero(values);
+  // There is one more code below the middle than above it, and the longer side gets those.
+  const float scale = scaleOf(
+      std::max(std::max(-lowest, highest) / middle, std::min(-lowest, highest) / (middle - 0.5F)));
+  CodeBlock block{.scale = highest > -lowest ? -scale : scale, .zero = middle};
+  assignCodes(values, 2 * middle - 1, block);
   return block;
 }
 
@@ -64,12 +78,7 @@ CodeBlock roundToInt4(std::span<const float> values) {
   constexpr float kLargestCode = 15;
   constexpr int kFits = 2;
   // The range includes 0, which keeps the zero small enough for the 8 bits that it is given.
-  float lowest = 0;
-  float highest = 0;
-  for (const float value : values) {
-    lowest = std::min(lowest, value);
-    highest = std::max(highest, value);
-  }
+  const auto [lowest, highest] = rangeWithZero(values);
   CodeBlock block{.scale = scaleOf(highest / kLargestCode - lowest / kLargestCode)};
   block.zero = nearestBfloat16(-lowest / block.scale);
   assignCodes(values, kLargestCode, block);

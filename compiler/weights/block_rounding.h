@@ -18,8 +18,8 @@ struct CodeBlock {
 
 // The values are finite. Scales and zeros are exact in bfloat16.
 
-/// With 128 as the zero.
-CodeBlock roundToInt8(std::span<const float> values);
+/// With the middle code as the zero. The scale may be negative.
+CodeBlock roundAroundMiddle(std::span<const float> values, int bits);
 /// With the scale and zero fitted by least squares.
 CodeBlock roundToInt4(std::span<const float> values);
 

@@ -17,6 +17,7 @@
 #include "compiler/ir/rewriter.h"
 #include "compiler/ir/tensor_values.h"
 #include "compiler/weights/balancing.h"
+#include "compiler/weights/bit_budget.h"
 #include "compiler/weights/block_packing.h"
 #include "compiler/weights/tensor_pool.h"
 
@@ -195,6 +196,7 @@ class WeightStore {
         matrices_[node] = table;
       }
     }
+    if (asked_ == BlockFormat::Int4) fewBits_ = shareOutBits(findRoles(graph, matrices_), target);
   }
 
   bool rewrite(Rewriter& rewriter, const Node& node) {
@@ -264,7 +266,7 @@ class WeightStore {
         choice.format = BlockFormat::Float16;
       }
     } else if (allLines(matrix, fitsHalfRange)) {
-      choice.format = asked_;
+      choice.format = asked_ == BlockFormat::Int4 ? fewBits_.at(matrix.identity()) : asked_;
       if (asked_ != BlockFormat::Float16) {
         choice.balanced = balanceRows(matrix.converted(ElementType::Float32));
       }
@@ -284,9 +286,10 @@ class WeightStore {
   BlockFormat asked_;
   TensorPool pool_;
   /// For the MatMuls and Gathers that may get a BlockedConstant.
-  std::map<const Node*, Tensor> matrices_;
-  /// These two go by the identities of those matrices.
+  MatrixUses matrices_;
+  /// These three go by the identities of those matrices.
   std::set<std::string> tied_;
+  std::map<std::string, BlockFormat> fewBits_;
   std::map<std::string, Choice> choices_;
   /// What `tiedMatrix` found, by the identities of tables.
   std::map<std::string, std::optional<Tensor>> roundedTables_;

@@ -113,6 +113,18 @@ def weights_int4():
 
 
 @recipe
+def weights_of_5_and_6_bits():
+    """So many matrices get 5 bits, and the first ones 6."""
+    count = 27
+    steps = [f"p{n} = MatMul(h{n}, w{n})  h{n + 1} = Add(h{n}, p{n})" for n in range(count)]
+    weights = {f"w{n}": normal(20, 20, seed=n) / 32 for n in range(count)}
+    model = model_of("float[N, 20] h0", "  ".join(steps), f"h{count}", **weights)
+    flags = ["--weights", "int4"]
+    inputs = {"h0": normal(3, 20)}
+    return Recipe(model, inputs, flags=flags, tolerance=5e-4, reference_tolerance=0.15)
+
+
+@recipe
 def weights_with_wide_headers():
     depth, columns, block = 40, 19, 16
     model = model_of(

@@ -51,7 +51,9 @@ def search(after, prompt, count, beams, ends=(), length_penalty=1.0, penalty=1.0
             elif rank < beams:
                 ended.append((score / made**length_penalty, reply))
         going, ended = going[:beams], sorted(ended, reverse=True)[:beams]
-        if len(ended) == beams and (not going or going[0][0] / made**length_penalty <= ended[-1][0]):
+        if len(ended) == beams and (
+            not going or going[0][0] / made**length_penalty <= ended[-1][0]
+        ):
             break
     return ended[0][1]
 
@@ -69,7 +71,8 @@ def test_beams(rlx, form, flags):
         options["repetition_penalty"] = penalty
         sequences = [[end] for end in ends]
         expected = [
-            search(after, prompt, 14, beams, sequences, length_penalty, penalty) for prompt in PROMPTS
+            search(after, prompt, 14, beams, sequences, length_penalty, penalty)
+            for prompt in PROMPTS
         ]
         assert replies(model, PROMPTS, 14, **options) == expected
         assert replies(model, PROMPTS[:1], 14, **options) == expected[:1]

@@ -46,6 +46,18 @@ def test_products_are_those_of_the_stored_weights(rlx, format_name, depth, colum
         assert_outputs(run_on(rlx, plan, inputs, isa, 3), outputs, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("format_name", FORMATS)
+def test_a_row_has_the_same_bits_alone_and_among_many(rlx, format_name):
+    text = LAYER.replace("K", "896").replace("C]", "70]")
+    model = parse(text, w=normal(896, 70) / 32, bias=normal(70))
+    plan = rlx.compile(model, "--weights", format_name)
+    inputs = {"x": normal(1, 200, 896), "r": normal(1, 200, 70)}
+    together = plan.run(inputs)["y"]
+    for rows in (1, 8):
+        last = plan.run({name: array[:, -rows:] for name, array in inputs.items()})["y"]
+        np.testing.assert_array_equal(last, together[:, -rows:])
+
+
 @pytest.mark.parametrize("format_name", ["f32", *FORMATS])
 def test_tied_weights_are_stored_once(rlx, format_name):
     table = normal(2000, 64)
