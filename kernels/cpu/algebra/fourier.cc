@@ -266,6 +266,11 @@ class Transform {
     if (problem_.isInverse) buffers.data = buffers.data.swapped();
     arrangement_.usesChirp ? convolveWithChirp(buffers) : runPasses(buffers);
     const SplitComplex<T> output = problem_.isInverse ? buffers.data.swapped() : buffers.data;
+    if (problem_.isReal) {
+      // These two bins are real. A rounding error there would decide between the phases pi and -pi.
+      std::fill_n(output.imaginary, lanes, 0);
+      if (length % 2 == 0) std::fill_n(output.imaginary + length / 2 * lanes, lanes, 0);
+    }
     forEachSample(bins, lanes, [&](int64_t outside, int64_t inside) {
       y[outside * 2] = output.real[inside];
       y[outside * 2 + 1] = output.imaginary[inside];

@@ -44,6 +44,13 @@ def test_one_sided_with_a_length(rlx, length):
     rlx.check(parse(text, length=np.int64(length), axis=np.int64(1)), {"x": x}, expected=expected)
 
 
+@pytest.mark.parametrize("length", [20, 400, 2 * 67])
+def test_the_outer_bins_of_a_real_signal_are_exactly_real(rlx, length):
+    plan = rlx.compile("g (float[N, L, 1] x) => (float[] y) { y = DFT(x) }")
+    bins = plan.run({"x": normal(19, length, 1)})["y"][:, [0, length // 2]]
+    assert bins[..., 0].all() and not bins[..., 1].any()
+
+
 def test_short_time_transform(rlx):
     text = "g (float[N, L, 1] x) => (float[] y) { y = STFT(x, step, window) }"
     model = parse(text, step=np.int64(160), window=np.hanning(400).astype(np.float32))
@@ -73,6 +80,8 @@ def test_the_exported_phase_of_a_negative_real_bin_is_that_of_atan2(rlx):
     x = normal(4, 20, 1) - 3
     bins = np.fft.rfft(x[..., 0].astype(np.float64))
     outputs = rlx.compile(text).run({"x": x})
-    # The last bin is real too, but its rounding is not pinned down.
+    # The last bin is real too, and is turned as the graph says.
+    assert (bins[:, -1].real < 0).any()
+    np.testing.assert_allclose(outputs["phase"][:, -1], -np.pi * (bins[:, -1].real < 0), atol=1e-6)
     np.testing.assert_allclose(outputs["phase"][:, :-1], np.angle(bins)[:, :-1], atol=1e-4)
     assert (outputs["phase"][:, 0] > 3).all() and (outputs["other"][:, 0] == 0).all()

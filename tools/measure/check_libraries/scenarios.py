@@ -164,7 +164,7 @@ SCENARIOS = {
     "fastembed": Scenario(fastembed),
     "silero-vad": Scenario(silero_vad),
     "piper-tts": Scenario(piper_tts),
-    "kokoro-onnx": Scenario(kokoro_onnx, 0.1),
+    "kokoro-onnx": Scenario(kokoro_onnx, 0.05),
     "kokoro-onnx-quantized": Scenario(kokoro_onnx_quantized, 0.1),
     "optimum": Scenario(optimum, uses_provider=True),
     "sentence-transformers": Scenario(sentence_transformers, uses_provider=True),

@@ -13,7 +13,7 @@ SENSITIVE_MODELS = {"whisper_encoder"}
 SENSITIVE_TOLERANCE = 5e-4
 INT8_ERROR_RATIO = 1.25
 # Kokoro reads the phases of rounding errors, so its waveform is judged by its levels.
-KOKORO_TOLERANCE = 0.1
+KOKORO_TOLERANCE = 0.05
 
 
 class MismatchError(Exception):

@@ -114,23 +114,40 @@ Value importStft(const OnnxNode& node, Builder& b) {
   return cast(b, reshape(b, spectra, {signal.dim(0), count, bins, 2}), given.element());
 }
 
+/// The operand whose elements the node only scales, converts or moves, if there is one.
+Value carriedBy(const Node& node) {
+  if (node.operands.empty()) return {};
+  if (isView(node) || node.op.axes(node.operands).of(0).isMoved) return node.operand(0);
+  const auto* step = node.as<Elementwise>();
+  if (step == nullptr) return {};
+  using enum Function;
+  if (step->function == Multiply && constantOf(node.operand(0)) != nullptr) return node.operand(1);
+  const std::array carriers{Cast, SaturatingCast, Negate, Multiply, Divide};
+  return std::ranges::count(carriers, step->function) > 0 ? node.operand(0) : Value();
+}
+
 /// Whether `value` is part of a Fourier transform's result, perhaps scaled, converted or moved.
 bool isOfSpectrum(Value value, int depth = 16) {
-  const Node* node = value.producer();
+  const Node* node = value ? value.producer() : nullptr;
   if (node == nullptr || depth == 0) return false;
-  if (node->as<Fourier>() != nullptr) return true;
-  if (node->operands.empty()) return false;
-  if (isView(*node) || node->op.axes(node->operands).of(0).isMoved)
-    return isOfSpectrum(node->operand(0), depth - 1);
-  const auto* step = node->as<Elementwise>();
-  if (step == nullptr) return false;
-  if (step->function == Function::Multiply && constantOf(node->operand(0)) != nullptr) {
-    return isOfSpectrum(node->operand(1), depth - 1);
+  return node->as<Fourier>() != nullptr || isOfSpectrum(carriedBy(*node), depth - 1);
+}
+
+/// For a value of a spectrum, one of its type that is 1 where it has a first bin, and 0 elsewhere.
+Value firstBinsOf(Builder& b, Value value) {
+  const Node& node = *value.producer();
+  if (node.as<Fourier>() != nullptr) {
+    const Term bin = positions(b, value.dim(1), ElementType::Int64).reshaped({value.dim(1), 1});
+    return broadcastTo(b, equals(bin, 0).as(value.element()), value.shape());
   }
-  using enum Function;
-  return std::ranges::count(std::array{Cast, SaturatingCast, Negate, Multiply, Divide},
-                            step->function) > 0 &&
-         isOfSpectrum(node->operand(0), depth - 1);
+  const Value marks = firstBinsOf(b, carriedBy(node));
+  if (node.as<Elementwise>() != nullptr) {
+    return broadcastTo(b, cast(b, marks, value.element()), value.shape());
+  }
+  Values operands = node.operands;
+  operands[0] = marks;
+  return b.addNode(node.op,
+                   operands)[std::ranges::find(node.results, value) - node.results.begin()];
 }
 
 /// Exporters write a bin's phase from Atan(imaginary / real). Whether a bin cancels to exactly 0 is
@@ -162,13 +179,16 @@ bool isPhasePlusPi(Value value) {
 
 /// Exporters turn such a phase by pi where `imaginary > 0`, and else by -pi. A real signal's first
 /// bin is exactly real, and atan2 gives pi there, as ONNX Runtime's rounding happens to. Vocoders
-/// that were trained on those phases lose a sixth of their loudness with -pi.
+/// that were trained on those phases lose a sixth of their loudness with -pi. The middle bin
+/// is real too, but there ONNX Runtime mostly gives the -pi that is written.
 Value importWhere(const OnnxNode& node, Builder& b) {
   Value condition = node.input(0);
   const Node* test = appliedBy(condition, Function::Less);
   if (test != nullptr && isPhasePlusPi(node.input(1)) && splatOf(test->operand(0)) == 0.0 &&
       isOfSpectrum(test->operand(1))) {
-    condition = applyFunction(b, Function::LessOrEqual, {test->operand(0), test->operand(1)});
+    const Term imaginary(b, test->operand(1));
+    const Term isFirst = equals(Term(b, firstBinsOf(b, imaginary)), 1);
+    condition = Term(b, condition) | (isFirst & equals(imaginary, 0));
   }
   return applyFunction(b, Function::Select, {condition, node.input(1), node.input(2)});
 }
