@@ -58,7 +58,7 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
   if (target.isCpu()) add("defer functions", deferFunctions);
   add("batch loop steps", batchLoopSteps);
   if (target.isCuda()) require("expand dynamic slices", expandDynamicSlices);
-  add("sink transposes", sinkTransposes);
+  add("sink transposes", sinkTransposes, target);
   if (target.isCpu()) add("delay dequantization", delayDequantization);
   if (target.isCpu()) add("recognize quantized", recognizeQuantized);
   add("merge projections", mergeProjections);

@@ -7,6 +7,7 @@
 #include "compiler/ir/ops/assembly.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/dense.h"
+#include "compiler/ir/ops/elementwise.h"
 #include "compiler/ir/ops/views.h"
 
 namespace rlx::compiler {
@@ -79,6 +80,7 @@ struct PhaseConvolution {
   Builder& b;
   Value x;
   Value weights;
+  Value bias;  ///< [groups, 1 for each axis..., outputs], or null.
   Sliding sliding;
   Shape positions;
   std::vector<std::vector<PhaseGroup>> phaseGroups;
@@ -105,7 +107,7 @@ struct PhaseConvolution {
       Shape shape = {x.dim(0)};
       shape.insert(shape.end(), positions.begin(), positions.end());
       shape.insert(shape.end(), channels.begin(), channels.end());
-      return broadcastTo(b, scalarLike(b, 0, x), shape);
+      return broadcastTo(b, bias ? bias : scalarLike(b, 0, x), shape);
     }
 
     // To [taps..., inputs, (groups, phases..., outputs)].
@@ -129,6 +131,7 @@ struct PhaseConvolution {
     filter.insert(filter.end(), {weights.dim(1), product(channels)});
     Value y = convolve(b, x, reshape(b, transpose(b, part, order), filter), own,
                        weights.dim(0).constant());
+    if (bias) y = add(b, y, reshape(b, broadcastTo(b, bias, channels), {product(channels)}));
     y = regroup(b, y, rank + 1, 1, channels);
     for (int axis = 0; axis < rank; ++axis) {
       y = sliceAxis(b, y, 1 + axis, chosen[axis].firstTap, positions[axis]);
@@ -142,12 +145,18 @@ struct PhaseConvolution {
 // A transposed convolution is an ordinary one with an output channel for each phase of the
 // strides, whose results are then interleaved. The input is not spread out with zeros.
 Value convolveTransposed(Builder& b, Value x, Value weights, const TransposedSliding& transposed,
-                         int64_t groups) {
+                         int64_t groups, Value bias) {
   const int rank = x.rank() - 2;
   Shape starts = transposed.starts;
   const Dim groupInputs = floorDivide(weights.dim(0), groups);
   const Dim groupOutputs = weights.dim(1);
   weights = regroup(b, weights, 0, 1, {groups, groupInputs});
+  if (bias) {
+    Shape channels(rank + 2, 1);
+    channels.front() = groups;
+    channels.back() = groupOutputs;
+    bias = reshape(b, bias, channels);
+  }
   Sliding sliding{.strides = Extents(rank, 1)};
   Shape positions;
   std::vector<std::vector<PhaseGroup>> phaseGroups;
@@ -174,7 +183,8 @@ Value convolveTransposed(Builder& b, Value x, Value weights, const TransposedSli
     positions.push_back(x.dim(axis + 1) + sliding.padAfter.back() - skipped);
     start = start - skipped * stride;
   }
-  Value y = PhaseConvolution{b, x, weights, sliding, positions, std::move(phaseGroups)}.build();
+  Value y =
+      PhaseConvolution{b, x, weights, bias, sliding, positions, std::move(phaseGroups)}.build();
   Shape interleaved = {y.dim(0)};
   Permutation order = {0};
   for (int axis = 0; axis < rank; ++axis) {

@@ -16,9 +16,10 @@ struct TransposedSliding {
 };
 
 /// (x [batch, spatial..., channels], weights [channels, outputs / groups, kernel...]), both of a
-/// compute type -> [batch, extents..., outputs].
+/// compute type -> [batch, extents..., outputs]. A `bias` [outputs] is added before the phases are
+/// interleaved, where it can join the products.
 Value convolveTransposed(Builder& b, Value x, Value weights, const TransposedSliding& transposed,
-                         int64_t groups);
+                         int64_t groups, Value bias = {});
 
 /// Puts `step - 1` zeros after each element along an axis.
 Value spreadAxis(Builder& b, Value x, int axis, int64_t step);

@@ -192,14 +192,36 @@ class Grouping {
     });
   }
 
+  /// Whether the items of that axis are likely to make one long task: they are the columns of a
+  /// narrow matrix, or a batch of unknown size.
+  static bool isOneLongTask(const Candidates& candidates, size_t axis) {
+    constexpr int64_t kFewColumns = 512;
+    constexpr int64_t kLongTask = 32768;
+    const codegen::ItemAxes& items = *candidates[axis];
+    const int64_t most = items.items().range().upper;
+    if (axis == 0) return !items.items().isConstant() && items.typicalItemSize() >= kLongTask;
+    return axis + 1 == candidates.size() && most <= kFewColumns &&
+           most * items.typicalItemSize() >= kLongTask;
+  }
+
   /// Takes the node for every axis that admits it, and drops the other axes, unless that would
   /// leave only ones that are too short to share among threads.
   static bool narrow(Candidates& candidates, const Node& node) {
     constexpr int64_t kFewestItems = 4;
-    const auto suits = [&](const std::optional<codegen::ItemAxes>& items) {
-      return items && items->admits(node) && items->items().range().upper >= kFewestItems;
+    const auto isLong = [](const std::optional<codegen::ItemAxes>& items) {
+      return items && items->items().range().upper >= kFewestItems;
     };
-    if (std::ranges::none_of(candidates, suits)) return false;
+    const auto suits = [&](const std::optional<codegen::ItemAxes>& items) {
+      return isLong(items) && items->admits(node);
+    };
+    bool isShared = false;
+    bool staysShared = false;
+    for (size_t axis = 0; axis < candidates.size(); ++axis) {
+      if (!isLong(candidates[axis]) || isOneLongTask(candidates, axis)) continue;
+      isShared = true;
+      staysShared = staysShared || suits(candidates[axis]);
+    }
+    if (std::ranges::none_of(candidates, suits) || isShared != staysShared) return false;
     for (std::optional<codegen::ItemAxes>& items : candidates) {
       suits(items) ? items->take(node) : items.reset();
     }

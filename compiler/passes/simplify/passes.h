@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/ir/graph.h"
+#include "compiler/target.h"
 
 namespace rlx::compiler {
 
@@ -28,10 +29,11 @@ Graph cancelTransposes(Graph graph);
 
 /// Moves transposes down through the nodes that commute with them, until they cancel or end as
 /// the strides of an operand. This is what keeps a convolutional network channels-last.
-Graph sinkTransposes(Graph graph);
+Graph sinkTransposes(Graph graph, const Target& target);
 
 /// Writes a small convolution of one channel as a sum of shifted slices, since the convolution's
-/// kernels fill their vectors with channels. It comes before any epilogue is fused.
+/// kernels fill their vectors with channels. One of many inputs and a few outputs first becomes a
+/// product with a column for each tap. It comes before any epilogue is fused.
 Graph spellOutStencils(Graph graph);
 
 /// Turns each reduction into a chain of reductions over adjacent axes, which lowering needs.

@@ -6,6 +6,7 @@
 #include "compiler/ir/ops/views.h"
 
 #include "compiler/ir/rewriter.h"
+#include "compiler/passes/simplify/channel_norms.h"
 #include "compiler/passes/simplify/passes.h"
 
 namespace rlx::compiler {
@@ -77,8 +78,12 @@ bool sinkReshape(Rewriter& rewriter, const Node& node) {
 
 }  // namespace
 
-Graph sinkTransposes(Graph graph) {
-  if (has<Transpose>(graph)) graph = Rewriter::rewrite(graph, sinkTranspose);
+Graph sinkTransposes(Graph graph, const Target& target) {
+  const auto sink = [&](Rewriter& rewriter, const Node& node) {
+    return sinkTranspose(rewriter, node) ||
+           (target.isCpu() && sinkThroughChannelNorm(rewriter, node));
+  };
+  if (has<Transpose>(graph)) graph = Rewriter::rewrite(graph, sink);
   if (has<Reshape>(graph)) graph = Rewriter::rewrite(graph, sinkReshape);
   return graph;
 }

@@ -24,10 +24,13 @@ Shape kernelOf(const OnnxNode& node, Builder& b) {
   return kernel;
 }
 
-/// Adds the bias to a channels-last result, and gives it the node's type and layout.
+/// Gives a channels-last result the node's type and layout.
 Value finishConvolution(const OnnxNode& node, Builder& b, Value y) {
-  if (node.hasInput(2)) y = add(b, y, reshape(b, widened(b, node.input(2)), {y.dim(-1)}));
   return moveAxis(b, cast(b, y, node.input(0).element()), -1, 1);
+}
+
+Value biasOf(const OnnxNode& node, Builder& b, Dim outputs) {
+  return node.hasInput(2) ? reshape(b, widened(b, node.input(2)), {outputs}) : Value();
 }
 
 Value importConv(const OnnxNode& node, Builder& b) {
@@ -35,7 +38,9 @@ Value importConv(const OnnxNode& node, Builder& b) {
   const Sliding sliding = slidingOf(node, x, kernelOf(node, b));
   const Value weights = moveAxis(b, moveAxis(b, widened(b, node.input(1)), 1, -1), 0, -1);
   const Value image = moveAxis(b, widened(b, x), 1, -1);
-  return finishConvolution(node, b, convolve(b, image, weights, sliding, node.integer("group", 1)));
+  const Value y = convolve(b, image, weights, sliding, node.integer("group", 1));
+  const Value bias = biasOf(node, b, y.dim(-1));
+  return finishConvolution(node, b, bias ? add(b, y, bias) : y);
 }
 
 /// With the part of the full result that the node returns.
@@ -74,8 +79,12 @@ Value importConvTranspose(const OnnxNode& node, Builder& b) {
   const Shape kernel = kernelOf(node, b);
   const TransposedSliding sliding = transposedSlidingOf(node, kernel, declaredSliding(node, rank));
   const Value image = moveAxis(b, widened(b, x), 1, -1);
-  const Value y = convolveTransposed(b, image, widened(b, node.input(1)), sliding, groups);
-  return finishConvolution(node, b, y);
+  const Value weights = widened(b, node.input(1));
+  const Value bias = biasOf(node, b, weights.dim(1) * groups);
+  // Along one axis the result is only a view of the product, and what reads it can add the bias.
+  const bool addsLast = bias && rank == 1;
+  const Value y = convolveTransposed(b, image, weights, sliding, groups, addsLast ? Value() : bias);
+  return finishConvolution(node, b, addsLast ? add(b, y, bias) : y);
 }
 
 }  // namespace
