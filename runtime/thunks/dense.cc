@@ -6,6 +6,7 @@
 #include "kernels/cpu/dense/convolution.h"
 #include "kernels/cpu/dense/double_convolution.h"
 #include "kernels/cpu/dense/double_matmul.h"
+#include "kernels/cpu/dense/line/kernel.h"
 #include "kernels/cpu/dense/matmul.h"
 #include "kernels/cpu/dense/pooling.h"
 #include "kernels/cpu/dense/winograd.h"
@@ -129,6 +130,9 @@ class ConvolutionThunk final : public Thunk {
     int64_t scratchBytes = 0;
     if (y.type == ElementType::Float64) {
       require(x.isDense() && layout == fb::WeightLayout::Plain, "plain float64 operands");
+    } else if (layout == fb::WeightLayout::Panels && bindLineTiles(binder)) {
+      weightCount = cpu::packedFilterElements(filter);
+      scratchBytes = std::get<cpu::LineKernel>(kernel_).scratchBytes();
     } else if (layout == fb::WeightLayout::Plain || layout == fb::WeightLayout::Panels) {
       const bool packed = layout == fb::WeightLayout::Panels;
       if (packed) weightCount = cpu::packedFilterElements(filter);
@@ -158,6 +162,11 @@ class ConvolutionThunk final : public Thunk {
       runWith(*direct);
     } else if (const auto* winograd = std::get_if<cpu::WinogradKernel>(&kernel_)) {
       runWith(*winograd);
+    } else if (const auto* tiled = std::get_if<cpu::LineKernel>(&kernel_)) {
+      const fb::LineTiles& tiles = *fields_.lineTiles();
+      tiled->run(executor.cpu, x_.get<float>(), weights_.get<float>(),
+                 {tiles.inputMatrix()->data(), tiles.outputMatrix()->data(), points_.get<float>()},
+                 y_.get<float>(), epilogue_.resolve(executor.cpu));
     } else {
       cpu::doubleConvolution(executor.cpu, shape_, x_.get<double>(), weights_.get<double>(),
                              y_.get<double>());
@@ -175,13 +184,33 @@ class ConvolutionThunk final : public Thunk {
     return shape;
   }
 
+  /// False where the plan has no tiles, or the direct kernel suits these shapes better.
+  bool bindLineTiles(Binder& binder) {
+    const fb::LineTiles* tiles = fields_.lineTiles();
+    const std::optional<cpu::LineShape> lines = tiles ? cpu::asLines(shape_) : std::nullopt;
+    if (!lines) return false;
+    const cpu::LineTile tile{tiles->inputs(), tiles->points()};
+    const BoundOperand points = binder.denseInput(tiles->weights());
+    require(tile.suits(*lines) && points.type == ElementType::Float32 &&
+                points.count == tile.points * cpu::packedElements(lines->depth(), lines->outputs) &&
+                tiles->inputMatrix()->size() == tile.pairs() * tile.inputs &&
+                tiles->outputMatrix()->size() == tile.outputs(*lines) * (tile.pairs() - 1),
+            "tiles that suit the convolution");
+    if (cpu::tiledCost(*lines, tile) >= cpu::directCost(*lines)) return false;
+    points_ = points.address;
+    kernel_.emplace<cpu::LineKernel>(*lines, tile, binder.isa(), binder.workerCount());
+    return true;
+  }
+
   const fb::Convolution& fields_;
   BoundEpilogue epilogue_;
   Address x_;
   Address weights_;
+  Address points_;
   Address y_;
   cpu::ConvolutionShape shape_;
-  std::variant<std::monostate, cpu::ConvolutionKernel, cpu::WinogradKernel> kernel_;
+  std::variant<std::monostate, cpu::ConvolutionKernel, cpu::WinogradKernel, cpu::LineKernel>
+      kernel_;
 };
 
 class PoolThunk final : public Thunk {

@@ -79,6 +79,17 @@ def winograd_4x4():
     return _winograd(2, 16, 12)
 
 
+@recipe
+def line_tiles():
+    model = model_of(
+        "float[1, 48, L] x",
+        "y = Conv<pads = [3, 3], dilations = [2]>(x, w)",
+        "y",
+        w=normal(16, 48, 7) / 16,
+    )
+    return Recipe(model, {"x": integers(np.float32, -2, 3, 1, 48, 160)})
+
+
 def _tied(*flags, **tolerances):
     model = model_of(
         "int64[N] ids, float[N, 40] x",

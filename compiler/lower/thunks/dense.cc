@@ -10,6 +10,7 @@
 #include "compiler/lower/cuda/weights.h"
 #include "compiler/lower/thunks/elementwise.h"
 #include "compiler/lower/thunks/families.h"
+#include "compiler/lower/thunks/line_tiles.h"
 #include "compiler/passes/device/adapt_to_device.h"
 #include "kernels/cpu/dense/convolution.h"
 #include "kernels/cpu/dense/winograd.h"
@@ -199,8 +200,10 @@ void lowerPrimitive(const Node& node, const Conv& conv, Lowering& lowering) {
   const auto window = windowTables(node.operand(1).shape(), conv.sliding, lowering);
   const OperandOffset left = lowering.read(x);
   const OperandOffset right = lowering.read(weights.view);
+  flatbuffers::Offset<fb::LineTiles> tiles;
+  if (weights.layout == fb::WeightLayout::Panels) tiles = lineTilesTable(node, lowering);
   lowering.emit(fb::CreateConvolutionDirect(lowering.flatBuffer(), left, right, lowering.write(y),
-                                            &window, conv.groups, weights.layout, epilogue));
+                                            &window, conv.groups, weights.layout, epilogue, tiles));
 }
 
 void lowerPrimitive(const Node& node, const Pool& pool, Lowering& lowering) {

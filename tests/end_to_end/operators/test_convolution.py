@@ -1,5 +1,7 @@
 """Convolution, pooling and the normalizations that go with them."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -96,6 +98,74 @@ def test_a_residual_block_is_only_its_convolutions(rlx, flags):
 def test_winograd_stores_more_weights_unless_it_is_turned_off(rlx):
     plain = rlx.compile(residual_block(), "--no-winograd").path.stat().st_size
     assert rlx.compile(residual_block()).path.stat().st_size > 2 * plain
+
+
+@pytest.mark.parametrize(
+    ("node", "filters", "extents"),
+    [
+        ("Conv<pads = [15, 15], dilations = [3]>", (64, 64, 11), "L"),
+        ("Conv<strides = [2]>", (128, 128, 4), "L"),
+        ("Conv", (96, 64, 5, 1), "L, 1"),
+        ("Conv<pads = [3, 0, 3, 0]>", (64, 64, 7, 1), "L, 17"),
+        ("Conv<pads = [0, 3, 0, 3]>", (64, 64, 1, 7), "17, L"),
+        ("ConvTranspose<strides = [4], pads = [2, 2]>", (128, 32, 8), "L"),
+    ],
+)
+def test_tiles_along_one_axis_serve_long_and_short_inputs(rlx, node, filters, extents):
+    inputs, outputs = filters[:2] if "Transpose" in node else filters[1::-1]
+    text = f"""g (float[N, {inputs}, {extents}] x) => (float[] y) {{
+        sums = {node}(x, w, bias)  y = LeakyRelu(sums) }}"""
+    model = parse(text, w=normal(*filters, seed=1) / 16, bias=normal(outputs))
+
+    def given(length):
+        return normal(2, inputs, *map(int, extents.replace("L", str(length)).split(",")))
+
+    spoiled = given(300)
+    spoiled[1, 5].flat[100] = np.nan
+    plan = rlx.check(model, {"x": given(333)}, {"x": given(5)}, {"x": spoiled}, atol=5e-5)
+    plain = rlx.compile(model, "--no-winograd")
+    assert plan.path.stat().st_size > 2 * plain.path.stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("attributes", "filters"),
+    [("pads = [3, 5], dilations = [2]", (1, 32, 7)), ("pads = [1, 0, 1, 2]", (3, 16, 3, 3))],
+)
+def test_a_few_outputs_are_summed_from_a_product(rlx, attributes, filters):
+    rank = len(filters) - 2
+    text = f"g ({image(rank, filters[1])}) => (float[] y) {{ y = Conv<{attributes}>(x, w, bias) }}"
+    model = parse(text, w=normal(*filters, seed=1), bias=normal(filters[0]))
+    rlx.check(model, {"x": normal(2, filters[1], *(9, 21)[-rank:])}, atol=1e-4)
+    assert " conv<" not in rlx.print_ir(model)
+
+
+@pytest.mark.parametrize(
+    ("norm", "extents"),
+    [
+        ("InstanceNormalization", (50_000,)),
+        ("InstanceNormalization", (5, 7)),
+        ("GroupNormalization<num_groups = 4>", (6, 9)),
+    ],
+)
+def test_norms_of_channels_stay_channels_last(rlx, norm, extents):
+    rank = len(extents)
+    text = f"""g ({image(rank, 2)}) => (float[] y) {{
+        wide = Conv(x, first)  even = {norm}(wide, scale, shift)  y = Conv(even, second) }}"""
+    weights = {"first": normal(32, 2, *[1] * rank), "second": normal(5, 32, *[1] * rank)}
+    weights |= {"scale": normal(32, seed=1), "shift": normal(32, seed=2)}
+    x = normal(2, 2, *extents) + 10
+
+    wide = np.einsum("nc...,oc->no...", x.astype(np.float64), weights["first"].reshape(32, 2))
+    groups = wide.reshape(2, 4 if "Group" in norm else 32, -1)
+    even = (groups - groups.mean(2, keepdims=True)) / np.sqrt(groups.var(2, keepdims=True) + 1e-5)
+    even = even.reshape(2, 32, -1) * weights["scale"][:, None] + weights["shift"][:, None]
+    y = (weights["second"].reshape(5, 32) @ even).reshape(2, 5, *extents).astype(np.float32)
+    model = parse(text, **weights)
+    rlx.check(model, {"x": x}, expected={"y": y}, atol=1e-4)
+    printed = rlx.print_ir(model)
+    assert printed.count("transpose<") == 2
+    # An image that was made in parts of the batch or of the channels would take one thread.
+    assert not re.search(rf"group<item_axis=(0|{rank + 1})>.*float32\[N, [HW]", printed)
 
 
 def test_a_window_larger_than_the_input_is_refused(rlx):

@@ -1,6 +1,8 @@
 #include "kernels/cpu/dense/convolution.h"
 
 #include "kernels/cpu/dense/double_convolution.h"
+#include "kernels/cpu/dense/line/kernel.h"
+#include "kernels/cpu/dense/line/toom_cook.h"
 #include "kernels/cpu/dense/winograd.h"
 #include "tests/kernels/dense/dense_harness.h"
 
@@ -180,6 +182,135 @@ TEST_CASE("Winograd gives uneven tiles their epilogue") {
     testing::checkProduct(makeKernel, x.data(), points.data(),
                           exactSums(shape, x.data(), weights.data()), 70, 5e-5);
   }
+}
+
+/// A LineKernel with all its weights, which runs as the other kernels do.
+class TiledLines {
+ public:
+  TiledLines(const ConvolutionShape& shape, LineTile tile, const std::vector<float>& weights)
+      : lines_(asLines(shape).value()),
+        tile_(tile),
+        method_(lines_, tile),
+        input_(method_.inputMatrix()),
+        output_(method_.outputMatrix()),
+        points_(tile.points * packedElements(lines_.depth(), lines_.outputs)),
+        filter_(packedFilterElements(shape.filter)) {
+    method_.transformWeights(weights.data(), points_.data());
+    packFilter(shape.filter, weights.data(), filter_.data());
+  }
+
+  struct Kernel {
+    const TiledLines& owner;
+    LineKernel kernel;
+
+    int64_t scratchBytes() const { return kernel.scratchBytes(); }
+    void run(const Context& context, const float* x, const float* /*weights*/, float* y,
+             const Epilogue& epilogue = {}) const {
+      kernel.run(context, x, owner.filter_.data(),
+                 {owner.input_.data(), owner.output_.data(), owner.points_.data()}, y, epilogue);
+    }
+  };
+
+  Kernel operator()(const Context& context) const {
+    return {*this, LineKernel(lines_, tile_, context.isa, context.workerCount())};
+  }
+
+ private:
+  LineShape lines_;
+  LineTile tile_;
+  ToomCook method_;
+  Guarded<float> input_;
+  Guarded<float> output_;
+  Guarded<float> points_;
+  Guarded<float> filter_;
+};
+
+/// Checks every tile that suits. `quiet` scales the second half of the input.
+void checkLines(const Window& window, int64_t inputs, int64_t outputs, float quiet = 1) {
+  const ConvolutionShape shape = shapeOf(window, 1, inputs, outputs);
+  const Guarded<float> x(randomFloats(testing::inputPixels(window) * inputs, 1));
+  for (int64_t index = x.size() / 2; index < x.size(); ++index) x[index] *= quiet;
+  const std::vector<float> weights = randomFloats(window.taps() * inputs * outputs, 2);
+  const std::vector<double> sums = exactSums(shape, x.data(), weights.data());
+  int checked = 0;
+  for (const LineTile tile : knownLineTiles()) {
+    if (!tile.suits(asLines(shape).value())) continue;
+    CAPTURE(window.taps(), inputs, outputs, tile.inputs);
+    testing::checkProduct(TiledLines(shape, tile, weights), x.data(), nullptr, sums, outputs,
+                          6 * testing::toleranceFor(window.taps() * inputs));
+    ++checked;
+  }
+  CHECK(checked > 0);
+}
+
+WindowAxis spread(int64_t input, int64_t kernel, int64_t dilation, int64_t padding) {
+  return sliding({.input = input,
+                  .kernel = kernel,
+                  .dilation = dilation,
+                  .padBefore = padding,
+                  .padAfter = 1});
+}
+
+TEST_CASE("tiles along one axis match the definition") {
+  checkLines({2, {{{}, {}, same(61, 3)}}}, 16, 32);
+  checkLines({1, {{{}, {}, spread(250, 2, 1, 1)}}}, 19, 5);
+  checkLines({2, {{{}, {}, spread(90, 11, 5, 25)}}}, 33, 22);
+  checkLines({1, {{{}, {}, spread(300, 3, 70, 0)}}}, 16, 16);
+  checkLines({1, {{{}, {}, same(30, 7)}}}, 40, 200);
+  checkLines({2, {{{}, {}, same(50, 3, 2)}}}, 17, 16);
+  checkLines({1, {{{}, {}, same(70, 10, 5)}}}, 16, 9);
+  checkLines({2, {{{}, same(3, 1), same(17, 7)}}}, 16, 16);
+  checkLines({2, {{same(2, 1), same(9, 5), same(3, 1)}}}, 16, 16);
+}
+
+TEST_CASE("tiles along one axis give uneven ones their epilogue") {
+  checkLines({1, {{{}, {}, spread(120, 5, 3, 6)}}}, 17, 150, 1e-4F);
+  checkLines({1, {{{}, {}, same(120, 3, 2)}}}, 16, 20, 1e-4F);
+}
+
+TEST_CASE("tiles along one axis keep an outlier to the windows that hold it") {
+  constexpr int64_t kChannels = 20;
+  for (const WindowAxis& axis : {spread(150, 5, 2, 4), same(150, 3, 2)}) {
+    const ConvolutionShape shape = shapeOf({1, {{{}, {}, axis}}}, 1, kChannels, kChannels);
+    const std::vector<float> weights = randomFloats(axis.kernel * kChannels * kChannels, 2);
+    std::vector<float> isRead = weights;
+    for (float& weight : isRead) weight = weight != 0 ? 1 : 0;
+    for (const float outlier : {NAN, INFINITY, 1e20F, -9999.0F, 1e36F}) {
+      std::vector<float> x = randomFloats(axis.input * kChannels, 1);
+      for (const int64_t pixel : {0, 63, 149}) x[pixel * kChannels + pixel % kChannels] = outlier;
+      const std::vector<double> sums = exactSums(shape, x.data(), weights.data());
+      std::vector<float> sizes = x;
+      // An outlier that all windows of a tile hold goes through the transforms, and their rounding.
+      for (float& size : sizes) size = 3 * std::abs(size);
+      const std::vector<double> magnitudes = exactSums(shape, sizes.data(), isRead.data());
+      for (const LineTile tile : {LineTile{6, 6}, LineTile{14, 16}}) {
+        CAPTURE(axis.stride, outlier, tile.inputs);
+        const TiledLines makeKernel(shape, tile, weights);
+        testing::forEachContext([&](Context context) {
+          const auto kernel = makeKernel(context);
+          const Guarded<std::byte> scratch(kernel.scratchBytes());
+          context.scratch = scratch.data();
+          const Guarded<float> y(std::ssize(sums));
+          kernel.run(context, x.data(), nullptr, y.data());
+          CHECK(matchesTermwise(y.data(), sums, magnitudes));
+        });
+      }
+    }
+  }
+}
+
+TEST_CASE("tiles are chosen for one long axis, where they save more than their weights cost") {
+  const auto linesOf = [](const WindowAxis& down, const WindowAxis& across, int64_t channels) {
+    return asLines(shapeOf({1, {{{}, down, across}}}, 1, channels, channels));
+  };
+  CHECK(bestLineTile(linesOf({}, same(4000, 11), 128).value(), 0).value().inputs > 11 + 5);
+  CHECK(!bestLineTile(linesOf({}, same(4, 3), 128).value(), 0));
+  CHECK(!bestLineTile(linesOf({}, same(100, 3), 128).value(), 100));
+  CHECK(!linesOf({}, same(4000, 3), 8));
+  CHECK(!linesOf({}, same(4000, 4, 4), 64));
+  CHECK(!linesOf(same(40, 3), same(40, 5), 64));
+  CHECK(!linesOf(same(40, 5, 2), same(40, 1), 64));
+  CHECK(!linesOf(same(40, 1, 2), same(40, 5), 64));
 }
 
 TEST_CASE("grouped convolutions match their definition") {

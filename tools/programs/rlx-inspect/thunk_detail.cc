@@ -100,6 +100,9 @@ std::string manner(const fb::Thunk& thunk, runtime::Dims& dims) {
   if (const auto* convolution = thunk.kind_as_Convolution()) {
     if (convolution->layout() == fb::WeightLayout::Winograd2) return "Winograd 2x2";
     if (convolution->layout() == fb::WeightLayout::Winograd4) return "Winograd 4x4";
+    if (const auto* tiles = convolution->lineTiles()) {
+      return fmt::format("tiles of {} inputs", tiles->inputs());
+    }
   }
   return {};
 }
