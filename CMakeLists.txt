@@ -13,6 +13,7 @@ option(RLX_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer"
 include(cmake/Settings.cmake)
 include(cmake/RuntimeDependencies.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Isolation.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(schemas)

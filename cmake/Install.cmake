@@ -18,18 +18,20 @@ add_dependencies(rlx_installed rlx rlx_sealed)
 
 # Installs the project's licence, and those of Highway, FlatBuffers and the HEADERS, whose code is
 # compiled in. The libraries that the BUNDLE_FOR targets need, but for the system's, go into the
-# private folder with theirs.
+# private folder with theirs. So does the library that a module ISOLATEs, into `modules` there.
 function(rlx_install_dependencies component)
-  cmake_parse_arguments(PARSE_ARGV 1 "" "" "" "HEADERS;BUNDLE_FOR")
+  cmake_parse_arguments(PARSE_ARGV 1 "" "" "ISOLATE" "HEADERS;BUNDLE_FOR")
   list(APPEND _HEADERS
     ${RLX_HIGHWAY_INCLUDE}/hwy/base.h ${RLX_FLATBUFFERS_INCLUDE}/flatbuffers/base.h)
   list(TRANSFORM _BUNDLE_FOR REPLACE "(.+)" "$<TARGET_FILE:\\1>")
   install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${doc_folder} COMPONENT ${component})
   install(CODE "
-    include([[${PROJECT_SOURCE_DIR}/cmake/install/Bundle.cmake]])
+    include([[${PROJECT_SOURCE_DIR}/cmake/install/IsolateModule.cmake]])
     include([[${PROJECT_SOURCE_DIR}/cmake/install/Licenses.cmake]])
     rlx_bundle_libraries(bundled [[${private_folder}]] [[${CMAKE_STRIP}]] [[${_BUNDLE_FOR}]])
-    rlx_install_licenses([[${doc_folder}/licenses]] \"\${bundled};${_HEADERS}\")"
+    rlx_isolate_libraries(isolated [[${RLX_PYTHON3}]] [[${private_folder}/modules]]
+      [[${CMAKE_STRIP}]] [[${_ISOLATE}]])
+    rlx_install_licenses([[${doc_folder}/licenses]] \"\${bundled};\${isolated};${_HEADERS}\")"
     COMPONENT ${component})
 endfunction()
 
@@ -103,16 +105,12 @@ if(TARGET rlx_cuda)
   rlx_installed_rpath(rlx_cuda ${CMAKE_INSTALL_LIBDIR} cuda "${pip_folders}")
 endif()
 
-if(TARGET rlx_onednn)
-  add_dependencies(rlx_installed rlx_onednn)
-  install(TARGETS rlx_onednn DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT onednn)
-  rlx_installed_rpath(rlx_onednn ${CMAKE_INSTALL_LIBDIR} onednn $ORIGIN/rlx)
-  rlx_install_dependencies(onednn BUNDLE_FOR rlx_onednn)
-endif()
-
-if(TARGET rlx_regex)
-  add_dependencies(rlx_installed rlx_regex)
-  install(TARGETS rlx_regex DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT regex)
-  rlx_installed_rpath(rlx_regex ${CMAKE_INSTALL_LIBDIR} regex $ORIGIN/rlx)
-  rlx_install_dependencies(regex BUNDLE_FOR rlx_regex)
-endif()
+foreach(module onednn regex)
+  if(TARGET rlx_${module})
+    add_dependencies(rlx_installed rlx_${module})
+    install(TARGETS rlx_${module} DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT ${module})
+    rlx_installed_rpath(rlx_${module} ${CMAKE_INSTALL_LIBDIR} ${module} $ORIGIN/rlx/modules)
+    get_target_property(library rlx_${module} RLX_ISOLATED_LIBRARY)
+    rlx_install_dependencies(${module} ISOLATE ${library})
+  endif()
+endforeach()

@@ -22,15 +22,27 @@ function(rlx_set_rpath path rpath)
   endif()
 endfunction()
 
-# Copies into `folder` the shared libraries that `binaries` need, apart from the system's, and lists
-# the originals in `variable`. Each is a plain file with the name that the loader asks for, since a
-# wheel can't hold a symbolic link.
-function(rlx_bundle_libraries variable folder strip binaries)
+# Lists the shared libraries that `binaries` need, apart from the system's.
+function(rlx_foreign_libraries variable binaries)
   set(libraries)
   if(binaries)
     file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${binaries} RESOLVED_DEPENDENCIES_VAR libraries
       POST_EXCLUDE_REGEXES "^(/usr)?/lib(64)?/")
   endif()
+  set(${variable} "${libraries}" PARENT_SCOPE)
+endfunction()
+
+function(rlx_strip_if_asked strip path)
+  if(CMAKE_INSTALL_DO_STRIP AND strip)
+    execute_process(COMMAND "${strip}" "$ENV{DESTDIR}${path}" COMMAND_ERROR_IS_FATAL ANY)
+  endif()
+endfunction()
+
+# Copies into `folder` the shared libraries that `binaries` need, apart from the system's, and lists
+# the originals in `variable`. Each is a plain file with the name that the loader asks for, since a
+# wheel can't hold a symbolic link.
+function(rlx_bundle_libraries variable folder strip binaries)
+  rlx_foreign_libraries(libraries "${binaries}")
   foreach(library IN LISTS libraries)
     cmake_path(GET library FILENAME name)
     rlx_installed_path(destination "${folder}")
@@ -40,10 +52,7 @@ function(rlx_bundle_libraries variable folder strip binaries)
     endif()
     file(REAL_PATH "${library}" original)
     file(INSTALL "${original}" DESTINATION "${destination}" TYPE PROGRAM RENAME ${name})
-    if(CMAKE_INSTALL_DO_STRIP AND strip)
-      execute_process(COMMAND "${strip}" "$ENV{DESTDIR}${destination}/${name}"
-        COMMAND_ERROR_IS_FATAL ANY)
-    endif()
+    rlx_strip_if_asked("${strip}" "${destination}/${name}")
   endforeach()
   set(${variable} ${libraries} PARENT_SCOPE)
   set(CMAKE_INSTALL_MANIFEST_FILES ${CMAKE_INSTALL_MANIFEST_FILES} PARENT_SCOPE)

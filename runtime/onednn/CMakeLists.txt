@@ -13,4 +13,4 @@ rlx_sources(sources .)
 add_library(rlx_onednn MODULE ${sources})
 target_include_directories(rlx_onednn PRIVATE
   $<TARGET_PROPERTY:rlx_runtime_objects,INTERFACE_INCLUDE_DIRECTORIES>)
-target_link_libraries(rlx_onednn PRIVATE DNNL::dnnl)
+rlx_link_isolated(rlx_onednn DNNL::dnnl)

@@ -12,6 +12,6 @@ endif()
 add_library(rlx_regex MODULE regex_module.cc)
 target_include_directories(rlx_regex PRIVATE
   $<TARGET_PROPERTY:rlx_runtime_objects,INTERFACE_INCLUDE_DIRECTORIES>)
-target_link_libraries(rlx_regex PRIVATE re2::re2)
+rlx_link_isolated(rlx_regex re2::re2)
 # Whatever runs plans may need it.
 add_dependencies(rlx_static rlx_regex)

@@ -70,6 +70,7 @@ def pack(folder: Path) -> int:
         *(_BUILD / "bin" / name for name in ("rlxc", "rlx-run", "rlx-bench", "rlx-inspect")),
         *_BUILD.glob("lib/librlx.so.?"),
         *_BUILD.glob("lib/librlx_*.so"),
+        *_BUILD.glob("lib/rlx/modules/*"),
         *_BUILD.glob("tests/*_kernel_tests"),
         *_BUILD.glob("tests/pretended-run"),
     ]

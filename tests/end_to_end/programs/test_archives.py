@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from native import (
     ANSWER,
@@ -14,12 +15,14 @@ from native import (
     SYSTEM_PATH,
     as_user,
     binutil,
+    build,
     configured,
     dynamic_entries,
     example,
+    example_file,
 )
 
-from harness import BIN, ROOT, assert_outputs, load_arrays, onnx_runtime
+from harness import BIN, ROOT, assert_outputs, load_arrays, onnx_runtime, parse
 
 BUILD = BIN.parent
 DIGITS = ROOT / "models" / "digits"
@@ -135,7 +138,49 @@ def test_both_archives_match_regular_expressions(full, runtime, rlx):
     (loaded,) = re.findall(r"calling init: (/.*libre2.*)", log)
     assert Path(loaded).resolve().is_relative_to(full.resolve())
     assert (runtime / "lib" / "librlx_regex.so").exists()
-    assert (runtime / "lib" / "rlx" / Path(loaded).name).exists()
+    assert (runtime / "lib" / "rlx" / "modules" / Path(loaded).name).exists()
+
+
+# As NumPy does in Python, or a C++ application, it loads and uses the system's libstdc++ first.
+USE_OLDER_LIBRARY = """
+#include <dlfcn.h>
+#include <stdlib.h>
+__attribute__((constructor)) static void useLibrary(void) {
+  void (*classicLocale)(void);
+  void* library = dlopen(getenv("LIBRARY"), RTLD_NOW | (getenv("GLOBAL") ? RTLD_GLOBAL : 0));
+  if (library == NULL) abort();
+  *(void**)&classicLocale = dlsym(library, "_ZNSt6locale7classicEv");
+  classicLocale();
+}
+"""
+
+
+@pytest.mark.parametrize("place", ["build", "archive"])
+def test_modules_load_beside_the_systems_cpp_library(request, rlx, place):
+    libraries = [
+        *Path("/usr").glob("lib*/libstdc++.so.6"),
+        *Path("/usr/lib").glob("x86_64*/libstdc++.so.6"),
+    ]
+    if not libraries or not all(
+        (BUILD / "lib" / f"librlx_{name}.so").exists() for name in ("onednn", "regex")
+    ):
+        pytest.skip("it takes both modules, and a system that has libstdc++")
+    text = """g (float[1, 32] x) => (float[1, 32] y) {
+      product = MatMul(x, weights)
+      whole = Cast<to = 7>(product)
+      digits = Cast<to = 8>(whole)
+      matches = RegexFullMatch<pattern = "1.">(digits)
+      y = Cast<to = 1>(matches)
+    }"""
+    model = parse(text, weights=np.eye(32, dtype=np.float32) * 2)
+    plan = rlx.compile(model, "--target", "cpu", "--kernels", "onednn").path
+    prefix = BUILD if place == "build" else request.getfixturevalue("full")
+    code = USE_OLDER_LIBRARY + example_file("c/run_plan.c")
+    program = build(rlx, code, "c", "-ldl", library=prefix / "lib")
+    for scope in ({}, {"GLOBAL": 1}):
+        result = as_user(program, plan, *range(32), LIBRARY=libraries[-1], LD_DEBUG="libs", **scope)
+        assert result.stdout.split() == ["1" if 5 <= x < 10 else "0" for x in range(32)]
+        assert re.search(rf"calling init: {re.escape(str(prefix))}/.*libdnnl", result.stderr)
 
 
 def test_runtime_archive_has_no_compiler(runtime):

@@ -63,11 +63,10 @@ def example_file(path):
     return (ROOT / "examples" / path).read_text()
 
 
-def build(rlx, code, language, *extra_flags):
+def build(rlx, code, language, *extra_flags, library=BIN.parent / "lib"):
     compiler, standard = LANGUAGES[language]
     source = rlx.new_path(f".{language}")
     source.write_text(code)
-    library = BIN.parent / "lib"
     flags = [f"-std={standard}", "-Wall", "-Wextra", "-pedantic", "-Werror", *extra_flags]
     flags += [f"-I{ROOT}/runtime/include", f"-L{library}", "-lrlx", f"-Wl,-rpath,{library}"]
     if configured("RLX_SANITIZE") == "ON":
