@@ -95,6 +95,7 @@ void Stage::bind(Executor& executor, uint64_t predecessor) {
   check(executor);
   measure(executor);
   scratchBytes_ = 0;
+  int64_t operandBytes = 0;
   for (Step& step : steps_) {
     Binder binder(executor, number_);
     try {
@@ -107,7 +108,9 @@ void Stage::bind(Executor& executor, uint64_t predecessor) {
     scratchBytes_ = std::max(scratchBytes_, roundUp(binder.scratchBytes(), kBufferAlignment));
     step.flops = binder.flops();
     step.bytes = binder.operandBytes();
+    operandBytes = std::min(operandBytes + std::min(step.bytes, kMaxBufferBytes), kMaxBufferBytes);
   }
+  for (const Step& step : steps_) step.thunk->noteStageBytes(operandBytes);
   for (Watched& watched : watched_) watched.boundValue = executor.dims.symbol(watched.symbol);
   boundSymbols_ = {};
   for (uint32_t symbol = 0; isOnDevice_ && symbol < executor.dims.symbolCount(); ++symbol) {

@@ -46,12 +46,14 @@ class MatMulThunk final : public Thunk {
     y_ = y.address;
   }
 
+  void noteStageBytes(int64_t bytes) override {
+    constexpr int64_t kCacheBytes = int64_t{16} << 20;
+    if (type_ == ElementType::Float32 && bytes <= kCacheBytes) kernel_.expectRepeats();
+  }
+
   void run(Executor& executor) override {
     if (type_ == ElementType::Float32) {
-      constexpr uint64_t kCacheBytes = uint64_t{16} << 20;
-      kernel_.chooseOrder(executor.weightBytesRead - bytesReadAtLastRun_ <= kCacheBytes);
-      bytesReadAtLastRun_ = executor.weightBytesRead;
-      executor.weightBytesRead += sizeof(float) * shape_.depth * shape_.columns;
+      kernel_.turn();
       kernel_.run(executor.cpu, a_.get<float>(), b_.get<float>(), y_.get<float>(),
                   epilogue_.resolve(executor.cpu));
     } else if (type_ == ElementType::Float64) {
@@ -108,7 +110,6 @@ class MatMulThunk final : public Thunk {
   Address y_;
   cpu::MatMulKernel kernel_;
   cpu::DoubleMatMulKernel doubleKernel_;
-  uint64_t bytesReadAtLastRun_ = 0;
   cpu::MatMulShape shape_;
 };
 

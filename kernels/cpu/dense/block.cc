@@ -25,6 +25,12 @@ constexpr int kWideVectors = 4;
 constexpr int kSingleRowVectors = kLanes == 8 ? 8 : 4;
 constexpr int kUnroll = 4;
 constexpr int kLineFloats = 16;
+constexpr int kStreams = 4;
+constexpr int kStripPanels = divideRoundingUp(kTileVectors * kLanes, kPanelColumns);
+/// Other tiles are so wide, or so slow, that addresses are a small share of their instructions.
+constexpr bool kHasLeanTile = kLanes == 8;
+/// With so many tiles to a strip, one prefetch in eight steps covers a panel.
+constexpr int64_t kLeanTiles = 2 * kUnroll;
 
 /// The columns of a block that one tile spans.
 struct Strip {
@@ -34,8 +40,18 @@ struct Strip {
   const float* bias;  ///< Readable in whole vectors.
   /// Walks through the next strip's weights, so that they come from memory during this one.
   uintptr_t prefetch;
-  int64_t prefetchStep;
+  int64_t prefetchStep;  ///< In bytes, for kUnroll steps in depth.
+  int64_t streamStride;  ///< In bytes, between the places that are prefetched together.
 };
+
+template <int kCount>
+HWY_INLINE void prefetchStreams(uintptr_t address, int64_t stride) {
+  RLX_UNROLLED
+  for (int stream = 0; stream < kCount; ++stream) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights.
+    __builtin_prefetch(reinterpret_cast<void*>(address + stream * stride), 0, 2);
+  }
+}
 
 /// Finishes a tile whose last vector reaches past the last column.
 HWY_NOINLINE void storePartialTile(const Block& block, const Strip& strip, IndexRange rows,
@@ -94,45 +110,42 @@ struct Tile {
     });
   }
 
+  template <bool kLean>
   HWY_INLINE void multiply(const Block& block, Strip& strip, int64_t firstRow) {
+    constexpr int kSteps = kLean ? 2 * kUnroll : kUnroll;
+    constexpr int kPeriod = kStripPanels == 1 ? kSteps : kUnroll / 2;
     const float* a[kRows];
     RLX_UNROLLED
     for (int row = 0; row < kRows; ++row) a[row] = block.rows[firstRow + row];
     const int64_t panelStride = block.b.panelStride;
-    const int64_t rowStride = block.b.rowStride;
+    const int64_t rowStride = kLean ? kPanelColumns : block.b.rowStride;
+    const int64_t prefetchStep =
+        kPeriod < kUnroll ? (strip.prefetchStep + 1) / 2 : strip.prefetchStep * (kPeriod / kUnroll);
     const float* b = strip.weights;
     uintptr_t prefetch = strip.prefetch;
     int64_t segment = 0;
     do {
       int64_t index = block.segments[segment];
-      const int64_t unrolledEnd = index + (block.segmentDepth & -kUnroll);
-      for (; index < unrolledEnd; advance(index, kUnroll)) {
+      const int64_t unrolledEnd = index + (block.segmentDepth & -kSteps);
+      for (; index < unrolledEnd; advance(index, kSteps)) {
         RLX_UNROLLED
-        for (int step = 0; step < kUnroll; ++step) {
-          if (kRows > 3 && step % 2 == 0) {
-            prefetchPanels(prefetch, panelStride);
-            advance(prefetch, strip.prefetchStep);
+        for (int step = 0; step < kSteps; ++step) {
+          if (kRows > 2 && step % kPeriod == 0) {
+            prefetchStreams<kLean ? 1 : kStreams>(prefetch, strip.streamStride);
+            advance(prefetch, prefetchStep);
           }
-          accumulate(a, index + step, b, panelStride);
-          advance(b, rowStride);
+          accumulate(a, index + step, b + (kLean ? step * rowStride : 0), panelStride);
+          if constexpr (!kLean) advance(b, rowStride);
         }
+        if constexpr (kLean) advance(b, kSteps * rowStride);
       }
-      for (int64_t left = block.segmentDepth & (kUnroll - 1); left > 0; --left) {
+      for (int64_t left = block.segmentDepth & (kSteps - 1); left > 0; --left) {
         accumulate(a, index, b, panelStride);
         advance(index, 1);
         advance(b, rowStride);
       }
     } while (++segment < block.segmentCount);
     strip.prefetch = prefetch;
-  }
-
-  static HWY_INLINE void prefetchPanels(uintptr_t address, int64_t panelStride) {
-    RLX_UNROLLED
-    for (int panel = 0; panel * kPanelColumns < kVectors * kLanes; ++panel) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the weights.
-      const auto* line = reinterpret_cast<void*>(address + panel * panelStride * sizeof(float));
-      __builtin_prefetch(line, 0, 2);
-    }
   }
 
   HWY_INLINE void finish(const Block& block, const Strip& strip, int64_t firstRow) {
@@ -176,9 +189,10 @@ HWY_INLINE void prefetchTile(const float* line, int64_t stride) {
   }
 }
 
-/// Computes a strip's `rows`, which are a multiple of kRows.
-template <int kRows, int kVectors>
-void multiplyStrip(const Block& block, Strip& strip, IndexRange rows) {
+/// Computes a strip's `rows`, which are a multiple of kRows. The lean form takes packed panels and
+/// many tiles, in a tenth fewer instructions, which counts where two threads share a core.
+template <int kRows, int kVectors, bool kLean = false>
+HWY_NOINLINE void multiplyStrip(const Block& block, Strip& strip, IndexRange rows) {
   const Epilogue& epilogue = block.epilogue;
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     if constexpr (kRows > 3) {
@@ -193,7 +207,7 @@ void multiplyStrip(const Block& block, Strip& strip, IndexRange rows) {
     Tile<kRows, kVectors> tile;
     tile.forEach([&](Vector& sum, int, int64_t vector)
                      HWY_ATTR { sum = hn::LoadU(kFloats, strip.bias + vector * kLanes); });
-    tile.multiply(block, strip, row);
+    tile.template multiply<kLean>(block, strip, row);
     tile.finish(block, strip, row);
   }
 }
@@ -269,6 +283,50 @@ bool suitsStreams(const Block& block) {
          block.b.rowStride == kPanelColumns;
 }
 
+/// Together the tiles of a strip go through the next one once. A strip of several panels has a
+/// stream in each. Where few tiles wait for memory, a single panel is fetched in quarters.
+Strip planPrefetches(const Block& block, int64_t tiles, bool isLean) {
+  constexpr int64_t kLineBytes = kLineFloats * sizeof(float);
+  const int64_t wholeStep = divideRoundingUp(kUnroll * kLineBytes, tiles);
+  if (kStripPanels > 1) {
+    return {.prefetchStep = std::min(wholeStep, 2 * kLineBytes),
+            .streamStride = block.b.panelStride * int64_t{sizeof(float)}};
+  }
+  if (isLean) return {.prefetchStep = wholeStep};
+  return {.prefetchStep = divideRoundingUp(wholeStep, kStreams),
+          .streamStride = block.segmentCount * block.segmentDepth * kLineBytes / kStreams};
+}
+
+/// Whether the block is one tile of one panel's width, which memory can't keep busy.
+bool suitsDistantPanels(const Block& block) {
+  return kTileVectors * kLanes == kPanelColumns && block.rowCount > 2 &&
+         block.rowCount < kTileRows && block.b.rowStride == kPanelColumns &&
+         block.columns >= kStreams * kPanelColumns;
+}
+
+/// Computes the block's first panels, in fours that lie far apart, while the next four are
+/// prefetched: those streams are longer than the quarters of a panel. Leaves `strip` after them.
+void multiplyDistantPanels(const Block& block, Strip& strip) {
+  const Panels& b = block.b;
+  const int64_t rounds = block.columns / (kStreams * kPanelColumns);
+  const int64_t quarter = strip.streamStride;
+  strip.columns = kPanelColumns;
+  strip.streamStride = rounds * b.panelStride * int64_t{sizeof(float)};
+  for (int64_t round = 0; round < rounds; ++round) {
+    const float* next = block.upcoming != nullptr ? block.upcoming : b.data;
+    if (round + 1 < rounds) next = b.data + (round + 1) * b.panelStride;
+    strip.prefetch = reinterpret_cast<uintptr_t>(next);
+    for (int64_t panel = round; panel < kStreams * rounds; panel += rounds) {
+      strip.column = panel * kPanelColumns;
+      strip.weights = b.data + panel * b.panelStride;
+      strip.bias = block.epilogue.bias != nullptr ? block.epilogue.bias + strip.column : kNoBias;
+      kStripKernels[block.rowCount - 1][kTileVectors](block, strip, {0, block.rowCount});
+    }
+  }
+  strip.column = rounds * kStreams * kPanelColumns;
+  strip.streamStride = quarter;
+}
+
 }  // namespace
 
 void multiplyBlock(const Block& block) {
@@ -278,14 +336,15 @@ void multiplyBlock(const Block& block) {
   const int64_t tallRows = (block.rowCount - tiles * (tall - 1)) * tall;
   const int64_t widest = int64_t{widestTile(tall)} * kLanes;
   const Panels& b = block.b;
+  const bool isLean =
+      kHasLeanTile && tall == kTileRows && tiles >= kLeanTiles && b.rowStride == kPanelColumns;
 
-  // Each tile prefetches at every second row of the panel, and together they cover it once.
-  constexpr int64_t kLineBytes = kLineFloats * sizeof(float);
-  Strip strip{.prefetchStep = tiles <= 2 ? kLineBytes : divideRoundingUp(2 * kLineBytes, tiles)};
+  Strip strip = planPrefetches(block, tiles, isLean);
   if (suitsStreams(block)) {
     multiplyInStreams(block, block.columns / kWidestStrip);
     strip.column = block.columns / kWidestStrip * kWidestStrip;
   }
+  if (suitsDistantPanels(block)) multiplyDistantPanels(block, strip);
   for (; strip.column < block.columns; strip.column += strip.columns) {
     strip.columns = std::min(widest, block.columns - strip.column);
     if (strip.columns < widest) {
@@ -307,7 +366,11 @@ void multiplyBlock(const Block& block) {
     if (nextColumn < block.columns) next = b.data + panelOffset(nextColumn, b.panelStride);
     strip.prefetch = reinterpret_cast<uintptr_t>(next);
 
-    kStripKernels[tall - 1][vectors](block, strip, {0, tallRows});
+    if (isLean && vectors == kTileVectors) {
+      multiplyStrip<kTileRows, kTileVectors, kHasLeanTile>(block, strip, {0, tallRows});
+    } else {
+      kStripKernels[tall - 1][vectors](block, strip, {0, tallRows});
+    }
     if (tallRows < block.rowCount) {
       kStripKernels[tall - 2][vectors](block, strip, {tallRows, block.rowCount});
     }

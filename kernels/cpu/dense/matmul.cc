@@ -77,16 +77,13 @@ MatMulKernel::MatMulKernel(const MatMulShape& shape, Isa isa, int workers)
     isOneDirectCall_ = shape_.batchRank == 0 && blocking_.tasks.parts == 1;
     return;
   }
-  planTurns();
   const bool packs = !shape_.packed && !readsInPlace(shape_);
   int64_t depthLimit = kMaxBlockDepth;
   if (packs) {
     depthLimit = 256;  // What was packed must still be in cache when it is read.
-  } else if (shape_.rows <= kTileRows) {
-    // Nothing is read twice. Panels stream best in one piece, and long strided rows a few at a
-    // time.
-    const bool isStrided = !shape_.packed && shape_.bRowStride > 256;
-    depthLimit = isStrided ? 16 : 8192;
+  } else if (!shape_.packed && shape_.rows <= kTileRows) {
+    // Nothing is read twice. Short rows stream best in one piece, and long ones a few at a time.
+    depthLimit = shape_.bRowStride > 256 ? 16 : 8192;
   }
   depth_ = splitAtMost(shape_.depth, 16, depthLimit);
   if (packs) packingElements_ = packedElements(depth_.largest(), blocking_.columns.largest());
@@ -94,21 +91,23 @@ MatMulKernel::MatMulKernel(const MatMulShape& shape, Isa isa, int workers)
                   depth_.parts == 1 && blocking_.tasks.parts == 1;
 }
 
-void MatMulKernel::planTurns() {
+void MatMulKernel::expectRepeats() {
   // From the size of a small second-level cache to twice that of a large one.
   constexpr int64_t kFewestWeights = int64_t{64} * 1024;
   constexpr int64_t kMostWeights = int64_t{1024} * 1024;
   const int64_t weights = shape_.depth * shape_.columns;
-  turns_ = shape_.packed && shape_.batchRank == 0 && shape_.rows > 0 && shape_.rows <= 2 &&
-           weights > kFewestWeights && weights <= kMostWeights;
+  turns_ = shape_.packed && direct_ == nullptr && shape_.batchRank == 0 && shape_.rows > 0 &&
+           shape_.rows <= kTileRows && weights > kFewestWeights && weights <= kMostWeights;
   if (!turns_) return;
+  isOneTileRow_ = false;
   // A worker that keeps one share of the weights from run to run finds it in its own cache.
   const int64_t tasks = std::min<int64_t>(blocking_.tasks.parts, workers_);
-  turningBlocking_ = blocking_;
-  Split& columns = turningBlocking_.columns;
-  columns.parts = std::min(columns.units(), roundUp(divideRoundingUp(columns.units(), 2), tasks));
-  turningBlocking_.rows.parts = 1;
-  turningBlocking_.tasks = {.extent = columns.parts, .parts = std::min(tasks, columns.parts)};
+  constexpr int64_t kPartColumns = 128;
+  Split& columns = blocking_.columns;
+  columns.parts =
+      std::min(columns.units(), roundUp(divideRoundingUp(columns.extent, kPartColumns), tasks));
+  blocking_.rows.parts = 1;
+  blocking_.tasks = {.extent = columns.parts, .parts = std::min(tasks, columns.parts)};
 }
 
 Panels MatMulKernel::panelsOf(const float* b) const {
@@ -118,7 +117,7 @@ Panels MatMulKernel::panelsOf(const float* b) const {
 
 void MatMulKernel::runBlocks(const Context& context, const float* a, const float* b, float* y,
                              const Epilogue& epilogue) const {
-  if (isOneTileRow_ && !isTurning_) {
+  if (isOneTileRow_) {
     // The step of a recurrence takes a hundred nanoseconds: it can't afford the general path.
     std::array<const float*, kTileRows> rows;
     for (int64_t row = 0; row < shape_.rows; ++row) rows[row] = a + row * shape_.aRowStride;
@@ -136,13 +135,12 @@ void MatMulKernel::runBlocks(const Context& context, const float* a, const float
     return;
   }
   const Operands operands{a, b, y, epilogue, reinterpret_cast<float*>(context.scratch)};
-  const Blocking& blocking = isTurning_ ? turningBlocking_ : blocking_;
-  parallelFor(context, blocking.tasks.parts, [&](int64_t task, int worker) {
-    const IndexRange parts = blocking.tasks[task];
+  parallelFor(context, blocking_.tasks.parts, [&](int64_t task, int worker) {
+    const IndexRange parts = blocking_.tasks[task];
     StopPoll poll(context);
     for (int64_t number = parts.begin; number < parts.end; ++number) {
       const Blocking::Part part =
-          blocking.part(isBackwards_ ? parts.begin + parts.end - 1 - number : number);
+          blocking_.part(isBackwards_ ? parts.begin + parts.end - 1 - number : number);
       if (poll.mustStopAfter((part.rows.size() + part.columns.size()) * shape_.depth)) return;
       direct_ != nullptr ? runDirectPart(operands, part, worker) : runPart(operands, part, worker);
     }

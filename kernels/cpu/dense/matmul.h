@@ -44,6 +44,7 @@ struct MatMulShape {
 };
 
 /// A float32 matmul with every choice made. It owns no memory, and y must not overlap a or b.
+/// With packed weights, a row has the same bits among any number of rows.
 class MatMulKernel {
  public:
   MatMulKernel() = default;
@@ -59,18 +60,15 @@ class MatMulKernel {
     epilogue.finishBlock({0, shape_.rows}, {0, shape_.columns}, 0);
   }
 
-  /// Where the weights are a little too large for a cache that forgets the oldest first, and
-  /// `mayBeCached`, has the next run start with those that the last one ended with. Otherwise it
-  /// reads them in the order that suits main memory. No result changes.
-  void chooseOrder(bool mayBeCached) {
-    isTurning_ = turns_ && mayBeCached;
-    isBackwards_ = isTurning_ && !isBackwards_;
-  }
+  /// Says that little else is read between runs. Where the weights are a little too large for a
+  /// cache that forgets the oldest first, each `turn` then has the next run start with those that
+  /// the last one ended with. No result changes.
+  void expectRepeats();
+  void turn() { isBackwards_ = turns_ && !isBackwards_; }
 
  private:
   struct Operands;
 
-  void planTurns();
   void runBlocks(const Context& context, const float* a, const float* b, float* y,
                  const Epilogue& epilogue) const;
   void runDirectPart(const Operands& operands, const Blocking::Part& part, int worker) const;
@@ -80,7 +78,6 @@ class MatMulKernel {
   MatMulShape shape_;
   BlockKernel multiply_ = nullptr;
   Blocking blocking_;
-  Blocking turningBlocking_;
   Split depth_;
   int workers_ = 1;
   int64_t packingElements_ = 0;  ///< For each worker; 0 if b is read where it lies.
@@ -89,7 +86,6 @@ class MatMulKernel {
   bool isOneDirectCall_ = false;
   bool isOneTileRow_ = false;
   bool turns_ = false;
-  bool isTurning_ = false;
   bool isBackwards_ = false;
 };
 

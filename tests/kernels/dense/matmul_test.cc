@@ -1,5 +1,7 @@
 #include "kernels/cpu/dense/matmul.h"
 
+#include <catch2/generators/catch_generators.hpp>
+
 #include "tests/kernels/dense/dense_harness.h"
 
 namespace rlx::cpu {
@@ -85,22 +87,65 @@ TEST_CASE("matmul is right for one row read in streams") {
   checkMatMul({1, 1, 210, 8300}, Right::Packed);
 }
 
+TEST_CASE("matmul is right for a few rows read in streams, and for many tiles") {
+  for (const int64_t rows : {3, 5, 8, 17, 48, 53}) {
+    for (const int64_t columns : {64, 200}) checkMatMul({1, rows, columns, 29}, Right::Packed);
+  }
+  checkMatMul({1, 5, 530, 790}, Right::Packed);
+}
+
 TEST_CASE("the order of reading the weights changes no bit") {
-  const MatMulShape shape{.rows = 1, .columns = 1000, .depth = 270, .packed = true};
-  const std::vector<float> a = randomFloats(shape.depth, 1);
+  const int64_t rows = GENERATE(1, 5);
+  const MatMulShape shape{.rows = rows,
+                          .columns = 1000,
+                          .depth = 270,
+                          .aRowStride = 270,
+                          .yRowStride = 1000,
+                          .packed = true};
+  const std::vector<float> a = randomFloats(rows * shape.depth, 1);
   const std::vector<float> b = randomFloats(packedElements(shape.depth, shape.columns), 2);
   testing::forEachContext([&](const Context& context) {
     MatMulKernel kernel(shape, context.isa, context.workerCount());
-    const auto run = [&](bool mayBeCached) {
-      std::vector<float> y(shape.columns);
-      kernel.chooseOrder(mayBeCached);
+    const auto run = [&] {
+      std::vector<float> y(rows * shape.columns);
+      kernel.turn();
       kernel.run(context, a.data(), b.data(), y.data());
       return y;
     };
-    const std::vector<float> streamed = run(false);
+    const std::vector<float> streamed = run();
     CHECK(std::ranges::count(streamed, 0.0F) == 0);
-    CHECK(run(true) == streamed);
-    CHECK(run(true) == streamed);
+    kernel.expectRepeats();
+    CHECK(run() == streamed);
+    CHECK(run() == streamed);
+  });
+}
+
+TEST_CASE("with packed weights a row has the same bits among any number of rows") {
+  constexpr int64_t kMostRows = 53;
+  const auto [depth, columns] =
+      GENERATE(std::pair<int64_t, int64_t>{1541, 200}, std::pair<int64_t, int64_t>{9, 12});
+  const std::vector<float> a = randomFloats(kMostRows * depth, 1);
+  const std::vector<float> b = randomFloats(packedElements(depth, columns), 2);
+  const std::vector<float> bias = randomFloats(columns, 3);
+  const std::vector<float> residual = randomFloats(kMostRows * columns, 4);
+  testing::forEachContext([&](const Context& context) {
+    const auto run = [&](int64_t rows) {
+      std::vector<float> y(rows * columns);
+      const MatMulShape shape{.rows = rows,
+                              .columns = columns,
+                              .depth = depth,
+                              .aRowStride = depth,
+                              .yRowStride = columns,
+                              .packed = true};
+      MatMulKernel(shape, context.isa, context.workerCount())
+          .run(context, a.data(), b.data(), y.data(), {bias.data(), residual.data(), columns});
+      return y;
+    };
+    const std::vector<float> all = run(kMostRows);
+    for (const int64_t rows : {1, 2, 3, 6, 8}) {
+      const std::vector<float> few = run(rows);
+      CHECK(std::equal(few.begin(), few.end(), all.begin()));
+    }
   });
 }
 
