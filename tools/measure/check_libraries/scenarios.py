@@ -112,7 +112,9 @@ def kokoro_onnx() -> Arrays:
 
 
 def kokoro_onnx_quantized() -> Arrays:
-    """One rounding that falls the other way moves a sound by a frame, so time is averaged out."""
+    """One rounding that falls the other way moves a sound by a frame, so time is averaged out.
+    With GELU spelled out, ONNX Runtime's own durations move by up to 0.6 frames, and these levels
+    by 0.012."""
     levels = _kokoro_levels("model_quantized.onnx")
     return {"frames": np.array(float(len(levels))), "levels": np.sqrt((levels**2).mean(0))}
 
@@ -164,8 +166,8 @@ SCENARIOS = {
     "fastembed": Scenario(fastembed),
     "silero-vad": Scenario(silero_vad),
     "piper-tts": Scenario(piper_tts),
-    "kokoro-onnx": Scenario(kokoro_onnx, 0.05),
-    "kokoro-onnx-quantized": Scenario(kokoro_onnx_quantized, 0.1),
+    "kokoro-onnx": Scenario(kokoro_onnx, 0.07),
+    "kokoro-onnx-quantized": Scenario(kokoro_onnx_quantized, 0.05),
     "optimum": Scenario(optimum, uses_provider=True),
     "sentence-transformers": Scenario(sentence_transformers, uses_provider=True),
 }

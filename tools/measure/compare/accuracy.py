@@ -12,8 +12,9 @@ TOLERANCE = 1e-4
 SENSITIVE_MODELS = {"whisper_encoder"}
 SENSITIVE_TOLERANCE = 5e-4
 INT8_ERROR_RATIO = 1.25
-# Kokoro reads the phases of rounding errors, so its waveform is judged by its levels.
-KOKORO_TOLERANCE = 0.05
+# Kokoro reads the phases of rounding errors, so its waveform is judged by its levels. On ONNX
+# Runtime those move by 0.045 where the phases come from SciPy's transform in the place of its own.
+KOKORO_TOLERANCE = 0.07
 
 
 class MismatchError(Exception):
