@@ -12,6 +12,8 @@ from tools.project.setup.environment import ROOT
 TITLES = {
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",
+    "ctranslate2": "CTranslate2",
+    "onnxruntime-genai": "onnxruntime-genai",
     "jax": "JAX",
     "numpy": "NumPy",
     "scipy": "SciPy",

@@ -147,7 +147,7 @@ def algebra(effort: Effort) -> Figures:
 
 
 def generation(effort: Effort) -> Figures:
-    # Only this section and the next need the Python package.
+    # Only this section and those after it need the Python package.
     from tools.measure.compare import generation as measures
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -175,6 +175,33 @@ def generation(effort: Effort) -> Figures:
     return _figures(f"{table(titles, rows)}\n\n{summary}", ["onnxruntime"], effort.rounds)
 
 
+def folders(effort: Effort) -> Figures:
+    from tools.measure.folders import encoder_decoders, later_turn
+
+    with tempfile.TemporaryDirectory() as scratch:
+        turn = later_turn.measure(Path(scratch), 1, effort.rounds)
+        timings = [
+            timing
+            for name in encoder_decoders.NAMES
+            for timing in encoder_decoders.measure(name, Path(scratch), effort.rounds)
+        ]
+    rows = [
+        [
+            f"{one.name}, `{one.weights}`, {one.search}",
+            *map(number, (1e3 * one.ours, 1e3 * one.peer, one.peer / one.ours)),
+        ]
+        for one in timings
+    ]
+    summary = (
+        f"SmolLM2's first token, after {later_turn.HISTORY_TOKENS} tokens of history and"
+        f" {later_turn.TURN_TOKENS} new ones: {number(1e3 * turn.ours)}."
+        f" onnxruntime-genai: {number(1e3 * turn.peer)}."
+        f" A fresh session: {number(1e3 * turn.fresh)}."
+    )
+    tables = f"{table(['Workload', OURS, 'CTranslate2', 'Ratio'], rows)}\n\n{summary}"
+    return _figures(tables, ["ctranslate2", "onnxruntime-genai"], effort.rounds)
+
+
 def python(_effort: Effort) -> Figures:
     from tools.measure import call_cost
 
@@ -193,6 +220,7 @@ SECTIONS: dict[str, Callable[[Effort], Figures]] = {
         quantized,
         algebra,
         generation,
+        folders,
         python,
     )
 }

@@ -21,11 +21,17 @@ Engine = Callable[[int], list[int]]
 
 @dataclass(frozen=True)
 class Timing:
+    name: str
+    weights: str
     beams: int
     ours: float  # Seconds.
     peer: float
     our_tokens: list[int]
     peer_tokens: list[int]
+
+    @property
+    def search(self) -> str:
+        return "greedy" if self.beams == 1 else f"beam {self.beams}"
 
     def meets_target(self) -> bool:
         return self.ours <= MOST_OF_PEER * self.peer
@@ -74,21 +80,28 @@ def _t5(plan: Path, compute_type: str) -> tuple[Engine, Engine]:
     return _ours(plan, {"input_ids": source}), run
 
 
-def measure(name: str, plan: Path, weights: str, rounds: int) -> Iterator[Timing]:
+def time_search(name: str, plan: Path, weights: str, beams: int, rounds: int) -> Timing:
     add_packages()
     ours, peer = (_whisper if name == "whisper-tiny" else _t5)(plan, COMPUTE_TYPES[weights])
-    for beams in (1, 5):
-        tokens = ours(beams), peer(beams)
-        times = median_seconds({"ours": partial(ours, beams), "peer": partial(peer, beams)}, rounds)
-        yield Timing(beams, times["ours"], times["peer"], *tokens)
+    tokens = ours(beams), peer(beams)
+    times = median_seconds({"ours": partial(ours, beams), "peer": partial(peer, beams)}, rounds)
+    return Timing(name, weights, beams, times["ours"], times["peer"], *tokens)
 
 
-def report(weights: str, timing: Timing) -> None:
+def measure(name: str, scratch: Path, rounds: int) -> Iterator[Timing]:
+    for weights in ("f32", "int8"):
+        plan = scratch / f"{weights}.plan"
+        rlxc.compile(by_optimum(name), plan, generate=True, weights=weights, cache=False)
+        for beams in (1, 5):
+            yield time_search(name, plan, weights, beams, rounds)
+
+
+def report(timing: Timing) -> None:
     counts = f"{len(timing.our_tokens)} tokens and {len(timing.peer_tokens)}"
     if timing.our_tokens == timing.peer_tokens:
         counts = f"the same {len(timing.our_tokens)} tokens"
     print(
-        f"  {weights:5}{'greedy' if timing.beams == 1 else 'beam 5'}  {1e3 * timing.ours:5.0f} ms, "
+        f"  {timing.weights:5}{timing.search}  {1e3 * timing.ours:5.0f} ms, "
         f"{timing.ours / timing.peer:.2f} of CTranslate2's {1e3 * timing.peer:.0f} ms; {counts}"
         f"{'' if timing.meets_target() else '  TOO SLOW'}"
     )
@@ -96,10 +109,7 @@ def report(weights: str, timing: Timing) -> None:
 
 def check(name: str, scratch: Path, rounds: int) -> bool:
     passed = True
-    for weights in ("f32", "int8"):
-        plan = scratch / f"{weights}.plan"
-        rlxc.compile(by_optimum(name), plan, generate=True, weights=weights, cache=False)
-        for timing in measure(name, plan, weights, rounds):
-            report(weights, timing)
-            passed &= timing.meets_target()
+    for timing in measure(name, scratch, rounds):
+        report(timing)
+        passed &= timing.meets_target()
     return passed

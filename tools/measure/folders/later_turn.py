@@ -52,7 +52,7 @@ class _Genai:
         return int(self._generator.get_next_tokens()[0])
 
 
-def measure(plan: Path, threads: int, rounds: int) -> Turn:
+def time_turns(plan: Path, threads: int, rounds: int) -> Turn:
     text = samples.tokenizer("smollm2").encode(" ".join(topics["customization"].split())).ids
     history = text[:HISTORY_TOKENS]
     # No turn starts as the one before it does, so that each is read whole.
@@ -78,6 +78,11 @@ def measure(plan: Path, threads: int, rounds: int) -> Turn:
     return Turn(**median_seconds(runs, rounds), fresh=fresh)
 
 
+def measure(scratch: Path, threads: int, rounds: int) -> Turn:
+    rlxc.compile(by_optimum("smollm2"), scratch / "plan", generate=True, cache=False)
+    return time_turns(scratch / "plan", threads, rounds)
+
+
 def report(turn: Turn) -> None:
     print(
         f"  first token after {TURN_TOKENS} new ones and {HISTORY_TOKENS} of history: "
@@ -88,7 +93,6 @@ def report(turn: Turn) -> None:
 
 
 def check(scratch: Path, threads: int, rounds: int) -> bool:
-    rlxc.compile(by_optimum("smollm2"), scratch / "plan", generate=True, cache=False)
-    turn = measure(scratch / "plan", threads, rounds)
+    turn = measure(scratch, threads, rounds)
     report(turn)
     return turn.meets_targets()
