@@ -77,7 +77,8 @@ _COVERAGE_RECIPES = {
 }
 _INT8_RECIPES = {
     "minilm_int8": Recipe("quantized", "minilm_int8"),
-    "resnet50_int8": Recipe("quantized", "resnet50_int8"),
+    "resnet50_int8": Recipe("quantized", "calibrated", {"name": "resnet50"}),
+    "mobilenet_v2_int8": Recipe("quantized", "calibrated", {"name": "mobilenet_v2"}),
 }
 
 # The model that each int8 one was quantized from.

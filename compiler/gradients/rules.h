@@ -61,7 +61,7 @@ using UnreachedPrimitives =
 /// These are made only after the part of the graph that is differentiated.
 using LaterPrimitives =
     PrimitiveList<Fused, Group, Attention, IntegerProduct, GatherColumns, SparseProduct, OpenCache,
-                  CloseCache, CachePart, GradientRequest>;
+                  CloseCache, CachePart, ConvChain, GradientRequest>;
 /// A gradient through one of these is an error.
 using RefusedPrimitives = PrimitiveList<Bitcast, Quantize, Dequantize, DynamicQuantize,
                                         DynamicSteps, TreeEnsemble, CustomCall, Launch>;

@@ -34,6 +34,7 @@ namespace rlx::compiler {
   ROW(Loop)                 \
   ROW(MatMul)               \
   ROW(Conv)                 \
+  ROW(ConvChain)            \
   ROW(Pool)                 \
   ROW(DynamicSlice)         \
   ROW(DynamicUpdateSlice)   \

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "compiler/codegen/coverage.h"
+#include "compiler/codegen/epilogue.h"
 #include "compiler/codegen/generate.h"
 #include "compiler/codegen/items.h"
 #include "compiler/codegen/llvm/backend.h"
 #include "compiler/error.h"
 #include "compiler/ir/ops/control.h"
+#include "compiler/ir/ops/dense.h"
 
 namespace rlx::compiler {
 namespace {
@@ -47,6 +49,26 @@ void NativeLowering::addToGroup(const Node& node, int itemAxis) {
   if (isWanted()) add(node, {.itemAxis = itemAxis});
 }
 
+int32_t NativeLowering::addToEpilogue(const Node& node, const std::vector<View>& inputs) {
+  constexpr int64_t kWorthCompiling = 4096;
+  const bool pays = lowering_.options().native == NativeCoverage::Everywhere ||
+                    node.result().count().range().upper >= kWorthCompiling;
+  if (!isWanted() || !pays) return -1;
+  std::vector<int64_t> columnStrides = {1};
+  for (const View& input : inputs) {
+    const Dim columns = input.shape.back();
+    // Only a run would tell whether it is repeated.
+    if (columns != 1 && columns != node.result().dim(-1)) return -1;
+    columnStrides.push_back(columns == 1 ? 0 : 1);
+  }
+  std::optional<codegen::Nest> nest =
+      codegen::generateEpilogue(*epilogueOf(node)->program, columnStrides, kMostInKernel);
+  const auto entry = nest ? entryOf(std::move(*nest), kMostBesideLoops) : std::nullopt;
+  if (!entry) return -1;
+  keepsOrder_[*entry] = true;
+  return static_cast<int32_t>(*entry);
+}
+
 bool NativeLowering::add(const Node& node, const Request& request) {
   codegen::Boundary boundary{.carriesAreInPlace = request.carriesAreInPlace};
   std::vector<View> outputs;
@@ -62,16 +84,20 @@ bool NativeLowering::add(const Node& node, const Request& request) {
       codegen::generate(node, request.itemAxis, boundary, kMostInKernel);
   if (!kernel) return false;
   kernel->applies = both(request.applies, kernel->applies);
-  const auto entry =
-      static_cast<uint32_t>(std::ranges::find(nests_, kernel->nest) - nests_.begin());
-  if (entry == nests_.size()) {
-    const size_t most = node.as<Loop>() != nullptr ? kMostInPlan : kMostBesideLoops;
-    if (statements_ + kernel->nest.size() > most) return false;
-    statements_ += kernel->nest.size();
-    nests_.push_back(std::move(kernel->nest));
-  }
-  attach(*kernel, entry, outputs);
-  return true;
+  const std::optional<uint32_t> entry =
+      entryOf(std::move(kernel->nest), node.as<Loop>() != nullptr ? kMostInPlan : kMostBesideLoops);
+  if (entry) attach(*kernel, *entry, outputs);
+  return entry.has_value();
+}
+
+std::optional<uint32_t> NativeLowering::entryOf(codegen::Nest nest, size_t mostStatements) {
+  const auto entry = static_cast<uint32_t>(std::ranges::find(nests_, nest) - nests_.begin());
+  if (entry < nests_.size()) return entry;
+  if (statements_ + nest.size() > mostStatements) return {};
+  statements_ += nest.size();
+  nests_.push_back(std::move(nest));
+  keepsOrder_.push_back(false);
+  return entry;
 }
 
 void NativeLowering::attach(const codegen::Kernel& kernel, uint32_t entry,
@@ -112,7 +138,7 @@ void NativeLowering::finish() {
     options.showNest(text("kernel{}:\n{}", index, codegen::print(nests_[index])));
   }
   if (options.showLlvm) options.showLlvm(codegen::llvmModuleOf(nests_));
-  const auto images = codegen::compileNests(nests_, options.notice);
+  const auto images = codegen::compileNests(nests_, keepsOrder_, options.notice);
   for (const fb::NativeIsa isa : fb::EnumValuesNativeIsa()) {
     const std::optional<codegen::Image>& image = images.at(static_cast<size_t>(isa));
     if (!image) continue;

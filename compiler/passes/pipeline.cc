@@ -77,6 +77,9 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
   if (target.isCpu()) add("fuse epilogue programs", fuseEpiloguePrograms);
   if (target.isCuda()) require("adapt to the device", adaptToDevice, target);
   require("store weights", storeWeights, options.weights, target, options.optimize, notice);
+  if (target.isCpu() && target.kernels == KernelProvider::Native) {
+    add("chain convolutions", chainConvolutions);
+  }
   if (target.generatesCode()) add("form groups", formGroups, target.native);
   return passes;
 }

@@ -24,8 +24,9 @@ def minilm_int8(path: Path) -> list[Arrays]:
     return [load_arrays(file) for file in source.all_inputs()]
 
 
-def resnet50_int8(path: Path) -> list[Arrays]:
-    source = ensure("resnet50")
+def calibrated(path: Path, name: str) -> list[Arrays]:
+    """A static QDQ model, with a scale for each channel of the weights."""
+    source = ensure(name)
     inputs: list[Arrays] = [load_arrays(file) for file in source.all_inputs()]
     quantize_static(
         source.model,

@@ -13,7 +13,7 @@ namespace {
 class BlockedMatMulThunk final : public Thunk {
  public:
   BlockedMatMulThunk(const fb::BlockedMatMul& fields, const Loader& loader)
-      : fields_(fields), epilogue_(fields.epilogue(), loader.isa()) {}
+      : fields_(fields), epilogue_(fields.epilogue(), loader) {}
 
   void bind(Binder& binder) override {
     const auto [a, b, y, rows] = BlockedProductOperands(fields_, binder);

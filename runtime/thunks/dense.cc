@@ -27,7 +27,7 @@ bool isWideFloat(ElementType type) {
 class MatMulThunk final : public Thunk {
  public:
   MatMulThunk(const fb::MatMul& fields, const Loader& loader)
-      : fields_(fields), epilogue_(fields.epilogue(), loader.isa()) {}
+      : fields_(fields), epilogue_(fields.epilogue(), loader) {}
 
   void bind(Binder& binder) override {
     const auto [a, b, y] = bindMatMulOperands(fields_, binder);
@@ -116,7 +116,7 @@ class MatMulThunk final : public Thunk {
 class ConvolutionThunk final : public Thunk {
  public:
   ConvolutionThunk(const fb::Convolution& fields, const Loader& loader)
-      : fields_(fields), epilogue_(fields.epilogue(), loader.isa()) {
+      : fields_(fields), epilogue_(fields.epilogue(), loader) {
     require(fields.layout() <= fb::WeightLayout::Winograd4, "a convolution's layout");
   }
 
@@ -175,16 +175,6 @@ class ConvolutionThunk final : public Thunk {
   }
 
  private:
-  static cpu::ConvolutionShape shapeOf(const ConvolutionOperands& operands) {
-    const auto& [x, weights, y, window, groups, groupInputs] = operands;
-    cpu::ConvolutionShape shape{.window = window, .yStride = y.rowStride()};
-    shape.filter = {window.taps(), groups, groupInputs, lastExtent(y) / groups};
-    shape.x.image = x.strides[0];
-    std::copy_backward(&x.strides[1], &x.strides[x.rank - 1], shape.x.axes.end());
-    if (x.count > 0) shape.x.channel = x.strides[x.rank - 1];
-    return shape;
-  }
-
   /// False where the plan has no tiles, or the direct kernel suits these shapes better.
   bool bindLineTiles(Binder& binder) {
     const fb::LineTiles* tiles = fields_.lineTiles();

@@ -2,6 +2,7 @@
 
 #include "runtime/device/device.h"
 #include "runtime/device/staged.h"
+#include "runtime/thunks/chain.h"
 
 namespace rlx::runtime {
 namespace {
@@ -27,6 +28,7 @@ std::unique_ptr<Thunk> makeCpuThunk(const fb::Thunk& thunk, Loader& loader) {
     case MatMul:
     case Convolution:
     case Pool: return makeDenseThunk(thunk, loader);
+    case ConvolutionChain: return makeChainThunk(thunk.kind_as_ConvolutionChain(), loader);
     case Reduce:
     case Cumulative:
     case Softmax:
@@ -65,7 +67,6 @@ std::unique_ptr<Thunk> makeCpuThunk(const fb::Thunk& thunk, Loader& loader) {
     case BlockedMatMul:
     case GatherColumns: return makeBlockedThunk(thunk, loader);
     case OpenCache: return makeCacheThunk(thunk, loader);
-    case ConvolutionChain:
     case Launch:
     case NONE: break;
   }

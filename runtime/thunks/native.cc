@@ -1,5 +1,7 @@
 // Runs a generated function in place of a thunk, at the sizes that it was made for. The code is
 // trusted, so its operands are checked only against their buffers.
+#include "runtime/thunks/native.h"
+
 #include <algorithm>
 #include <atomic>
 #include <string>
@@ -53,8 +55,6 @@ int64_t draw(const native::Frame* frame, int64_t stream, int64_t normal, int64_t
   fill({.isa = call.executor->cpu.isa}, source, static_cast<ElementType>(type), y, count);
   return 0;
 }
-
-constexpr native::Helpers kHelpers = {mustStop, apply, draw};
 
 class NativeThunk final : public Thunk {
  public:
@@ -129,7 +129,7 @@ class NativeThunk final : public Thunk {
   void call(int64_t begin, int64_t end, int worker) {
     std::byte* shared = executor_.cpu.scratch;
     std::byte* scratch = shared + sharedBytes_ + worker * scratchBytes_;
-    Call frame{{pointers_.data(), sizes_.data(), scratch, shared, &kHelpers, {}},
+    Call frame{{pointers_.data(), sizes_.data(), scratch, shared, &kNativeHelpers, {}},
                &executor_,
                streams_.data()};
     const int64_t status = entry_(&frame, begin, end);
@@ -178,6 +178,8 @@ class NativeThunk final : public Thunk {
 };
 
 }  // namespace
+
+const native::Helpers kNativeHelpers = {mustStop, apply, draw};
 
 std::unique_ptr<Thunk> withNativeCode(const fb::Thunk& thunk, std::unique_ptr<Thunk> fallback,
                                       Loader& loader) {

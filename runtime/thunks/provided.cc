@@ -45,7 +45,7 @@ struct ProductFields {
 class ProvidedThunk final : public Thunk {
  public:
   ProvidedThunk(const ProductFields& fields, const Loader& loader)
-      : fields_(fields), epilogue_(fields.epilogue, loader.isa()), product_(makeProduct()) {}
+      : fields_(fields), epilogue_(fields.epilogue, loader), product_(makeProduct()) {}
 
   void bind(Binder& binder) override {
     const BoundOperand x = binder.denseInput(fields_.x);

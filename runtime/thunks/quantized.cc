@@ -30,11 +30,12 @@ class IntegerProductThunk final : public Thunk {
  public:
   /// A matmul has no window.
   IntegerProductThunk(const fb::IntegerProduct& fields, const WindowFields* window, int64_t groups,
-                      const Loader& loader)
+                      const fb::Operand* winogradWeights, const Loader& loader)
       : fields_(fields),
         window_(window),
         groups_(groups),
-        epilogue_(fields.epilogue(), loader.isa()),
+        winogradField_(winogradWeights),
+        epilogue_(fields.epilogue(), loader),
         factors_{.quantization = readQuantization(fields.xQuantization()),
                  .appliesScale = fields.appliesScale()},
         output_{.rounding = readQuantization(fields.rounding()),
@@ -67,9 +68,16 @@ class IntegerProductThunk final : public Thunk {
     require(weights.type == ElementType::Uint64 &&
                 weights.bytes() == cpu::integer::WeightLayout(filter).bytes,
             "weights that suit the product");
+    if (winogradField_ != nullptr) {
+      const BoundOperand points = binder.denseInput(winogradField_);
+      require(points.type == ElementType::Int16 &&
+                  points.count == cpu::integer::winogradElements(filter),
+              "Winograd's weights for the product");
+      winogradWeights_ = points.address;
+    }
 
     kernel_ = cpu::integer::ProductKernel(window, filter, !factors_.quantization, binder.isa(),
-                                          binder.workerCount());
+                                          binder.workerCount(), winogradField_ != nullptr);
     epilogue_.bind(binder, y, kernel_.scratchBytes(), typeOf(output_.residual));
     requireModest({filter.taps * filter.groupInputs >> 12, y.count});
     binder.countFlops(2 * y.count * filter.taps * filter.groupInputs);
@@ -86,6 +94,7 @@ class IntegerProductThunk final : public Thunk {
     factors_.x = x_.get();
     factors_.weights = weights_.get();
     factors_.weightZeros = weightZeros_.getOrNull<int32_t>();
+    factors_.winogradWeights = winogradWeights_.getOrNull<int16_t>();
     output_.offsets = offsets_.getOrNull<int32_t>();
     output_.scales = scales_.getOrNull<float>();
     output_.epilogue = epilogue_.resolve(executor.cpu);
@@ -97,12 +106,14 @@ class IntegerProductThunk final : public Thunk {
   const fb::IntegerProduct& fields_;
   const WindowFields* window_;
   int64_t groups_;
+  const fb::Operand* winogradField_;
   BoundEpilogue epilogue_;
   cpu::integer::Factors factors_;
   cpu::integer::Output output_;
   cpu::integer::ProductKernel kernel_;
   Address x_;
   Address weights_;
+  Address winogradWeights_;
   Address weightZeros_;
   Address offsets_;
   Address scales_;
@@ -113,11 +124,11 @@ class IntegerProductThunk final : public Thunk {
 
 std::unique_ptr<Thunk> makeQuantizedThunk(const fb::Thunk& thunk, Loader& loader) {
   if (const auto* fields = thunk.kind_as_IntegerMatMul()) {
-    return std::make_unique<IntegerProductThunk>(*fields->product(), nullptr, 1, loader);
+    return std::make_unique<IntegerProductThunk>(*fields->product(), nullptr, 1, nullptr, loader);
   }
   if (const auto* fields = thunk.kind_as_IntegerConvolution()) {
-    return std::make_unique<IntegerProductThunk>(*fields->product(), fields->window(),
-                                                 fields->groups(), loader);
+    return std::make_unique<IntegerProductThunk>(
+        *fields->product(), fields->window(), fields->groups(), fields->winogradWeights(), loader);
   }
   return nullptr;
 }

@@ -57,6 +57,21 @@ def convolutions():
     return Recipe(model, {"x": normal(1, 6, 7, 9), "given": normal(4, 6, 2, 2)})
 
 
+@recipe
+def convolution_chain():
+    model = model_of(
+        "float[1, 4, H, W] x",
+        """d = Conv<group = 4, pads = [0, 1, 0, 1]>(x, single)  e = Conv(d, wide, bias)
+        bent = Tanh(e)  p = Conv(bent, narrow)  y = Add(p, d)""",
+        "y",
+        single=normal(4, 1, 3, 3),
+        wide=normal(9, 4, 1, 1),
+        bias=normal(9),
+        narrow=normal(4, 9, 1, 1),
+    )
+    return Recipe(model, {"x": normal(1, 4, 5, 6)})
+
+
 def _winograd(batch, channels, side):
     """The compiler picks the tile from these sizes. Only the first image is returned."""
     model = model_of(
@@ -203,6 +218,18 @@ def integer_products():
         "real": real,
     }
     return Recipe(model, inputs)
+
+
+@recipe
+def integer_winograd():
+    model = model_of(
+        "uint8[1, 16, 12, 12] x",
+        "y = ConvInteger<pads = [1, 1, 1, 1]>(x, w, zero)",
+        "y",
+        w=integers(np.uint8, 0, 128, 3, 16, 3, 3),
+        zero=np.uint8(9),
+    )
+    return Recipe(model, {"x": integers(np.uint8, 0, 256, 1, 16, 12, 12)})
 
 
 @recipe

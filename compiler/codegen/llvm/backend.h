@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "compiler/codegen/llvm/link.h"
 #include "compiler/codegen/nest/nest.h"
@@ -16,6 +17,11 @@ std::string llvmModuleOf(std::span<const Nest> nests);
 
 /// For AVX2, AVX-512 and NEON, whatever the host is. For one that can't be made, as where the
 /// module that holds LLVM is missing, there is a notice.
-std::array<std::optional<Image>, 3> compileNests(std::span<const Nest> nests, const Notice& notice);
+///
+/// A nest that `keepsOrder` interleaves the parts of its long vectors. LLVM's scheduler would take
+/// one part after the other to save registers, and a long chain of steps then waits on latency.
+std::array<std::optional<Image>, 3> compileNests(std::span<const Nest> nests,
+                                                 const std::vector<bool>& keepsOrder,
+                                                 const Notice& notice);
 
 }  // namespace rlx::compiler::codegen

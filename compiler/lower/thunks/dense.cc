@@ -8,6 +8,7 @@
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/tensor_values.h"
 #include "compiler/lower/cuda/weights.h"
+#include "compiler/lower/native.h"
 #include "compiler/lower/thunks/elementwise.h"
 #include "compiler/lower/thunks/families.h"
 #include "compiler/lower/thunks/line_tiles.h"
@@ -80,22 +81,9 @@ Weights matrixWeights(const Node& node, Lowering& lowering) {
           fb::WeightLayout::Panels};
 }
 
-/// The convolution as the choice of a Winograd tile sees it. Unknown extents are taken to be
-/// typical.
 cpu::ConvolutionShape typicalShape(const Node& node, const Conv& conv, const Tensor& weights) {
-  const auto typical = [&](int axis, int64_t guess) {
-    const Range range = node.result().dim(axis).range();
-    return std::max(range.lower, std::min(guess, range.upper));
-  };
-  constexpr int64_t kTypicalSide = 28;
   const int rank = conv.sliding.rank();
-  cpu::ConvolutionShape shape{.window = {.batch = typical(0, 1)}};
-  for (int axis = 0; axis < rank; ++axis) {
-    shape.window.axes[cpu::kWindowAxes - rank + axis] = {.output = typical(axis + 1, kTypicalSide),
-                                                         .kernel = weights.shape()[axis],
-                                                         .stride = conv.sliding.strides[axis],
-                                                         .dilation = conv.sliding.dilations[axis]};
-  }
+  cpu::ConvolutionShape shape{.window = typicalWindow(node, conv.sliding, weights)};
   shape.filter = {shape.window.taps(), conv.groups, weights.shape()[rank],
                   weights.shape()[rank + 1] / conv.groups};
   return shape;
@@ -120,17 +108,46 @@ Weights filterWeights(const Node& node, const Conv& conv, Lowering& lowering) {
     return {packed(lowering, *tensor, text("winograd {} ", tile), count, transform),
             tile == 2 ? fb::WeightLayout::Winograd2 : fb::WeightLayout::Winograd4};
   }
-  const auto pack = [=](const Tensor& source, float* panels) {
-    cpu::packFilter(filter, source.dense().data<float>(), panels);
-  };
-  return {packed(lowering, *tensor, text("filter {} ", conv.groups),
-                 cpu::packedFilterElements(filter), pack),
-          fb::WeightLayout::Panels};
+  return {filterPanels(node, lowering), fb::WeightLayout::Panels};
 }
 
 }  // namespace
 
-flatbuffers::Offset<fb::Epilogue> epilogueTable(const Node& node, Lowering& lowering) {
+cpu::Window typicalWindow(const Node& node, const Sliding& sliding, const Tensor& weights) {
+  const auto typical = [&](int axis, int64_t guess) {
+    const Range range = node.result().dim(axis).range();
+    return std::max(range.lower, std::min(guess, range.upper));
+  };
+  constexpr int64_t kTypicalSide = 28;
+  const int rank = sliding.rank();
+  cpu::Window window{.batch = typical(0, 1)};
+  for (int axis = 0; axis < rank; ++axis) {
+    window.axes[cpu::kWindowAxes - rank + axis] = {.output = typical(axis + 1, kTypicalSide),
+                                                   .kernel = weights.shape()[axis],
+                                                   .stride = sliding.strides[axis],
+                                                   .dilation = sliding.dilations[axis]};
+  }
+  return window;
+}
+
+Layout imageLayout(Value image) {
+  // The kernel gathers a few planes while it pads them, but a copy transposes many faster.
+  constexpr int64_t kFewChannels = 4;
+  return image.dim(-1).range().upper <= kFewChannels ? Layout::Any : Layout::UnitColumns;
+}
+
+View filterPanels(const Node& node, Lowering& lowering) {
+  const Tensor& tensor = *constantOf(node.operand(1));
+  const cpu::FilterShape filter = typicalShape(node, *node.as<Conv>(), tensor).filter;
+  const auto pack = [=](const Tensor& source, float* panels) {
+    cpu::packFilter(filter, source.dense().data<float>(), panels);
+  };
+  return packed(lowering, tensor, text("filter {} ", filter.groups),
+                cpu::packedFilterElements(filter), pack);
+}
+
+flatbuffers::Offset<fb::Epilogue> epilogueTable(const Node& node, Lowering& lowering,
+                                                bool readsResidual) {
   const Epilogue& epilogue = *epilogueOf(node);
   if (node.operands.size() <= Epilogue::kBias && !epilogue.clamps() && !epilogue.program) return {};
   const auto read = [&](size_t index, Layout layout) {
@@ -138,15 +155,19 @@ flatbuffers::Offset<fb::Epilogue> epilogueTable(const Node& node, Lowering& lowe
     return operand ? lowering.read(lowering.input(operand, layout)) : OperandOffset();
   };
   const OperandOffset bias = read(Epilogue::kBias, Layout::Dense);
-  const OperandOffset residual = read(Epilogue::kResidual, Layout::Rows);
+  const OperandOffset residual =
+      readsResidual ? read(Epilogue::kResidual, Layout::Rows) : OperandOffset();
+  std::vector<View> views;
   std::vector<OperandOffset> inputs;
   for (size_t index = Epilogue::kProgramInputs; index < node.operands.size(); ++index) {
-    inputs.push_back(read(index, Layout::UnitColumns));
+    views.push_back(lowering.input(node.operand(index), Layout::UnitColumns));
+    inputs.push_back(lowering.read(views.back()));
   }
   flatbuffers::Offset<fb::Program> program;
   if (epilogue.program) program = programTable(lowering, *epilogue.program);
+  const int32_t entry = epilogue.program ? lowering.native().addToEpilogue(node, views) : -1;
   return fb::CreateEpilogueDirect(lowering.flatBuffer(), bias, residual, epilogue.lowest,
-                                  epilogue.highest, program, &inputs);
+                                  epilogue.highest, program, &inputs, entry);
 }
 
 std::vector<flatbuffers::Offset<fb::WindowAxis>> windowTables(const Shape& kernel,
@@ -187,9 +208,7 @@ void lowerPrimitive(const Node& node, const MatMul& /*op*/, Lowering& lowering) 
 
 void lowerPrimitive(const Node& node, const Conv& conv, Lowering& lowering) {
   const Value image = node.operand(0);
-  // The kernel gathers a few planes while it pads them, but a copy transposes many faster.
-  constexpr int64_t kFewChannels = 4;
-  Layout layout = image.dim(-1).range().upper <= kFewChannels ? Layout::Any : Layout::UnitColumns;
+  Layout layout = imageLayout(image);
   const bool isDense = isProvided(node, lowering) || isForDevice(node, lowering.target());
   if (isDense || image.element() != ElementType::Float32) layout = Layout::Dense;
   const View x = lowering.input(image, layout);

@@ -47,6 +47,9 @@ void lowerPrimitive(const Node& node, const Case& op, Lowering& lowering);
 void lowerPrimitive(const Node& node, const Group& op, Lowering& lowering);
 void lowerPrimitive(const Node& node, const Loop& op, Lowering& lowering);
 
+// chain.cc
+void lowerPrimitive(const Node& node, const ConvChain& op, Lowering& lowering);
+
 // dense.cc
 void lowerPrimitive(const Node& node, const MatMul& op, Lowering& lowering);
 void lowerPrimitive(const Node& node, const Conv& conv, Lowering& lowering);

@@ -17,6 +17,10 @@ Graph fuseElementwise(Graph graph);
 /// As `fuseEpilogues`, for whole programs. A GPU's libraries can't run those inside a product.
 Graph fuseEpiloguePrograms(Graph graph);
 
+/// Makes a ConvChain of convolutions with few weights and large images, such as the expansion, the
+/// depthwise filter and the projection of a MobileNet's block.
+Graph chainConvolutions(Graph graph);
+
 /// Makes a Group of what should be one function of machine code: elementwise work, views and
 /// gathers with the reductions around them, and in a loop that can't be one itself, runs of small
 /// nodes.

@@ -6,49 +6,76 @@
 #include <limits>
 
 #include "kernels/cpu/dense/blocking.h"
+#include "kernels/cpu/dense/window_runs.h"
 #include "kernels/cpu/dispatch.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/dense/pooling.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "kernels/cpu/dense/vectors-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace rlx::cpu::HWY_NAMESPACE::dense {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-/// Pixels of x to be combined into one of y. A large window takes several such batches.
+/// Pixels of x to be combined into the first of a run of y. A large window takes several batches.
 template <typename T>
 struct TapBatch {
   std::array<const T*, 32> pixels;
   size_t count = 0;
+  int64_t runPixels = 1;
+  int64_t step = 0;         ///< In x, from one window of the run to the next.
+  bool continuesY = false;  ///< y has what earlier batches gave.
 };
 
-template <bool kMax, typename Tag, typename T>
-HWY_INLINE void combineVector(Tag tag, const TapBatch<T>& taps, int64_t channel, T divisor, T* y) {
-  auto result = hn::LoadU(tag, taps.pixels[0] + channel);
-  auto unordered = hn::IsNaN(result);
-  for (size_t tap = 1; tap < taps.count; ++tap) {
-    const auto value = hn::LoadU(tag, taps.pixels[tap] + channel);
-    result = kMax ? hn::Max(result, value) : hn::Add(result, value);
-    if constexpr (kMax) unordered = hn::Or(unordered, hn::IsNaN(value));
+template <bool kMax, int kVectors, typename Tag, typename T>
+HWY_INLINE void combineVectors(Tag tag, const TapBatch<T>& taps, int64_t offset, T divisor, T* y) {
+  constexpr int64_t kWidth = hn::MaxLanes(Tag());
+  hn::Vec<Tag> results[kVectors];
+  hn::Mask<Tag> unordered[kVectors];
+  const T* first = taps.continuesY ? y : taps.pixels[0] + offset;
+  RLX_UNROLLED
+  for (int vector = 0; vector < kVectors; ++vector) {
+    results[vector] = hn::LoadU(tag, first + vector * kWidth);
+    unordered[vector] = hn::IsNaN(results[vector]);
   }
-  result = kMax ? hn::IfThenElse(unordered, hn::NaN(tag), result)
-                : hn::Div(result, hn::Set(tag, divisor));
-  hn::StoreU(result, tag, y + channel);
+  for (size_t tap = taps.continuesY ? 0 : 1; tap < taps.count; ++tap) {
+    RLX_UNROLLED
+    for (int vector = 0; vector < kVectors; ++vector) {
+      const auto value = hn::LoadU(tag, taps.pixels[tap] + offset + vector * kWidth);
+      results[vector] = kMax ? hn::Max(results[vector], value) : hn::Add(results[vector], value);
+      if constexpr (kMax) unordered[vector] = hn::Or(unordered[vector], hn::IsNaN(value));
+    }
+  }
+  RLX_UNROLLED
+  for (int vector = 0; vector < kVectors; ++vector) {
+    hn::StoreU(kMax ? hn::IfThenElse(unordered[vector], hn::NaN(tag), results[vector])
+                    : hn::Div(results[vector], hn::Set(tag, divisor)),
+               tag, y + vector * kWidth);
+  }
 }
 
 template <bool kMax, typename T>
 void combine(const TapBatch<T>& taps, int64_t channels, T divisor, T* y) {
   const hn::ScalableTag<T> tag;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
-  int64_t channel = 0;
-  for (; channel + lanes <= channels; channel += lanes) {
-    combineVector<kMax>(tag, taps, channel, divisor, y);
-  }
-  for (; channel < channels; ++channel) {
-    combineVector<kMax>(hn::CappedTag<T, 1>(), taps, channel, divisor, y);
+  constexpr int64_t kWidth = hn::MaxLanes(tag);
+  constexpr int kWide = 4;
+  // Without a stride, the run's pixels are as one with more channels.
+  const int64_t pixels = taps.step == channels ? 1 : taps.runPixels;
+  const int64_t width = taps.runPixels / pixels * channels;
+  for (int64_t pixel = 0; pixel < pixels; ++pixel, y += width) {
+    const int64_t offset = pixel * taps.step;
+    int64_t at = 0;
+    for (; at + kWide * kWidth <= width; at += kWide * kWidth) {
+      combineVectors<kMax, kWide>(tag, taps, offset + at, divisor, y + at);
+    }
+    for (; at + kWidth <= width; at += kWidth) {
+      combineVectors<kMax, 1>(tag, taps, offset + at, divisor, y + at);
+    }
+    for (; at < width; ++at) {
+      combineVectors<kMax, 1>(hn::CappedTag<T, 1>(), taps, offset + at, divisor, y + at);
+    }
   }
 }
 
@@ -72,25 +99,27 @@ template <typename T>
 void poolPixels(Pooling pooling, const PoolingShape& shape, const T* x, T* y, IndexRange pixels) {
   const bool isMax = pooling == Pooling::Max;
   const auto combineTaps = isMax ? combine<true, T> : combine<false, T>;
-  Pixel pixel = shape.window.pixelAt(pixels.begin);
-  for (int64_t number = pixels.begin; number < pixels.end; ++number, shape.window.advance(pixel)) {
-    T* result = y + number * shape.channels;
+  const int64_t channels = shape.channels;
+  forEachRun(shape.window, pixels, [&](const Pixel& pixel, IndexRange run) HWY_ATTR {
+    T* results = y + (pixels.begin + run.begin) * channels;
     TapBatch<T> taps;
+    taps.runPixels = run.size();
+    taps.step = shape.window.axes[2].stride * channels;
     shape.window.forEachTap(pixel, [&](int64_t, int64_t input) {
       if (taps.count == taps.pixels.size()) {
-        combineTaps(taps, shape.channels, 1, result);
-        taps.pixels[0] = result;
-        taps.count = 1;
+        combineTaps(taps, channels, 1, results);
+        taps.continuesY = true;
+        taps.count = 0;
       }
-      taps.pixels[taps.count++] = x + input * shape.channels;
+      taps.pixels[taps.count++] = x + input * channels;
     });
     if (taps.count == 0) {
-      std::fill_n(result, shape.channels, isMax ? -std::numeric_limits<T>::infinity() : 0);
+      std::fill_n(results, run.size() * channels, isMax ? -std::numeric_limits<T>::infinity() : 0);
     } else {
       const auto divisor = static_cast<T>(divisorOf(pooling, shape.window, pixel));
-      combineTaps(taps, shape.channels, divisor, result);
+      combineTaps(taps, channels, divisor, results);
     }
-  }
+  });
 }
 
 }  // namespace rlx::cpu::HWY_NAMESPACE::dense

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/cpu/dense/window_runs.h"
 #include "kernels/cpu/integer/depthwise.h"
 #include "kernels/cpu/integer/dynamic.h"
 
@@ -16,7 +17,9 @@ constexpr int64_t kBlockRows = 72;
 constexpr int64_t kBlockBytes = int64_t{256} * 1024;
 /// Sums are finished this many rows at a time, a multiple of every tile's.
 constexpr int64_t kFinishRows = 24;
-constexpr int64_t kDepthwisePixels = 32;
+/// Fewer don't repay widening the weights.
+constexpr int64_t kFewestWideRows = 16;
+constexpr int64_t kDepthwisePixels = 64;
 /// A task here is cheap to start, and small ones let a worker take over from a slower one.
 constexpr int64_t kFinerTasks = 4;
 constexpr int64_t kCacheLine = 64;
@@ -25,7 +28,29 @@ int64_t aligned(int64_t bytes) {
   return roundUp(bytes, kScratchAlignment);
 }
 
+/// The lines of y and of the residual lie too far apart for the hardware to foresee them.
+void prefetchResults(const Finisher& finisher, IndexRange pixels) {
+  const Output& output = *finisher.output;
+  if (!output.result) return;
+  const auto* residual = reinterpret_cast<const std::byte*>(output.epilogue.residual);
+  for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
+    __builtin_prefetch(output.y + pixel * output.yStride + finisher.columns.begin, 1);
+    if (residual == nullptr || !output.residual) continue;
+    __builtin_prefetch(residual + pixel * output.epilogue.residualStride + finisher.columns.begin);
+  }
+}
+
 }  // namespace
+
+struct ProductKernel::Workspace {
+  int32_t* sums;
+  uint8_t* rows;
+  Risks* risks;
+  Band& band;
+  int32_t* rowSums;
+  int16_t* wideRows;
+  int16_t* widePanel;
+};
 
 struct ProductKernel::Job {
   const Context& context;
@@ -36,7 +61,7 @@ struct ProductKernel::Job {
 };
 
 ProductKernel::ProductKernel(const Window& window, const FilterShape& filter, bool quantizesInput,
-                             Isa isa, int workers)
+                             Isa isa, int workers, bool offersWinograd)
     : window_(window),
       filter_(filter),
       layout_(filter),
@@ -47,6 +72,12 @@ ProductKernel::ProductKernel(const Window& window, const FilterShape& filter, bo
   const int64_t pixels = window.outputPixels();
   if (pixels == 0) return;
   if (quantizesInput) quantizedBytes_ = aligned(inputCount_);
+  if (pixels >= kFewestWideRows) wide_ = wideKernelsFor(isa);
+  if (offersWinograd && wide_ != nullptr && gainsFromWinograd(window, filter)) {
+    workerBytes_ = winograd_.emplace(window, filter, isa, workers).workerBytes();
+    tasks_.parts = 1;
+    return;
+  }
 
   const double work = static_cast<double>(pixels * filter.outputs()) *
                       static_cast<double>(layout_.depth) * (layout_.isDepthwise ? 4 : 0.5);
@@ -71,7 +102,7 @@ ProductKernel::ProductKernel(const Window& window, const FilterShape& filter, bo
 
 void ProductKernel::planScratch() {
   const int64_t rows = rows_.largest();
-  const int64_t sumRows = layout_.isDepthwise ? rows : kFinishRows;
+  const int64_t sumRows = layout_.isDepthwise ? rows : std::max(rows, kFinishRows);
   rowsOffset_ = sumRows * kTileColumns * int64_t{sizeof(int32_t)};
   if (layout_.isDepthwise) {
     const int64_t tapBytes = rows * roundUp(filter_.taps, 2) * int64_t{sizeof(uint8_t*)};
@@ -83,8 +114,14 @@ void ProductKernel::planScratch() {
   risksOffset_ = rowsOffset_ + rows * rowStride_;
   const int64_t riskWords = divideRoundingUp(rows, tile_.rows) * layout_.riskWords;
   bandOffset_ = risksOffset_ + riskWords * int64_t{sizeof(Risks)};
-  rowSumsOffset_ = bandOffset_ + int64_t{sizeof(int64_t)};
-  workerBytes_ = aligned(rowSumsOffset_ + rows * int64_t{sizeof(int32_t)});
+  rowSumsOffset_ = bandOffset_ + int64_t{sizeof(Band)};
+  wideRowsOffset_ = widePanelOffset_ = workerBytes_ =
+      aligned(rowSumsOffset_ + rows * int64_t{sizeof(int32_t)});
+  if (wide_ == nullptr) return;
+  constexpr int64_t kHalfLine = kCacheLine / 2 / sizeof(int16_t);
+  wideStride_ = roundUp(layout_.depth, kHalfLine) | kHalfLine;
+  widePanelOffset_ += aligned(rows * wideStride_ * int64_t{sizeof(int16_t)});
+  workerBytes_ = widePanelOffset_ + layout_.steps * kWideStepElements * int64_t{sizeof(int16_t)};
 }
 
 void ProductKernel::run(const Context& context, const Factors& factors,
@@ -108,8 +145,11 @@ void ProductKernel::run(const Context& context, const Factors& factors,
       {quantization.zero - quantization.lowest(), factors.appliesScale ? quantization.scale : 1,
        reinterpret_cast<const int32_t*>(factors.weights + layout_.sumsOffset),
        layout_.isDepthwise ? nullptr : factors.weightZeros}};
+  if (winograd_) {
+    return winograd_->run(context, job.images, job.input.scale, factors.winogradWeights, output);
+  }
   for (int worker = 0; worker < workers_ && !layout_.isDepthwise; ++worker) {
-    gatheredBand(context, worker) = -1;
+    workspaceOf(context, worker).band = {-1, false};
   }
   parallelFor(context, tasks_.parts, [&](int64_t task, int worker) {
     const IndexRange parts = tasks_[task];
@@ -119,8 +159,30 @@ void ProductKernel::run(const Context& context, const Factors& factors,
   });
 }
 
-int64_t& ProductKernel::gatheredBand(const Context& context, int worker) const {
-  return *reinterpret_cast<int64_t*>(context.scratch + worker * workerBytes_ + bandOffset_);
+ProductKernel::Workspace ProductKernel::workspaceOf(const Context& context, int worker) const {
+  std::byte* scratch = context.scratch + worker * workerBytes_;
+  return {reinterpret_cast<int32_t*>(scratch),
+          reinterpret_cast<uint8_t*>(scratch + rowsOffset_),
+          reinterpret_cast<Risks*>(scratch + risksOffset_),
+          *reinterpret_cast<Band*>(scratch + bandOffset_),
+          reinterpret_cast<int32_t*>(scratch + rowSumsOffset_),
+          reinterpret_cast<int16_t*>(scratch + wideRowsOffset_),
+          reinterpret_cast<int16_t*>(scratch + widePanelOffset_)};
+}
+
+/// Judges a band by two of its tiles, and the first columns.
+bool ProductKernel::prefersWide(const Workspace& space, Tile tile, int64_t rows) const {
+  if (wide_ == nullptr || rows < kFewestWideRows) return false;
+  if (tile_.lossBesideWide == nullptr) return true;
+  tile.rowCount = tile_.rows;
+  tile.rowRisks = space.risks;
+  int64_t loss = 0;
+  for (const int64_t row : {rows / 4, rows * 5 / 8}) {
+    tile.rows = space.rows + row * rowStride_;
+    tile_.findRisks(tile, space.risks);
+    loss += tile_.lossBesideWide(tile);
+  }
+  return loss > 0;
 }
 
 void ProductKernel::runPanels(const Job& job, int64_t part, int worker) const {
@@ -128,24 +190,9 @@ void ProductKernel::runPanels(const Job& job, int64_t part, int worker) const {
   const int64_t group = band % filter_.groups;
   const IndexRange pixels = rows_[band / filter_.groups];
   const IndexRange columns = columns_[part % columns_.parts];
-  std::byte* scratch = job.context.scratch + worker * workerBytes_;
-  auto* sums = reinterpret_cast<int32_t*>(scratch);
-  auto* rows = reinterpret_cast<uint8_t*>(scratch + rowsOffset_);
-  auto* rowRisks = reinterpret_cast<Risks*>(scratch + risksOffset_);
-  auto* rowSums = reinterpret_cast<int32_t*>(scratch + rowSumsOffset_);
-  const bool isNewBand = std::exchange(gatheredBand(job.context, worker), band) != band;
-  if (isNewBand) {
-    gatherRows(job.context.isa, window_, filter_, job.images, group, pixels,
-               {rows, rowStride_, job.input.weightZeros != nullptr ? rowSums : nullptr});
-  }
-
-  const int64_t tiles = divideRoundingUp(pixels.size(), tile_.rows);
+  const Workspace space = workspaceOf(job.context, worker);
   const int64_t panelBytes = layout_.steps * kStepBytes;
-  Tile tile{.rowStride = rowStride_,
-            .steps = layout_.steps,
-            .riskWords = layout_.riskWords,
-            .upcomingRate = divideRoundingUp(int64_t{2} * kStepBytes, tiles)};
-  const int64_t prefetchedBytes = kTilePanels * panelBytes / tiles;
+  Tile tile{.rowStride = rowStride_, .steps = layout_.steps, .riskWords = layout_.riskWords};
   Finisher finisher;
   for (int64_t start = columns.begin; start < columns.end; start += kTileColumns) {
     const int64_t width = std::min<int64_t>(kTileColumns, columns.end - start);
@@ -156,27 +203,69 @@ void ProductKernel::runPanels(const Job& job, int64_t part, int worker) const {
     tile.panelCount = static_cast<int>(divideRoundingUp(width, kPanelColumns));
     tile.panelRisks = reinterpret_cast<const Risks*>(job.weights + layout_.risksOffset) +
                       panel * layout_.riskWords;
-    int64_t finished = 0;
-    for (int64_t index = 0; index < tiles; ++index) {
-      const int64_t row = index * tile_.rows;
-      Risks* risks = rowRisks + index * layout_.riskWords;
-      tile.rows = rows + row * rowStride_;
-      tile.rowCount = static_cast<int>(std::min<int64_t>(tile_.rows, pixels.size() - row));
-      tile.rowRisks = risks;
-      // Between them, the tiles fetch the next panels.
-      tile.upcoming = tile.panels + kTilePanels * panelBytes + index * prefetchedBytes;
-      if (isNewBand && start == columns.begin && tile_.findRisks != nullptr) {
-        tile_.findRisks(tile, risks);
-      }
-      tile_.multiply(tile, sums + (row - finished) * kTileColumns);
-      const int64_t done = row + tile.rowCount;
-      if (done - finished < kFinishRows && done < pixels.size()) continue;
-      finisher.finish(finisher, sums, rowSums + finished,
-                      {pixels.begin + finished, pixels.begin + done});
-      finished = done;
+    const bool isNewBand = std::exchange(space.band.number, band) != band;
+    if (isNewBand) {
+      int32_t* rowSums = job.input.weightZeros != nullptr ? space.rowSums : nullptr;
+      gatherRows(job.context.isa, window_, filter_, job.images, group, pixels,
+                 {space.rows, rowStride_, rowSums});
+      space.band.isWide = prefersWide(space, tile, pixels.size());
+    }
+    if (isNewBand && space.band.isWide) {
+      wide_->widenRows(space.rows, rowStride_, pixels.size(), layout_.depth, space.wideRows,
+                       wideStride_);
+    }
+    if (space.band.isWide) {
+      multiplyWide(space, tile, pixels, finisher);
+    } else {
+      multiplyBytes(space, tile, pixels, isNewBand && tile_.findRisks != nullptr, finisher);
     }
     job.output.epilogue.finishBlock(pixels, finisher.columns, worker);
   }
+}
+
+void ProductKernel::multiplyBytes(const Workspace& space, Tile tile, IndexRange pixels,
+                                  bool findsRisks, const Finisher& finisher) const {
+  const int64_t tiles = divideRoundingUp(pixels.size(), tile_.rows);
+  const int64_t nextBytes = kTilePanels * layout_.steps * kStepBytes;
+  const int64_t prefetchedBytes = nextBytes / tiles;
+  tile.upcomingRate = divideRoundingUp(int64_t{2} * kStepBytes, tiles);
+  int64_t finished = 0;
+  for (int64_t index = 0; index < tiles; ++index) {
+    const int64_t row = index * tile_.rows;
+    Risks* risks = space.risks + index * layout_.riskWords;
+    tile.rows = space.rows + row * rowStride_;
+    tile.rowCount = static_cast<int>(std::min<int64_t>(tile_.rows, pixels.size() - row));
+    tile.rowRisks = risks;
+    // Between them, the tiles fetch the next panels.
+    tile.upcoming = tile.panels + nextBytes + index * prefetchedBytes;
+    const int64_t done = row + tile.rowCount;
+    prefetchResults(finisher, {pixels.begin + row, pixels.begin + done});
+    if (findsRisks) tile_.findRisks(tile, risks);
+    tile_.multiply(tile, space.sums + (row - finished) * kTileColumns);
+    if (done - finished < kFinishRows && done < pixels.size()) continue;
+    finisher.finish(finisher, space.sums, space.rowSums + finished,
+                    {pixels.begin + finished, pixels.begin + done});
+    finished = done;
+  }
+}
+
+void ProductKernel::multiplyWide(const Workspace& space, const Tile& tile, IndexRange pixels,
+                                 const Finisher& finisher) const {
+  WideBlock block{.rows = space.wideRows,
+                  .rowStride = wideStride_,
+                  .rowCount = pixels.size(),
+                  .steps = divideRoundingUp(layout_.depth, kStepDepth),
+                  .panel = space.widePanel,
+                  .sums = space.sums,
+                  .sumStride = kTileColumns,
+                  .upcomingRate = kStepBytes};
+  const int8_t* panel = tile.panels;
+  for (int index = 0; index < tile.panelCount; ++index, block.sums += kPanelColumns) {
+    wide_->widenPanel(panel, block.steps, space.widePanel);
+    block.upcoming = panel += layout_.steps * kStepBytes;
+    wide_->multiply(block);
+  }
+  finisher.finish(finisher, space.sums, space.rowSums, pixels);
 }
 
 void ProductKernel::runDepthwise(const Job& job, IndexRange pixels, int worker) const {
@@ -190,12 +279,18 @@ void ProductKernel::runDepthwise(const Job& job, IndexRange pixels, int worker) 
   const int64_t pixelStep = window_.axes[2].stride * channels;
   forEachRun(window_, pixels, [&](const Pixel& pixel, IndexRange run) {
     const uint8_t** first = taps + run.begin * tapCount;
-    std::fill_n(first, run.size() * tapCount, padding);
+    std::fill_n(first, tapCount, padding);
     window_.forEachTap(pixel, [&](int64_t tap, int64_t input) {
-      for (int64_t index = 0; index < run.size(); ++index) {
-        first[index * tapCount + tap] = job.images.data + input * channels + index * pixelStep;
-      }
+      first[tap] = job.images.data + input * channels;
     });
+    const uint8_t** end = first + run.size() * tapCount;
+    for (int64_t tap = 0; tap < tapCount; ++tap) {
+      const uint8_t* source = first[tap];
+      const int64_t step = source == padding ? 0 : pixelStep;
+      for (const uint8_t** next = first + tapCount; next < end; next += tapCount) {
+        next[tap] = source += step;
+      }
+    }
   });
 
   DepthwiseTile tile{.taps = taps,

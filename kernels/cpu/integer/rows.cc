@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "kernels/cpu/dense/window_runs.h"
 #include "kernels/cpu/dispatch.h"
 #include "kernels/cpu/integer/tile.h"
 #undef HWY_TARGET_INCLUDE
@@ -73,13 +74,6 @@ int32_t sumOf(const uint8_t* row, int64_t length) {
   return static_cast<int32_t>(hn::ReduceSum(wide, sums));
 }
 
-/// Whether each output pixel reads just the input pixel of its own number.
-bool isPointwise(const Window& window) {
-  return std::ranges::all_of(window.axes, [](const WindowAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.padBefore == 0 && axis.output == axis.input;
-  });
-}
-
 void gather(const Window& window, const FilterShape& filter, const Images& images, int64_t group,
             IndexRange pixels, const integer::Rows& rows) {
   const Bytes flip = hn::Set(kBytes, images.isSigned ? 0x80 : 0);
@@ -104,7 +98,7 @@ void gather(const Window& window, const FilterShape& filter, const Images& image
     writer.end(length);
   } else {
     const bool tapsTouch = across.dilation == 1 && filter.groups == 1;
-    integer::forEachRun(window, pixels, [&](const Pixel& pixel, IndexRange run) HWY_ATTR {
+    forEachRun(window, pixels, [&](const Pixel& pixel, IndexRange run) HWY_ATTR {
       RowWriter writer = writerOf(run);
       const IndexRange taps = across.tapsInside(pixel.position[2]);
       const int64_t together = tapsTouch ? taps.size() : 1;

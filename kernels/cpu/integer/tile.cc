@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/cpu/dispatch.h"
+#include "kernels/cpu/integer/wide.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/integer/tile.cc"
 #include <hwy/foreach_target.h>
@@ -204,33 +205,53 @@ HWY_NOINLINE void multiplyNarrow(const Tile& tile, int32_t* target) {
   }
 }
 
-template <int kRows>
-void multiplyRows(const Tile& tile, int32_t* sums) {
-  // In vector instructions for four rows. Putting right includes a mispredicted branch.
-  constexpr int64_t kPairedCost = 20;
-  constexpr int64_t kSingleCost = 24;
-  constexpr int64_t kWidenedCost = 46;
-  constexpr int64_t kPairedRepairCost = 160;
-  constexpr int64_t kSingleRepairCost = 90;
+// In vector instructions for four rows. Putting right includes a mispredicted branch.
+constexpr int64_t kPairedCost = 20;
+constexpr int64_t kSingleCost = 24;
+constexpr int64_t kWidenedCost = 46;
+constexpr int64_t kPairedRepairCost = 160;
+constexpr int64_t kSingleRepairCost = 90;
+
+struct Costs {
+  int64_t paired;
+  int64_t single;
+};
+
+HWY_INLINE Costs costsOf(const Tile& tile) {
   const int64_t steps = tile.steps * tile.panelCount;
-  int64_t paired = kPairedCost * steps;
-  int64_t single = kSingleCost * steps;
+  Costs costs{kPairedCost * steps, kSingleCost * steps};
   for (int64_t word = 0; word < tile.riskWords; ++word) {
     const Risks rows = tile.rowRisks[word];
     if (rows.paired == 0) continue;
     for (int64_t panel = 0; panel < tile.panelCount; ++panel) {
       const Risks& risks = tile.panelRisks[panel * tile.riskWords + word];
-      paired += kPairedRepairCost * std::popcount(doubtfulSteps<2>(rows, risks));
-      single += kSingleRepairCost * std::popcount(doubtfulSteps<1>(rows, risks));
+      costs.paired += kPairedRepairCost * std::popcount(doubtfulSteps<2>(rows, risks));
+      costs.single += kSingleRepairCost * std::popcount(doubtfulSteps<1>(rows, risks));
     }
   }
-  if (std::min(paired, single) > kWidenedCost * steps) {
+  return costs;
+}
+
+template <int kRows>
+void multiplyRows(const Tile& tile, int32_t* sums) {
+  const auto [paired, single] = costsOf(tile);
+  if (std::min(paired, single) > kWidenedCost * tile.steps * tile.panelCount) {
     multiplyWidened<kRows>(tile, sums);
   } else if (paired < single) {
     multiplyNarrow<kRows, 2>(tile, sums);
   } else {
     multiplyNarrow<kRows, 1>(tile, sums);
   }
+}
+
+int64_t lossBesideWide(const Tile& tile) {
+  constexpr int64_t kWideCost = 32;
+  constexpr int64_t kPanelCost = 30;
+  constexpr int64_t kTileCost = 80;
+  const auto [paired, single] = costsOf(tile);
+  const int64_t steps = tile.steps * tile.panelCount;
+  return std::min({paired, single, kWidenedCost * steps}) + kPanelCost * tile.panelCount +
+         kTileCost - kWideCost * steps;
 }
 
 void findRisks(const Tile& tile, Risks* risks) {
@@ -324,6 +345,7 @@ TileKernel kernel() {
   TileKernel result = kernelOf(std::make_integer_sequence<int, kRows>());
 #if RLX_DENSE_X86 && HWY_TARGET == HWY_AVX2
   result.findRisks = findRisks;
+  result.lossBesideWide = lossBesideWide;
 #endif
   return result;
 }
@@ -335,10 +357,7 @@ HWY_AFTER_NAMESPACE();
 namespace rlx::cpu::integer {
 
 TileKernel tileKernelFor(Isa isa) {
-#if defined(__x86_64__)
-  if (isa == Isa::Avx512 && !__builtin_cpu_supports("avx512vnni")) isa = Isa::Avx2;
-#endif
-  return RLX_FOR_ISA(isa, integer_tile::kernel)();
+  return RLX_FOR_ISA(integerIsaFor(isa), integer_tile::kernel)();
 }
 
 }  // namespace rlx::cpu::integer

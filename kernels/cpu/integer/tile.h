@@ -4,7 +4,8 @@
 // products in 16 bits and saturates. The compiler marks the steps where the weights don't rule
 // that out (see weights.h), the kernel those where the activations don't, and the few steps with
 // both marks are redone exactly. Where marks are many, and on any other CPU, operands are widened
-// to 16 bits. So speed depends on the data, and results never do.
+// to 16 bits: here for a few rows, and by wide.h for more. So speed depends on the data, and
+// results never do.
 #pragma once
 
 #include <cstdint>
@@ -41,6 +42,8 @@ struct TileKernel {
   void (*multiply)(const Tile& tile, int32_t* sums) = nullptr;
   /// Gives a tile's rowRisks. Null where `multiply` doesn't read them.
   void (*findRisks)(const Tile& tile, Risks* risks) = nullptr;
+  /// About how many more instructions a tile takes than with wide.h. Null where `findRisks` is.
+  int64_t (*lossBesideWide)(const Tile& tile) = nullptr;
 };
 
 TileKernel tileKernelFor(Isa isa);

@@ -64,18 +64,35 @@ ConvolutionOperands bindConvolutionOperands(const fb::Convolution& fields, Binde
   const BoundOperand x = binder.input(fields.x());
   const BoundOperand weights = binder.input(fields.weights());
   const BoundOperand y = binder.output(fields.y());
+  const ConvolutionOperands operands =
+      checkConvolution(binder, *fields.window(), fields.groups(), x, weights, y);
+  require(fields.layout() != fb::WeightLayout::Plain ||
+              weights.count == operands.window.taps() * operands.groupInputs * lastExtent(y),
+          "weights that suit the convolution");
+  return operands;
+}
+
+ConvolutionOperands checkConvolution(Binder& binder, const WindowFields& fields, int64_t groups,
+                                     const BoundOperand& x, const BoundOperand& weights,
+                                     const BoundOperand& y) {
   require(x.type == y.type && weights.type == y.type, "a convolution of one type");
-  const cpu::Window window = bindWindow(binder, *fields.window(), x, y);
-  const int64_t groups = fields.groups();
+  const cpu::Window window = bindWindow(binder, fields, x, y);
   require(groups > 0 && lastExtent(x) % groups == 0 && lastExtent(y) % groups == 0, "whole groups");
   const int64_t groupInputs = lastExtent(x) / groups;
   requireModest({window.taps(), groupInputs, lastExtent(y)});
   requireModest({window.taps() * groupInputs >> 12, y.count});
-  require(fields.layout() != fb::WeightLayout::Plain ||
-              weights.count == window.taps() * groupInputs * lastExtent(y),
-          "weights that suit the convolution");
   binder.countFlops(2 * y.count * window.taps() * groupInputs);
   return {x, weights, y, window, groups, groupInputs};
+}
+
+cpu::ConvolutionShape shapeOf(const ConvolutionOperands& operands) {
+  const auto& [x, weights, y, window, groups, groupInputs] = operands;
+  cpu::ConvolutionShape shape{.window = window, .yStride = y.rowStride()};
+  shape.filter = {window.taps(), groups, groupInputs, lastExtent(y) / groups};
+  shape.x.image = x.strides[0];
+  std::copy_backward(&x.strides[1], &x.strides[x.rank - 1], shape.x.axes.end());
+  if (x.count > 0) shape.x.channel = x.strides[x.rank - 1];
+  return shape;
 }
 
 Addends bindAddends(const fb::Epilogue& fields, Binder& binder, const BoundOperand& y,

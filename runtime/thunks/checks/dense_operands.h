@@ -3,6 +3,7 @@
 
 #include <initializer_list>
 
+#include "kernels/cpu/dense/convolution_shape.h"
 #include "kernels/cpu/dense/pooling.h"
 #include "kernels/cpu/dense/window.h"
 #include "runtime/execution/thunk.h"
@@ -42,6 +43,12 @@ struct ConvolutionOperands {
   int64_t groupInputs = 0;
 };
 ConvolutionOperands bindConvolutionOperands(const fb::Convolution& fields, Binder& binder);
+/// The same for operands that are bound already, and weights that are packed.
+ConvolutionOperands checkConvolution(Binder& binder, const WindowFields& fields, int64_t groups,
+                                     const BoundOperand& x, const BoundOperand& weights,
+                                     const BoundOperand& y);
+/// Requires y to have evenly spaced rows.
+cpu::ConvolutionShape shapeOf(const ConvolutionOperands& operands);
 
 /// Each has an unset address where the epilogue lacks it.
 struct Addends {

@@ -70,6 +70,25 @@ def test_quantized_convolutions(rlx, attributes, shape):
     assert kinds(plan).count("IntegerConvolution") == 2
 
 
+@pytest.mark.parametrize(("channels", "is_transformed"), [(112, True), (120, False)])
+def test_winograd_keeps_the_largest_integer_sums(rlx, channels, is_transformed):
+    """Its sums have 26 bits, which those of 120 channels outgrow."""
+    weights = np.full((2, channels, 3, 3), 127, np.int8)
+    weights[1] = -128
+    model = parse(
+        f"g (uint8[1, {channels}, H, W] x) => (int32[] y) {{ y = ConvInteger(x, w) }}", w=weights
+    )
+
+    def expected(inputs):
+        windows = np.lib.stride_tricks.sliding_window_view(inputs["x"], (3, 3), (2, 3))
+        return {"y": np.einsum("nchwij,ocij->nohw", windows, weights, dtype=np.int32)}
+
+    images = [np.full((1, channels, 18, 15), 255, np.uint8), integers(np.uint8, 1, channels, 4, 5)]
+    plan = rlx.check(model, *({"x": image} for image in images), expected=expected)
+    plain = rlx.compile(model, "--no-winograd")
+    assert (plan.inspect()["weight_bytes"] > plain.inspect()["weight_bytes"]) == is_transformed
+
+
 @pytest.mark.parametrize("shape", [(), (3000,), (16,)])
 def test_a_table_stays_8_bit(rlx, shape):
     model = parse(

@@ -47,6 +47,11 @@ def rows_at(index):
     return counted(nodes, inputs=", float[100,1,8] rows", **HUNDRED)
 
 
+def two_convolutions(height):
+    nodes = "a = Conv(x, w) y = Conv(a, w)"
+    return graph(f"float[1,8,{height},9] x", nodes, w=normal(8, 8, 1, 1))
+
+
 def summed_products(combiner):
     nodes = f"r = Gather(rows, i) t = Transpose(r) p = MatMul(t, r) next = {combiner}(h, p)"
     body = f"b (int64 i, bool c, h) => (go, next) {{ go = Identity(c) {nodes} }}"
@@ -133,6 +138,10 @@ CASES = [
     Case("merge trees", two_trees("Mul"), None),
     Case("keep sparse", one_hot("Neg"), "max min equal cast negate sparse_product"),
     Case("keep sparse", one_hot("Softmax"), None),
+    Case(
+        "chain convolutions", two_convolutions(2000), "transpose conv_chain { conv conv } transpose"
+    ),
+    Case("chain convolutions", two_convolutions(9), None),
     Case("form groups", graph("float[N] x", "e = Exp(x) y = ReduceMax(e)"), "group { exp reduce }"),
     Case("form groups", graph("float[9] x", "e = Exp(x) y = ReduceMax(e)"), None),
     Case("form groups", graph("float[N] x", "m = ReduceMax(x) y = Sub(x, m)"), None),

@@ -57,6 +57,7 @@ TEST_CASE("pooling matches its definition") {
   checkPooling<float>({2, {{{}, halving, halving}}}, 67);
   checkPooling<float>({1, {{dilated, halving, dilated}}}, 1);
   checkPooling<float>({1, {{{}, wide, wide}}}, 19);
+  checkPooling<float>({1, {{{}, wide, dilated}}}, 40);
   checkPooling<double>({2, {{{}, dilated, wide}}}, 5);
 }
 

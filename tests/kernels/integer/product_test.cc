@@ -61,6 +61,11 @@ class Product {
     const std::vector<int> weights = randomIntegers(filter.taps * filter.groupInputs * columns(),
                                                     {ElementType::Int8}, given.weights);
     packWeights(filter, as<int8_t>(weights).data(), zeros_, packed_.data());
+    if (gainsFromWinograd(given.window, filter) &&
+        staysExactInWinograd(filter, as<int8_t>(weights).data(), zeros_)) {
+      points.resize(winogradElements(filter));
+      transformWinogradWeights(filter, as<int8_t>(weights).data(), zeros_, points.data());
+    }
     sums.resize(given.window.outputPixels() * columns());
     for (int64_t index = 0; index < std::ssize(sums); ++index) {
       const int64_t column = index % columns();
@@ -84,19 +89,21 @@ class Product {
     const Guarded<uint8_t> x(as<uint8_t>(x_));
     forEachContext([&](Context context) {
       const ProductKernel kernel(case_.window, case_.filter, false, context.isa,
-                                 context.workerCount());
+                                 context.workerCount(), !points.empty());
       const Guarded<std::byte> scratch(kernel.scratchBytes());
       const Guarded<T> y(std::ssize(sums));
       context.scratch = scratch.data();
       output.y = reinterpret_cast<std::byte*>(y.data());
       output.yStride = columns();
       const int32_t* zeros = case_.hasWeightZeros ? zeros_.data() : nullptr;
-      kernel.run(context, {x.data(), case_.input, false, packed_.data(), zeros}, output);
+      kernel.run(context, {x.data(), case_.input, false, packed_.data(), zeros, points.data()},
+                 output);
       CHECK(std::equal(expected.begin(), expected.end(), y.data()));
     });
   }
 
   std::vector<int32_t> sums;
+  std::vector<int16_t> points;  ///< Winograd's weights, where they serve.
 
  private:
   Case case_;
@@ -140,7 +147,7 @@ TEST_CASE("No spread of values saturates an integer product") {
   for (const Spread activations : {kWhole, kExtreme, kSmall, Spread{20, 150}, Spread{120, 150}}) {
     for (const Spread weights : {kWhole, kExtreme, kSmall, Spread{20, 900}, Spread{64, 300}}) {
       for (const int zero : {0, 200}) {
-        Case given = matrices(11, 700, 40);
+        Case given = matrices(zero == 0 ? 11 : 17, 700, 40);
         given.input.zero = zero;
         given.activations = activations;
         given.weights = weights;
@@ -168,6 +175,31 @@ TEST_CASE("Integer convolutions pad with the zero point") {
       checkSums({window, filter, {ElementType::Int8, 1, -128}, kSmall, kWhole, true});
     }
   }
+}
+
+TEST_CASE("Winograd's integer sums are exact") {
+  const WindowAxis same = sliding({.input = 11, .kernel = 3, .padBefore = 1, .padAfter = 1});
+  const WindowAxis uneven = sliding({.input = 23, .kernel = 3, .padBefore = 3});
+  const Window window{2, {WindowAxis(), same, uneven}};
+  for (const Case& given :
+       {Case{window, {9, 1, 16, 70}, {ElementType::Uint8, 1, 0}, kExtreme, kExtreme},
+        Case{window, {9, 1, 20, 5}, {ElementType::Int8, 1, 127}, kWhole, kSmall, true},
+        Case{{1, {WindowAxis(), same, same}}, {9, 1, 36, 40}, {ElementType::Uint8, 1, 77}}}) {
+    const Product product(given);
+    REQUIRE(!product.points.empty());
+    product.check({}, product.sums);
+  }
+}
+
+TEST_CASE("Winograd's method refuses weights whose points or sums could overflow") {
+  const auto staysExact = [](int64_t inputs, int32_t zero) {
+    const std::vector<int8_t> weights(9 * inputs, INT8_MAX);
+    return staysExactInWinograd({9, 1, inputs, 1}, weights.data(), std::array{zero});
+  };
+  CHECK(staysExact(115, 0));
+  CHECK(!staysExact(116, 0));
+  CHECK(staysExact(16, -100));
+  CHECK(!staysExact(16, -101));
 }
 
 float stepsOf(float value, const Quantization& quantization) {

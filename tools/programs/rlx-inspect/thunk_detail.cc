@@ -49,7 +49,7 @@ const fb::Operand* resultOf(const fb::Thunk& thunk) {
                        ArgReduce, Cumulative, Softmax, Norm, Random, Gather, GatherElements,
                        DynamicSlice, Attention, IntegerMatMul, IntegerConvolution, CustomCall,
                        Fourier, BlockedMatMul, GatherColumns, Launch, MapText, TakePieces, Lookup,
-                       CountRepeats, SparseProduct>(thunk);
+                       CountRepeats, SparseProduct, ConvolutionChain>(thunk);
 }
 
 std::string typeOf(const fb::Operand& operand, runtime::Dims& dims) {

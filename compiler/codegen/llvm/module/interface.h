@@ -12,6 +12,7 @@ struct LlvmJob {
   /// Receives an ELF object or, where `failed` is set, a message. It must not throw.
   void (*receive)(void* user, const char* bytes, size_t size, bool failed);
   void* user;
+  bool keepsOrder;  ///< Of the instructions, which LLVM would otherwise schedule.
 };
 
 /// A process calls it once.

@@ -2,10 +2,12 @@
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/IRReader.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
+#include <array>
 #include <cstring>
 #include <memory>
 #include <string>
@@ -95,6 +97,10 @@ void compile(const LlvmJob& job) {
 
 extern "C" [[gnu::visibility("default")]] void rlx_llvm_compile(const LlvmJob* job) {
   initialize();
+  if (job->keepsOrder) {
+    constexpr std::array kArguments = {"rlxc", "-enable-misched=false"};
+    LLVMParseCommandLineOptions(kArguments.size(), kArguments.data(), nullptr);
+  }
   compile(*job);
 }
 
