@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/weights/block_rounding.h"
+#include "compiler/weights/sensitivity.h"
 #include "kernels/cpu/blocked/gather.h"
 
 namespace rlx::compiler {
@@ -98,9 +99,10 @@ Tensor floatPanel(const Tensor& matrix, int64_t panel) {
 }
 
 void packRounded(const BlockedLayout& layout, const float* floats, int64_t panel,
-                 std::byte* bytes) {
-  const auto round = [&](std::span<const float> block) {
-    return layout.hasZeros ? roundToInt4(block) : roundAroundMiddle(block, layout.bits());
+                 std::span<const float> importance, std::byte* bytes) {
+  const auto round = [&](std::span<const float> block, int64_t firstRow) {
+    if (layout.hasZeros) return roundToInt4(block);
+    return roundAroundMiddle(block, importance.subspan(firstRow), layout.bits());
   };
   std::array<float, cpu::kMaxCodeBlockDepth> values;
   for (int64_t block = 0; block < layout.blocks(); ++block) {
@@ -110,7 +112,7 @@ void packRounded(const BlockedLayout& layout, const float* floats, int64_t panel
       const float* column = floats + first * kPanelColumns + lane;
       for (size_t row = 0; row < count; ++row) values[row] = column[row * kPanelColumns];
       storeBlock(layout, bytes, panel * kPanelColumns + lane, block,
-                 round(std::span(values).first(count)));
+                 round(std::span(values).first(count), first));
     }
   }
 }
@@ -141,10 +143,12 @@ void packBlocks(const BlockedConstant& weights, std::span<std::byte> bytes) {
   const BlockedLayout& layout = weights.layout;
   if (weights.stored) packStored(layout, *weights.stored, bytes.data());
   if (!weights.matrix) return;
+  std::vector<float> importance;
+  if (layout.hasCodes() && !layout.hasZeros) importance = importanceOfRows(*weights.matrix);
   for (int64_t panel = 0; panel < layout.panels(); ++panel) {
     const Tensor floats = floatPanel(*weights.matrix, panel);
     if (layout.hasCodes()) {
-      packRounded(layout, floats.data<float>(), panel, bytes.data());
+      packRounded(layout, floats.data<float>(), panel, importance, bytes.data());
     } else {
       const bool isHalf = layout.format == BlockFormat::Float16;
       floats.converted(isHalf ? ElementType::Float16 : ElementType::Float32)

@@ -61,14 +61,45 @@ void fitLine(std::span<const float> values, CodeBlock& block) {
   block.zero = nearestBfloat16(static_cast<float>((codes - total / block.scale) / count));
 }
 
+/// Of some scales from `least` up, the one whose codes pass closest to the values that matter. No
+/// value is beyond the codes of any of them.
+float bestScale(std::span<const float> values, std::span<const float> importance, float least,
+                float middle) {
+  constexpr int kTrials = 8;
+  // Each moves the largest value by a third of a code, or else to the next bfloat16.
+  const float step = std::max(1 / (3 * middle), 1.0F / 128);
+  std::array<float, kTrials> scales;
+  std::array<float, kTrials> inverses;
+  for (int trial = 0; trial < kTrials; ++trial) {
+    scales[trial] = scaleOf(least * (1 + static_cast<float>(trial) * step));
+    inverses[trial] = 1 / scales[trial];
+  }
+  constexpr float kRounder = 0x1.8p23F;  // Leaves a small number no bits for a fraction.
+  std::array<float, kTrials> errors{};
+  for (size_t index = 0; index < values.size(); ++index) {
+    for (int trial = 0; trial < kTrials; ++trial) {
+      const float exact = values[index] * inverses[trial];
+      const float error = exact + kRounder - kRounder - exact;
+      errors[trial] += importance[index] * error * error;
+    }
+  }
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const float growth = scales[trial] * inverses[0];
+    errors[trial] *= growth * growth;
+  }
+  return scales[std::ranges::min_element(errors) - errors.begin()];
+}
+
 }  // namespace
 
-CodeBlock roundAroundMiddle(std::span<const float> values, int bits) {
+CodeBlock roundAroundMiddle(std::span<const float> values, std::span<const float> importance,
+                            int bits) {
   const auto middle = static_cast<float>(1 << (bits - 1));
   const auto [lowest, highest] = rangeWithZero(values);
   // There is one more code below the middle than above it, and the longer side gets those.
-  const float scale = scaleOf(
-      std::max(std::max(-lowest, highest) / middle, std::min(-lowest, highest) / (middle - 0.5F)));
+  const float least =
+      std::max(std::max(-lowest, highest) / middle, std::min(-lowest, highest) / (middle - 0.5F));
+  const float scale = bestScale(values, importance, least, middle);
   CodeBlock block{.scale = highest > -lowest ? -scale : scale, .zero = middle};
   assignCodes(values, 2 * middle - 1, block);
   return block;

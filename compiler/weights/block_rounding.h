@@ -18,8 +18,10 @@ struct CodeBlock {
 
 // The values are finite. Scales and zeros are exact in bfloat16.
 
-/// With the middle code as the zero. The scale may be negative.
-CodeBlock roundAroundMiddle(std::span<const float> values, int bits);
+/// With the middle code as the zero. The scale may be negative, and is chosen for the least sum of
+/// squared errors, each times its value's importance.
+CodeBlock roundAroundMiddle(std::span<const float> values, std::span<const float> importance,
+                            int bits);
 /// With the scale and zero fitted by least squares.
 CodeBlock roundToInt4(std::span<const float> values);
 

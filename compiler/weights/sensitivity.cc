@@ -14,24 +14,36 @@
 namespace rlx::compiler {
 namespace {
 
-/// The largest sum of squares of a column, over the median one. 0 where that means nothing.
-double heaviestColumn(const Tensor& matrix) {
+/// The sum of squares at each position along `axis` of a matrix.
+std::vector<double> energiesAlong(const Tensor& matrix, int axis) {
   const Tensor floats = matrix.converted(ElementType::Float32);
   const Extents& strides = floats.strides();
   const int inner = std::abs(strides[0]) < std::abs(strides[1]) ? 0 : 1;
   const int64_t length = floats.shape()[inner];
-  std::vector<double> sums(floats.shape()[1]);
+  const int64_t step = strides[inner];
+  std::vector<double> sums(floats.shape()[axis]);
   for (int64_t line = 0; line < floats.shape()[1 - inner]; ++line) {
     const float* values = floats.data<float>() + line * strides[1 - inner];
     for (int64_t index = 0; index < length; ++index) {
-      const double value = values[index * strides[inner]];
-      sums[inner == 0 ? line : index] += value * value;
+      const double value = values[index * step];
+      sums[inner == axis ? index : line] += value * value;
     }
   }
+  return sums;
+}
+
+double medianOf(std::vector<double> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+/// The largest sum of squares of a column, over the median one. 0 where that means nothing.
+double heaviestColumn(const Tensor& matrix) {
+  const std::vector<double> sums = energiesAlong(matrix, 1);
   if (!std::ranges::all_of(sums, [](double sum) { return std::isfinite(sum); })) return 0;
-  std::ranges::sort(sums);
-  const double median = sums[sums.size() / 2];
-  return median > 0 ? sums.back() / median : 0;
+  const double median = medianOf(sums);
+  return median > 0 ? std::ranges::max(sums) / median : 0;
 }
 
 /// Whether the node's results are its operands moved or bent, and not mixed or normalized.
@@ -120,6 +132,20 @@ class RoleFinder {
 
 std::vector<MatrixRole> findRoles(const Graph& graph, const MatrixUses& uses) {
   return RoleFinder(graph, uses).find();
+}
+
+std::vector<float> importanceOfRows(const Tensor& matrix) {
+  constexpr double kLargestRatio = 32;
+  const std::vector<double> sums = energiesAlong(matrix, 0);
+  const double median = medianOf(sums);
+  std::vector<float> importance;
+  importance.reserve(sums.size());
+  for (const double sum : sums) {
+    const auto [low, high] = std::minmax(sum, median);
+    const double ratio = high < kLargestRatio * low ? high / low : kLargestRatio;
+    importance.push_back(static_cast<float>(ratio * ratio));
+  }
+  return importance;
 }
 
 }  // namespace rlx::compiler

@@ -1,4 +1,4 @@
-// Tells, from the graph and the weights alone, which matrices bear rounding worst.
+// Tells, from the graph and the weights alone, which matrices and rows bear rounding worst.
 #pragma once
 
 #include <map>
@@ -23,5 +23,9 @@ struct MatrixRole {
 
 /// One for each matrix, in the order of first use.
 std::vector<MatrixRole> findRoles(const Graph& graph, const MatrixUses& uses);
+
+/// How much an error counts in each row of a finite [depth, columns] matrix, from 1 up. Training
+/// leaves the rows that meet outsize inputs unusually large or small.
+std::vector<float> importanceOfRows(const Tensor& matrix);
 
 }  // namespace rlx::compiler

@@ -46,6 +46,13 @@ def test_products_are_those_of_the_stored_weights(rlx, format_name, depth, colum
         assert_outputs(run_on(rlx, plan, inputs, isa, 3), outputs, rtol=0, atol=0)
 
 
+def test_scales_favour_the_rows_that_stand_out(rlx):
+    weights = normal(64, 500)
+    weights[3] *= 2.5
+    errors = (stored_matrix(rlx, weights, "int8") - weights).std(axis=1)
+    assert errors[3] < 0.7 * np.median(errors)
+
+
 @pytest.mark.parametrize("format_name", FORMATS)
 def test_a_row_has_the_same_bits_alone_and_among_many(rlx, format_name):
     text = LAYER.replace("K", "896").replace("C]", "70]")
