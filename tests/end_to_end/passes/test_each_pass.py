@@ -1,12 +1,14 @@
 """Each pass alone, through --skip-pass and --print-ir-after: where it fires and where it must not.
 
 A case gives the primitives that the graph has after the pass, or None where nothing may change.
+For a large graph it gives how often some words are in the IR before the pass and after it.
 """
 
 import re
 from dataclasses import dataclass
 
 import pytest
+from tiny_decoders import decoder
 
 from harness import normal, parse
 
@@ -18,7 +20,7 @@ CUDA = ("--target", "cuda", "--cuda-arch", "sm_80")
 class Case:
     name: str
     model: object
-    after: str | None
+    after: str | dict | None
     needs: tuple = ()
     flags: tuple = ()
 
@@ -319,6 +321,14 @@ CASES = [
         None,
         flags=("--weights", "int8"),
     ),
+    Case(
+        "read caches",
+        decoder(),
+        {"= cache_part": (12, 0), "picks_rows": (0, 4)},
+        needs=("recognize attention",),
+        flags=("--generate", "--no-native-code"),
+    ),
+    Case("read caches", graph("float[N,8] x, float[1,8] z", "y = Concat<axis=0>(x, z)"), None),
 ]
 REQUIRED = {
     "keep float32",
@@ -365,6 +375,8 @@ def test_pass_alone(rlx, case):
     _, before, after = re.split(r"^# after .*\n", result.stdout, flags=re.MULTILINE)
     if case.after is None:
         assert outline(after) == outline(before)
+    elif isinstance(case.after, dict):
+        assert {word: (before.count(word), after.count(word)) for word in case.after} == case.after
     else:
         assert outline(after) == case.after != outline(before)
 

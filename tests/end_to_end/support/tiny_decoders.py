@@ -82,9 +82,9 @@ def _body(form, outputs, uses_past=True):
             placed = Slice(places, from, to) x0 = Add(words, placed)"""
     elif form == "stretched":
         nodes += """ twelve = Constant<value_int=12>() is_long = Greater(total, twelve)
-            slow = Gather(places, zero) fast = Gather(places, one) rates = Where(is_long, slow, fast)
-            steps = Cast<to=1>(column) angles = Mul(steps, rates) placed = Sin(angles)
-            x0 = Add(words, placed)"""
+            slow = Gather(places, zero) fast = Gather(places, one)
+            rates = Where(is_long, slow, fast) steps = Cast<to=1>(column)
+            angles = Mul(steps, rates) placed = Sin(angles) x0 = Add(words, placed)"""
     elif form == "angles":
         nodes += """ steps = Cast<to=1>(column) rates = Gather(places, zero)
             angles = Mul(steps, rates) placed = Sin(angles) x0 = Add(words, placed)"""
