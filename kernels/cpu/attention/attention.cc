@@ -23,7 +23,7 @@ bool hasFewQueries(const AttentionProblem& problem) {
 int64_t attentionScratchBytes(const AttentionProblem& problem, Isa isa, int workers) {
   if (givesNothing(problem.shape)) return 0;
   return hasFewQueries(problem) ? attention::FewQueries(problem, isa).scratchBytes(workers)
-                                : attention::ManyQueries(problem, isa).scratchBytes(workers);
+                                : attention::ManyQueries(problem, isa, workers).scratchBytes();
 }
 
 void attend(const Context& context, const AttentionProblem& problem) {
@@ -38,7 +38,7 @@ void attend(const Context& context, const AttentionProblem& problem) {
   if (hasFewQueries(problem)) {
     attention::FewQueries(problem, context.isa).run(chosen);
   } else {
-    attention::ManyQueries(problem, context.isa).run(chosen);
+    attention::ManyQueries(problem, context.isa, context.workerCount()).run(chosen);
   }
 }
 

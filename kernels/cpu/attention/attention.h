@@ -80,6 +80,7 @@ struct AttentionProblem {
   KeyRows keyRows;
 };
 
+/// For a context of just that many workers.
 int64_t attentionScratchBytes(const AttentionProblem& problem, Isa isa, int workers);
 
 /// y = softmax(scored(q . k)) v, in float32 whatever the tensors' float type. y must overlap

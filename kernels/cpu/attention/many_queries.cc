@@ -10,7 +10,10 @@
 namespace rlx::cpu::attention {
 namespace {
 
-constexpr int64_t kMaxBandPanels = 10;
+constexpr int64_t kMaxBandPanels = 24;
+/// Beyond kAmplePanels, a band's queries and sums should stay in the second cache.
+constexpr int64_t kAmplePanels = 10;
+constexpr int64_t kMaxStateFloats = int64_t{1} << 16;
 /// With this many keys, a block's scores and one of its two factors stay in the first cache.
 constexpr int64_t kMaxBlockKeys = 72;
 /// A band's mask should stay in the second cache.
@@ -49,9 +52,10 @@ struct ManyQueries::Band {
   IndexRange panels;
 };
 
-ManyQueries::ManyQueries(const AttentionProblem& problem, Isa isa)
+ManyQueries::ManyQueries(const AttentionProblem& problem, Isa isa, int workers)
     : problem_(problem),
       isa_(isa),
+      workers_(workers),
       steps_(stepsFor(isa)),
       width_(int64_t{kPanelVectors} * steps_.lanes),
       vectors_(divideRoundingUp(problem.shape.queries, steps_.lanes)),
@@ -67,12 +71,13 @@ ManyQueries::ManyQueries(const AttentionProblem& problem, Isa isa)
   }
   const int64_t maskKeys = mask.program != nullptr ? shape.keys : 0;
   // Wide bands copy each key fewer times; narrow ones make enough tasks of few heads.
-  constexpr int64_t kEnoughTasks = 12;
+  const int64_t enoughTasks = int64_t{6} * std::max(workers, 2);
   constexpr int64_t kMinBandPanels = 3;
-  const int64_t byTasks = divideRoundingUp(panels_ * shape.batch * shape.heads, kEnoughTasks);
+  const int64_t byTasks = divideRoundingUp(panels_ * shape.batch * shape.heads, enoughTasks);
   const int64_t byMask = kMaxMaskFloats / width_ / std::max<int64_t>(maskKeys, 1);
-  bands_ = divideRoundingUp(panels_,
-                            std::clamp(std::min(byTasks, byMask), kMinBandPanels, kMaxBandPanels));
+  const int64_t byState = std::max(kMaxStateFloats / width_ / panelRows_, kAmplePanels);
+  bands_ = divideRoundingUp(
+      panels_, std::clamp(std::min({byTasks, byMask, byState}), kMinBandPanels, kMaxBandPanels));
   const int64_t bandPanels = divideRoundingUp(panels_, bands_);
   const int64_t blocks = divideRoundingUp(shape.keys, kMaxBlockKeys);
   blockKeys_ = roundUp(divideRoundingUp(shape.keys, blocks), kTileRows);
@@ -194,7 +199,8 @@ void ManyQueries::attendKeys(const Band& band, IndexRange keys, float valueScale
   }
 }
 
-bool ManyQueries::attendBand(const Band& band, float valueScale, std::byte* scratch) const {
+uint32_t ManyQueries::attendBand(const Band& band, float valueScale, uint32_t slots,
+                                 std::byte* scratch) const {
   prepareMask(band, scratch);
   IndexRange seen{problem_.shape.keys, 0};
   for (int64_t slot = 0; slot < band.panels.size(); ++slot) {
@@ -207,14 +213,15 @@ bool ManyQueries::attendBand(const Band& band, float valueScale, std::byte* scra
     attendKeys(band, {std::max(key, seen.begin), std::min(key + blockKeys_, seen.end)}, valueScale,
                scratch);
   }
-  bool isFinite = true;
+  uint32_t overflowed = 0;
   for (int64_t slot = 0; slot < band.panels.size(); ++slot) {
+    if ((slots >> slot & 1) == 0) continue;
     const int64_t panel = band.panels.begin + slot;
     const Panel state = panelAt(scratch, slot, panel);
-    isFinite = steps_.finishPanel(state, problem_.zeroesNan, 1 / valueScale) && isFinite;
+    if (!steps_.finishPanel(state, problem_.zeroesNan, 1 / valueScale)) overflowed |= 1U << slot;
     storeResults(state, {band.batch, band.head, queriesOf(panel)}, scratch);
   }
-  return isFinite;
+  return overflowed;
 }
 
 void ManyQueries::run(const Context& context) const {
@@ -235,9 +242,11 @@ void ManyQueries::run(const Context& context) const {
     for (int64_t head = heads.begin; head < heads.end && !context.mustStop(); ++head) {
       const Band place{band / bands_, head, evenPart(panels_, bands_, band % bands_)};
       std::byte* const scratch = context.scratch + worker * workerBytes_;
-      if (attendBand(place, 1, scratch)) continue;
+      const uint32_t overflowed = attendBand(place, 1, ~0U, scratch);
+      if (overflowed == 0) continue;
       // Until they are divided by their total, the weights add up to as much as there are keys.
-      attendBand(place, 1 / static_cast<float>(std::bit_ceil<uint64_t>(shape.keys)), scratch);
+      attendBand(place, 1 / static_cast<float>(std::bit_ceil<uint64_t>(shape.keys)), overflowed,
+                 scratch);
     }
   });
 }

@@ -10,9 +10,10 @@ namespace rlx::cpu::attention {
 /// lane, so the softmax needs no sum across lanes, and keys and values are never transposed.
 class ManyQueries {
  public:
-  ManyQueries(const AttentionProblem& problem, Isa isa);
+  /// The bands depend on `workers`, and no result on the bands.
+  ManyQueries(const AttentionProblem& problem, Isa isa, int workers);
 
-  int64_t scratchBytes(int workers) const { return workers * workerBytes_; }
+  int64_t scratchBytes() const { return workers_ * workerBytes_; }
   void run(const Context& context) const;
 
  private:
@@ -25,11 +26,13 @@ class ManyQueries {
   void loadQueries(const Panel& panel, HeadRows place, std::byte* scratch) const;
   void storeResults(const Panel& panel, HeadRows place, std::byte* scratch) const;
   void attendKeys(const Band& band, IndexRange keys, float valueScale, std::byte* scratch) const;
-  /// Values are summed times `valueScale`. False if a sum may have overflowed.
-  bool attendBand(const Band& band, float valueScale, std::byte* scratch) const;
+  /// Values are summed times `valueScale`. Stores the panels whose bits `slots` has, and returns
+  /// the bits of those in which a sum may have overflowed.
+  uint32_t attendBand(const Band& band, float valueScale, uint32_t slots, std::byte* scratch) const;
 
   const AttentionProblem& problem_;
   Isa isa_;
+  int workers_;
   const Steps& steps_;
   int64_t width_;  ///< Of a panel's rows.
   int64_t vectors_;

@@ -368,9 +368,11 @@ void multiplyBlock(const Block& block) {
 
     if (isLean && vectors == kTileVectors) {
       multiplyStrip<kTileRows, kTileVectors, kHasLeanTile>(block, strip, {0, tallRows});
-    } else {
-      kStripKernels[tall - 1][vectors](block, strip, {0, tallRows});
+      multiplyStrip<kTileRows - 1, kTileVectors, kHasLeanTile>(block, strip,
+                                                               {tallRows, block.rowCount});
+      continue;
     }
+    kStripKernels[tall - 1][vectors](block, strip, {0, tallRows});
     if (tallRows < block.rowCount) {
       kStripKernels[tall - 2][vectors](block, strip, {tallRows, block.rowCount});
     }

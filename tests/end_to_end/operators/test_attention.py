@@ -116,6 +116,21 @@ def test_kernel_at_every_edge(rlx, monkeypatch, isa, depth):
         assert_outputs(plan.run(arrays, "--threads", "3"), alone, rtol=0, atol=0)
 
 
+def test_long_bands_keep_their_bits_where_some_sums_overflow(rlx):
+    """More threads take narrower bands. Only the first queries weigh the huge values alike."""
+    arrays = inputs(1100, 90)
+    arrays["q"][:, :, :30] = 0
+    arrays["q"][:, :, 30:, 0] = 40
+    arrays["k"][:, :, :, 0] = 0
+    arrays["k"][:, :, :40, 0] = -40
+    arrays["v"][:, :, :40, 0] = 1e38
+    arrays["v"][..., 1] *= 1e-37
+    plan = rlx.check(attention(f"t = Identity(s) {MIX}"), arrays, atol=1e-4)
+    alone = plan.run(arrays, "--threads", "1")
+    assert np.isfinite(alone["y"]).all()
+    assert_outputs(plan.run(arrays, "--threads", "8"), alone, rtol=0, atol=0)
+
+
 def test_empty_axes(rlx):
     plan = rlx.compile(attention(RECOGNIZED["scale"]))
     assert_outputs(plan.run(inputs(6, 0)), {"y": np.zeros((2, 3, 6, 8), np.float32)})
