@@ -109,6 +109,69 @@ HWY_NOINLINE void finishColumns(const Finisher& self, const int32_t* sums, Index
   }
 }
 
+#if RLX_DENSE_X86 && HWY_TARGET == HWY_AVX2
+
+/// As finishColumns, for bytes without a residual, in two thirds of the instructions: a shallow
+/// product spends a third of its time here. Rounding keeps the order of numbers, so the zero point
+/// and the lower bound can wait until the integers are packed.
+HWY_NOINLINE void finishBytes(const Finisher& self, const int32_t* sums, IndexRange rows,
+                              IndexRange columns) {
+  const Output& output = *self.output;
+  const Quantization quantization = output.result.value_or(Quantization());
+  const Code result(quantization);
+  const auto boundOf = [&](float bound) HWY_ATTR {
+    return dense::clamp(hn::Set(kFloats, bound / quantization.scale), result.lowest,
+                        result.highest);
+  };
+  const Vector highest = boundOf(output.epilogue.highest);
+  const Vector lowest = dense::atMost(boundOf(output.epilogue.lowest), highest);
+  const __m256i zero = _mm256_packs_epi32(result.zero.raw, result.zero.raw);
+  const auto shortsOf = [&](Vector first, Vector second) HWY_ATTR {
+    return _mm256_adds_epi16(
+        _mm256_packs_epi32(_mm256_cvtps_epi32(first.raw), _mm256_cvtps_epi32(second.raw)), zero);
+  };
+  const __m256i least = _mm256_packus_epi16(shortsOf(lowest, lowest), shortsOf(lowest, lowest));
+  const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+  const int64_t yStride = output.yStride;
+  for (int64_t first = columns.begin; first < columns.end;
+       first += int64_t{kPackedVectors} * kLanes) {
+    Vector scales[kPackedVectors];
+    Vector bias[kPackedVectors];
+    RLX_UNROLLED for (int64_t vector = 0; vector < kPackedVectors; ++vector) {
+      scales[vector] = hn::Load(kFloats, &self.scales[first + vector * kLanes]);
+      bias[vector] = hn::Load(kFloats, &self.bias[first + vector * kLanes]);
+    }
+    const int32_t* offsets = &self.offsets[first];
+    const int32_t* line = sums + first;
+    std::byte* y = output.y + rows.begin * yStride + self.columns.begin + first;
+    for (int64_t left = rows.size(); left > 0; --left, line += kTileColumns, y += yStride) {
+      const auto stepsOf = [&](int64_t vector) HWY_ATTR {
+        const Ints sum = hn::Add(hn::Load(kInts, line + vector * kLanes),
+                                 hn::Load(kInts, offsets + vector * kLanes));
+        return dense::atMost(hn::MulAdd(hn::ConvertTo(kFloats, sum), scales[vector], bias[vector]),
+                             highest);
+      };
+      const __m256i bytes =
+          _mm256_packus_epi16(shortsOf(stepsOf(0), stepsOf(1)), shortsOf(stepsOf(2), stepsOf(3)));
+      const Ints ordered{_mm256_permutevar8x32_epi32(_mm256_max_epu8(bytes, least), order)};
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(y), hn::Xor(ordered, result.flips).raw);
+    }
+  }
+}
+
+#endif
+
+template <Storage kResidual, Storage kResult>
+HWY_INLINE void finishPacked(const Finisher& self, const int32_t* sums, IndexRange rows,
+                             IndexRange columns) {
+#if RLX_DENSE_X86 && HWY_TARGET == HWY_AVX2
+  if constexpr (kResidual == Storage::None && kResult == Storage::Byte) {
+    return finishBytes(self, sums, rows, columns);
+  }
+#endif
+  finishColumns<kResidual, kResult, kPackedVectors, false>(self, sums, rows, columns);
+}
+
 HWY_NOINLINE void removeWeightZeros(const Finisher& self, int32_t* sums, const int32_t* rowSums,
                                     int64_t rows) {
   const int64_t columns = self.columns.size();
@@ -128,8 +191,7 @@ void finish(const Finisher& self, int32_t* sums, const int32_t* rowSums, IndexRa
   const int64_t columns = self.columns.size();
   const int64_t packed = columns / kPacked * kPacked;
   const int64_t whole = columns / kLanes * kLanes;
-  if (packed > 0)
-    finishColumns<kResidual, kResult, kPackedVectors, false>(self, sums, rows, {0, packed});
+  if (packed > 0) finishPacked<kResidual, kResult>(self, sums, rows, {0, packed});
   if (whole > packed)
     finishColumns<kResidual, kResult, 1, false>(self, sums, rows, {packed, whole});
   if (columns > whole)

@@ -92,6 +92,10 @@ ProductKernel::ProductKernel(const Window& window, const FilterShape& filter, bo
         std::clamp<int64_t>(kBlockBytes / layout_.depth, tile_.rows, kBlockRows);
     rows_ = splitAtMost(pixels, tile_.rows, fitting);
     columns_ = {filter.groupOutputs, kTileColumns};
+    // Rows that lie a large power of two apart would crowd into a few sets of the cache.
+    constexpr int64_t kCrowdedDepth = 1024;
+    mayReadInPlace_ =
+        isPointwise(window) && filter.groups == 1 && layout_.depth % kCrowdedDepth != 0;
     const int64_t bands = filter.groups * rows_.parts;
     columns_.parts = std::min(columns_.units(), divideRoundingUp(wanted, bands));
     parts = bands * columns_.parts;
@@ -176,9 +180,10 @@ bool ProductKernel::prefersWide(const Workspace& space, Tile tile, int64_t rows)
   if (tile_.lossBesideWide == nullptr) return true;
   tile.rowCount = tile_.rows;
   tile.rowRisks = space.risks;
+  const uint8_t* first = tile.rows;
   int64_t loss = 0;
   for (const int64_t row : {rows / 4, rows * 5 / 8}) {
-    tile.rows = space.rows + row * rowStride_;
+    tile.rows = first + row * tile.rowStride;
     tile_.findRisks(tile, space.risks);
     loss += tile_.lossBesideWide(tile);
   }
@@ -192,7 +197,14 @@ void ProductKernel::runPanels(const Job& job, int64_t part, int worker) const {
   const IndexRange columns = columns_[part % columns_.parts];
   const Workspace space = workspaceOf(job.context, worker);
   const int64_t panelBytes = layout_.steps * kStepBytes;
-  Tile tile{.rowStride = rowStride_, .steps = layout_.steps, .riskWords = layout_.riskWords};
+  // What follows a row meets only weights of 0, but it must be there to be read.
+  const bool isInPlace = mayReadInPlace_ && !job.images.isSigned &&
+                         job.input.weightZeros == nullptr &&
+                         pixels.end * layout_.depth + kRowAlignment <= job.images.bytes;
+  Tile tile{.rows = isInPlace ? job.images.data + pixels.begin * layout_.depth : space.rows,
+            .rowStride = isInPlace ? layout_.depth : rowStride_,
+            .steps = layout_.steps,
+            .riskWords = layout_.riskWords};
   Finisher finisher;
   for (int64_t start = columns.begin; start < columns.end; start += kTileColumns) {
     const int64_t width = std::min<int64_t>(kTileColumns, columns.end - start);
@@ -206,12 +218,14 @@ void ProductKernel::runPanels(const Job& job, int64_t part, int worker) const {
     const bool isNewBand = std::exchange(space.band.number, band) != band;
     if (isNewBand) {
       int32_t* rowSums = job.input.weightZeros != nullptr ? space.rowSums : nullptr;
-      gatherRows(job.context.isa, window_, filter_, job.images, group, pixels,
-                 {space.rows, rowStride_, rowSums});
+      if (!isInPlace) {
+        gatherRows(job.context.isa, window_, filter_, job.images, group, pixels,
+                   {space.rows, rowStride_, rowSums});
+      }
       space.band.isWide = prefersWide(space, tile, pixels.size());
     }
     if (isNewBand && space.band.isWide) {
-      wide_->widenRows(space.rows, rowStride_, pixels.size(), layout_.depth, space.wideRows,
+      wide_->widenRows(tile.rows, tile.rowStride, pixels.size(), layout_.depth, space.wideRows,
                        wideStride_);
     }
     if (space.band.isWide) {
@@ -229,11 +243,12 @@ void ProductKernel::multiplyBytes(const Workspace& space, Tile tile, IndexRange 
   const int64_t nextBytes = kTilePanels * layout_.steps * kStepBytes;
   const int64_t prefetchedBytes = nextBytes / tiles;
   tile.upcomingRate = divideRoundingUp(int64_t{2} * kStepBytes, tiles);
+  const uint8_t* first = tile.rows;
   int64_t finished = 0;
   for (int64_t index = 0; index < tiles; ++index) {
     const int64_t row = index * tile_.rows;
     Risks* risks = space.risks + index * layout_.riskWords;
-    tile.rows = space.rows + row * rowStride_;
+    tile.rows = first + row * tile.rowStride;
     tile.rowCount = static_cast<int>(std::min<int64_t>(tile_.rows, pixels.size() - row));
     tile.rowRisks = risks;
     // Between them, the tiles fetch the next panels.

@@ -66,6 +66,7 @@ class ProductKernel {
   const WideKernels* wide_ = nullptr;  ///< Null where it can't pay.
   std::optional<WinogradKernel> winograd_;
   int workers_ = 1;
+  bool mayReadInPlace_ = false;  ///< Whether the pixels of x are the rows.
   int64_t inputCount_ = 0;
   Split rows_;
   Split columns_;  ///< Of one group.

@@ -279,7 +279,9 @@ void findRisks(const Tile& tile, Risks* risks) {
       word.single |= stepsOverLimit(single) << step;
       word.paired |= (stepsOverLimit(paired) << step) & kFirstSteps;
     }
-    risks[first / kStepsPerWord] = word;
+    // A plan's marks past the last step must meet none here.
+    const uint64_t inside = ~uint64_t{0} >> (kStepsPerWord - count);
+    risks[first / kStepsPerWord] = {word.single & inside, word.paired & inside};
   }
 }
 

@@ -18,7 +18,7 @@ namespace rlx::cpu::integer {
 inline constexpr int kTilePanels = 4;
 inline constexpr int kTileColumns = kTilePanels * kPanelColumns;
 inline constexpr int kMaxTileRows = 6;
-/// Rows are followed by zeros up to a multiple of this, and lie a multiple of it apart.
+/// So many bytes after each row must be readable.
 inline constexpr int kRowAlignment = 64;
 
 struct Tile {

@@ -40,31 +40,32 @@ using Shorts = hn::Vec<decltype(kShorts)>;
 // Twelve sums, two vectors of weights, a pair of inputs and a product take 16 registers.
 constexpr int kTileRows = 6;
 
-HWY_INLINE void addProducts(Ints& sum, Shorts inputs, Shorts weights) {
+HWY_INLINE void addProducts(Ints (&sums)[2], Shorts inputs, Shorts left, Shorts right) {
 #if RLX_DENSE_X86 && HWY_TARGET == HWY_AVX2
   __m256i products;
-  asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-               : "+x"(sum.raw), "=&x"(products)
-               : "x"(inputs.raw), "x"(weights.raw));
+  asm volatile(
+      "vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
+      : "+x"(sums[0].raw), "+x"(sums[1].raw), "=&x"(products), "+&x"(inputs.raw)
+      : "x"(left.raw), "x"(right.raw));
 #else
-  sum = hn::Add(sum, hn::WidenMulPairwiseAdd(kInts, inputs, weights));
+  sums[0] = hn::Add(sums[0], hn::WidenMulPairwiseAdd(kInts, inputs, left));
+  sums[1] = hn::Add(sums[1], hn::WidenMulPairwiseAdd(kInts, inputs, right));
 #if RLX_DENSE_X86
-  asm volatile("" : "+x"(sum.raw));  // Keeps the order, and with it the sums in registers.
+  // Keeps the order, and with it the sums in registers.
+  asm volatile("" : "+x"(sums[0].raw), "+x"(sums[1].raw));
 #endif
 #endif
 }
 
 template <int kRows>
-HWY_INLINE void addPair(Ints (&sums)[kRows][2], const int16_t* rows, int64_t rowStride,
-                        const int16_t* weights) {
+HWY_INLINE void addPair(Ints (&sums)[kRows][2], const std::byte* const (&halves)[2],
+                        int64_t rowBytes, int64_t offset, const int16_t* weights) {
   const Shorts left = hn::LoadU(kShorts, weights);
   const Shorts right = hn::LoadU(kShorts, weights + 2 * kLanes);
   RLX_UNROLLED for (int row = 0; row < kRows; ++row) {
     int32_t pair = 0;
-    std::memcpy(&pair, rows + row * rowStride, sizeof(pair));
-    const Shorts inputs = hn::BitCast(kShorts, hn::Set(kInts, pair));
-    addProducts(sums[row][0], inputs, left);
-    addProducts(sums[row][1], inputs, right);
+    std::memcpy(&pair, halves[row / 3] + row % 3 * rowBytes + offset, sizeof(pair));
+    addProducts(sums[row], hn::BitCast(kShorts, hn::Set(kInts, pair)), left, right);
   }
 }
 
@@ -75,18 +76,24 @@ void multiplyTiles(const WideBlock& shared, IndexRange rows, int64_t column, uin
   const WideBlock block = shared;  // Stores can't alias a local copy.
   const int16_t* start = block.panel + 2 * column;
   const int16_t* end = start + block.steps * kWideStepElements;
+  constexpr int64_t kPairBytes = 2 * sizeof(int16_t);
+  const int64_t rowBytes = block.rowStride * int64_t{sizeof(int16_t)};
   uintptr_t upcoming = prefetch;
   for (int64_t first = rows.begin; first < rows.end; first += kRows) {
     Ints sums[kRows][2];
     RLX_UNROLLED for (auto& row : sums) row[0] = row[1] = hn::Zero(kInts);
-    const int16_t* inputs = block.rows + first * block.rowStride;
+    // Three rows are addressed from each of these without further instructions.
+    const std::byte* halves[2] = {reinterpret_cast<const std::byte*>(block.rows) +
+                                  first * rowBytes};
+    if constexpr (kRows > 3) halves[1] = halves[0] + 3 * rowBytes;
     const int16_t* weights = start;
     do {
       __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
-      addPair(sums, inputs, block.rowStride, weights);
-      addPair(sums, inputs + 2, block.rowStride, weights + kWideStepElements / 2);
+      addPair(sums, halves, rowBytes, 0, weights);
+      addPair(sums, halves, rowBytes, kPairBytes, weights + kWideStepElements / 2);
       advance(upcoming, prefetchStep);
-      advance(inputs, kStepDepth);
+      advance(halves[0], 2 * kPairBytes);
+      if constexpr (kRows > 3) advance(halves[1], 2 * kPairBytes);
       advance(weights, kWideStepElements);
     } while (weights != end);
     int32_t* target = block.sums + first * block.sumStride + column;

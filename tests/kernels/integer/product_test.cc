@@ -231,6 +231,19 @@ TEST_CASE("An integer product rounds, adds, clamps and quantizes as its output s
   }
   Output output{.offsets = offsets.data(), .scales = scales.data(), .epilogue = {bias.data()}};
   product.check(output, plain);
+  for (const Quantization& bytes : {result, Quantization{ElementType::Int8, 0x1p-30F, -7}}) {
+    Output clamped = output;
+    clamped.result = bytes;
+    clamped.epilogue.lowest = -9.1F;
+    clamped.epilogue.highest = 20.3F;
+    std::vector<uint8_t> expected;
+    expected.reserve(plain.size());
+    for (const float value : plain) {
+      const float steps = stepsOf(std::clamp(value, -9.1F, 20.3F), bytes);
+      expected.push_back(static_cast<uint8_t>(static_cast<int>(steps)));
+    }
+    product.check(clamped, expected);
+  }
   output.rounding = rounding;
   output.roundedScale = 0.25F;
   output.residual = residual;
