@@ -1,5 +1,7 @@
 #include "compiler/passes/simplify/channel_norms.h"
 
+#include <algorithm>
+
 #include "compiler/compose/term.h"
 #include "compiler/ir/ops/reduction.h"
 #include "compiler/ir/ops/views.h"
@@ -29,9 +31,38 @@ Term groupMeans(Builder& b, Value image, int64_t groups) {
   return {b, reshape(b, broadcastTo(b, shared, grouped), means.shape())};
 }
 
+/// For a constant with one number for each group.
+bool holdsOnly(Value value, double number) {
+  const Tensor* tensor = constantOf(value);
+  return tensor != nullptr && value.rank() == 3 && value.dim(-1) == 1 &&
+         std::ranges::all_of(tensor->withoutRepeats().doubles(),
+                             [&](double element) { return element == number; });
+}
+
+/// Whether `value` is a Norm's result, perhaps times ones and plus zeros.
+bool isBareNorm(Value value, int depth = 2) {
+  if (producedBy<Norm>(value) != nullptr) return true;
+  const Node* scaled = appliedBy(value, Function::Multiply);
+  const Node* step = scaled != nullptr ? scaled : appliedBy(value, Function::Add);
+  return depth > 0 && step != nullptr && step->operand(0).type() == value.type() &&
+         holdsOnly(step->operand(1), scaled != nullptr ? 1 : 0) &&
+         isBareNorm(step->operand(0), depth - 1);
+}
+
+/// PyTorch exports a group norm as an instance norm of reshaped groups, whose scale of ones and
+/// bias of zeros would keep the image in that shape.
+bool dropIdleStep(Rewriter& rewriter, const Node& node) {
+  if (node.as<Elementwise>() == nullptr || !isBareNorm(node.result())) return false;
+  const Value normalized = rewriter.mapped(node.operand(0));
+  if (!imageBehind(normalized)) return false;
+  rewriter.replace(node.result(), normalized);
+  return true;
+}
+
 }  // namespace
 
 bool sinkThroughChannelNorm(Rewriter& rewriter, const Node& node) {
+  if (dropIdleStep(rewriter, node)) return true;
   const auto* norm = node.as<Norm>();
   if (norm == nullptr || !norm->subtractsMean || node.operand(1) || node.operand(2)) return false;
   const Value rows = rewriter.mapped(node.operand(0));

@@ -3,6 +3,7 @@
 #include "compiler/ir/has_node.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
+#include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 
 #include "compiler/ir/rewriter.h"
@@ -53,6 +54,23 @@ bool sinkTranspose(Rewriter& rewriter, const Node& node) {
   return true;
 }
 
+/// Padding by reflection gathers whole pixels of a channels-last image, where it would gather
+/// single elements of its transpose.
+bool sinkThroughGather(Rewriter& rewriter, const Node& node) {
+  const auto* gathering = node.as<Gather>();
+  if (gathering == nullptr || node.operand(1).rank() != 1) return false;
+  const Value x = rewriter.mapped(node.operand(0));
+  const auto* transposed = producedBy<Transpose>(x);
+  if (transposed == nullptr) return false;
+  Gather moved = *gathering;
+  moved.axis = transposed->permutation[gathering->axis];
+  if (moved.axis == x.rank() - 1) return false;
+  Builder& b = rewriter.builder();
+  const Value y = b.add(moved, {x.producer()->operand(0), rewriter.mapped(node.operand(1))});
+  rewriter.replace(node.result(), transpose(b, y, transposed->permutation));
+  return true;
+}
+
 /// A function of one reshaped tensor and of scalars is applied before the reshape, where it can
 /// join the thunk that made the tensor.
 bool sinkReshape(Rewriter& rewriter, const Node& node) {
@@ -81,7 +99,8 @@ bool sinkReshape(Rewriter& rewriter, const Node& node) {
 Graph sinkTransposes(Graph graph, const Target& target) {
   const auto sink = [&](Rewriter& rewriter, const Node& node) {
     return sinkTranspose(rewriter, node) ||
-           (target.isCpu() && sinkThroughChannelNorm(rewriter, node));
+           (target.isCpu() &&
+            (sinkThroughChannelNorm(rewriter, node) || sinkThroughGather(rewriter, node)));
   };
   if (has<Transpose>(graph)) graph = Rewriter::rewrite(graph, sink);
   if (has<Reshape>(graph)) graph = Rewriter::rewrite(graph, sinkReshape);

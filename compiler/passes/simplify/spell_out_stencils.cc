@@ -35,13 +35,16 @@ bool isStencil(const Node& node) {
 }
 
 /// As the last layer of a vocoder or an image generator, which would waste most of each vector.
+/// The product that replaces it is no larger than its input.
 bool hasFewOutputs(const Node& node) {
   if (!hasFewTaps(node) || constantOf(node.operand(1)) == nullptr) return false;
   const Conv& conv = *node.as<Conv>();
   const Value weights = node.operand(1);
   return conv.groups == 1 && weights.element() == ElementType::Float32 &&
          weights.dim(-1).constant() <= kFewOutputs && weights.dim(-2).constant() >= kManyInputs &&
-         tapsOf(weights) > 2 && std::ranges::count(conv.sliding.strides, 1) == conv.sliding.rank();
+         tapsOf(weights) > 2 &&
+         tapsOf(weights) * weights.dim(-1).constant() <= weights.dim(-2).constant() &&
+         std::ranges::count(conv.sliding.strides, 1) == conv.sliding.rank();
 }
 
 /// The sum over the taps of `termOf(tap, shifted)`, with the pixels of x that lie under that tap.

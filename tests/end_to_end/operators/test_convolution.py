@@ -129,7 +129,7 @@ def test_tiles_along_one_axis_serve_long_and_short_inputs(rlx, node, filters, ex
 
 @pytest.mark.parametrize(
     ("attributes", "filters"),
-    [("pads = [3, 5], dilations = [2]", (1, 32, 7)), ("pads = [1, 0, 1, 2]", (3, 16, 3, 3))],
+    [("pads = [3, 5], dilations = [2]", (1, 32, 7)), ("pads = [1, 0, 1, 2]", (3, 32, 3, 3))],
 )
 def test_a_few_outputs_are_summed_from_a_product(rlx, attributes, filters):
     rank = len(filters) - 2
@@ -166,6 +166,25 @@ def test_norms_of_channels_stay_channels_last(rlx, norm, extents):
     assert printed.count("transpose<") == 2
     # An image that was made in parts of the batch or of the channels would take one thread.
     assert not re.search(rf"group<item_axis=(0|{rank + 1})>.*float32\[N, [HW]", printed)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        'even = Pad<mode = "reflect">(wide, pads)',
+        """groups = Reshape(wide, grouped)  normalized = InstanceNormalization(groups, ones, zeros)
+        shape = Shape(wide)  even = Reshape(normalized, shape)""",
+    ],
+    ids=["reflection", "PyTorch's group norm"],
+)
+def test_images_stay_channels_last(rlx, nodes):
+    text = f"""g ({image(2, 2)}) => (float[] y)
+        <int64[8] pads = {{0, 0, 1, 2, 0, 0, 3, 1}}, int64[3] grouped = {{0, 2, -1}},
+         float[2] ones = {{1, 1}}, float[2] zeros = {{0, 0}}> {{
+        wide = Conv(x, first)  {nodes}  y = Conv(even, second) }}"""
+    model = parse(text, first=normal(16, 2, 1, 1), second=normal(5, 16, 1, 1))
+    rlx.check(model, {"x": normal(2, 2, 6, 7)}, atol=1e-4)
+    assert rlx.print_ir(model).count("transpose<") == 2
 
 
 def test_a_window_larger_than_the_input_is_refused(rlx):

@@ -109,6 +109,7 @@ std::vector<float> ToomCook::inputMatrix() const {
   const std::vector<Complex> origin = polynomialOf(roots_, 0);
   const std::vector<Complex> infinity = polynomialOf(roots_, std::nullopt);
   std::vector<float> matrix;
+  matrix.reserve(tile_.pairs() * tile_.inputs);
   for (int64_t input = 0; input < tile_.inputs; ++input) {
     matrix.push_back(
         static_cast<float>((input % 2 == 0 ? origin[input] : -infinity[input]).real()));
@@ -149,6 +150,7 @@ void ToomCook::transformWeights(const float* weights, float* packed) const {
   const int64_t outputs = shape_.outputs;
   const int64_t rows = shape_.axis.kernel * shape_.inputs;
   std::vector<std::vector<double>> factors;
+  factors.reserve(tile_.points);
   for (int64_t point = 0; point < tile_.points; ++point) factors.push_back(weightFactors(point));
   std::vector<std::array<double, kPanelColumns>> taps(shape_.taps());
   for (int64_t column = 0; column < outputs; column += kPanelColumns) {
