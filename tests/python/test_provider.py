@@ -144,6 +144,15 @@ def test_runs_may_be_concurrent(settings):
         np.testing.assert_array_equal(answer, plan.run(feed)["y"], strict=True)
 
 
+def test_answers_stay_once_it_has_counted_the_threads():
+    options = alone()
+    options.intra_op_num_threads = 1
+    session, feed = session_of(weighted(256), options), {"x": normal(512, 256)}
+    first = session.run(None, feed)[0]
+    for _ in range(300):
+        np.testing.assert_array_equal(session.run(None, feed)[0], first)
+
+
 def test_options_reach_the_compiler_and_the_runtime():
     narrow = rlxc.compile(weighted(64), weights="int4").run(X)["y"]
     np.testing.assert_array_equal(session_of(weighted(64), weights="int4").run(None, X)[0], narrow)

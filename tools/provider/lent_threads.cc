@@ -4,11 +4,7 @@
 #include <chrono>
 #include <thread>
 
-#include "runtime/system/system_limits.h"
-
 namespace rlx::provider {
-
-LentThreads::LentThreads() : shares_(runtime::usableCores()) {}
 
 void LentThreads::run(int64_t tasks, Task task, const void* closure) {
   const int64_t count = std::min<int64_t>(tasks, std::ssize(shares_));
@@ -44,14 +40,37 @@ void LentThreads::drain(size_t worker) {
 }
 
 int threadsSeenIn(const OrtKernelContext* context) {
-  std::vector<std::thread::id> threads(runtime::usableCores());
-  const auto note = [](void* list, size_t index) {
-    static_cast<std::thread::id*>(list)[index] = std::this_thread::get_id();
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  using namespace std::chrono;
+  struct RollCall {
+    std::vector<std::thread::id> threads = std::vector<std::thread::id>(runtime::usableCores());
+    std::atomic<size_t> answers = 0;
+    steady_clock::time_point end = steady_clock::now() + milliseconds(3);
+  } call;
+  // Each waits, so that it can't also take the task of a thread that is still waking.
+  const auto answer = [](void* shared, size_t index) {
+    RollCall& own = *static_cast<RollCall*>(shared);
+    own.threads[index] = std::this_thread::get_id();
+    ++own.answers;
+    while (own.answers < own.threads.size() && steady_clock::now() < own.end) {
+      std::this_thread::sleep_for(microseconds(100));
+    }
   };
-  check(ort().KernelContext_ParallelFor(context, note, threads.size(), 0, threads.data()));
-  std::ranges::sort(threads);
-  return static_cast<int>(std::ranges::unique(threads).begin() - threads.begin());
+  check(ort().KernelContext_ParallelFor(context, answer, call.threads.size(), 0, &call));
+  std::ranges::sort(call.threads);
+  return static_cast<int>(std::ranges::unique(call.threads).begin() - call.threads.begin());
+}
+
+int ThreadCensus::count() const {
+  const int seen = seen_;
+  return seen > 0 ? seen : cores_;
+}
+
+void ThreadCensus::noteRun(const OrtKernelContext* context, Duration time) {
+  const Duration wait = wait_;
+  if (seen_ >= cores_ || Duration(waited_ += time.count()) < wait) return;
+  if (Duration(waited_.exchange(0)) < wait) return;  // Another run counts.
+  wait_ = std::min(2 * wait, kLongestWait);
+  seen_ = std::max(threadsSeenIn(context), seen_.load());
 }
 
 }  // namespace rlx::provider

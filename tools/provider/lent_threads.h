@@ -1,10 +1,12 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <vector>
 
 #include "kernels/cpu/context.h"
+#include "runtime/system/system_limits.h"
 #include "tools/provider/ort_api.h"
 
 namespace rlx::provider {
@@ -13,9 +15,9 @@ namespace rlx::provider {
 /// and no second pool spins against them. It serves one run at a time.
 class LentThreads final : public cpu::Workers {
  public:
-  LentThreads();
+  /// It works with any number of ONNX Runtime's threads, and best with `count`.
+  explicit LentThreads(int count) : shares_(count) {}
 
-  /// ONNX Runtime doesn't tell how many it has, so this is only a bound.
   int count() const override { return static_cast<int>(shares_.size()); }
   void run(int64_t tasks, Task task, const void* closure) override;
 
@@ -40,5 +42,27 @@ class LentThreads final : public cpu::Workers {
 
 /// How many of ONNX Runtime's threads are seen at work within a few milliseconds.
 int threadsSeenIn(const OrtKernelContext* context);
+
+/// Learns how many threads ONNX Runtime has, which it doesn't tell. Kernels need to know: they cut
+/// work so that each thread finds its share of the weights in its cache. Any thread may use it.
+class ThreadCensus {
+ public:
+  using Duration = std::chrono::nanoseconds;
+
+  /// The most that were ever seen or, before any were counted, the cores.
+  int count() const;
+  /// After a run that took so long. Counts now and then, since threads may be busy elsewhere.
+  void noteRun(const OrtKernelContext* context, Duration time);
+
+ private:
+  /// Of running. Counting then takes a few hundredths of the time at first, and ever less.
+  static constexpr Duration kFirstWait = std::chrono::milliseconds(100);
+  static constexpr Duration kLongestWait = std::chrono::seconds(10);
+
+  const int cores_ = runtime::usableCores();
+  std::atomic<int> seen_ = 0;
+  std::atomic<Duration::rep> waited_ = 0;
+  std::atomic<Duration> wait_ = kFirstWait;
+};
 
 }  // namespace rlx::provider

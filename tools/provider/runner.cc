@@ -1,11 +1,11 @@
 #include "tools/provider/runner.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <utility>
 
 #include "runtime/api/c_api_pool.h"
-#include "tools/provider/lent_threads.h"
 
 namespace rlx::provider {
 namespace {
@@ -72,18 +72,19 @@ bool Runner::isHeldBack() const {
 }
 
 std::unique_ptr<Runner::Seat> Runner::takeSeat() {
+  const int threadCount = census_.count();
   std::unique_lock lock(mutex_);
-  if (!idle_.empty()) {
+  while (!idle_.empty()) {
     std::unique_ptr<Seat> seat = std::move(idle_.back());
     idle_.pop_back();
-    return seat;
+    if (!seat->threads || seat->threads->count() == threadCount) return seat;
   }
   const uint64_t number = seatCount_++;
   lock.unlock();
 
   auto seat = std::make_unique<Seat>();
   const Pool pool = pool_ ? *pool_ : Pool(1);
-  if (!pool_) pool.get()->pool = seat->threads = std::make_shared<LentThreads>();
+  if (!pool_) pool.get()->pool = seat->threads = std::make_shared<LentThreads>(threadCount);
   // The weights were verified when the plan was loaded.
   SessionOptions options{.pool = &pool, .device = settings_.device, .verifyWeights = false};
   options.nativeCode = policy_;
@@ -137,6 +138,7 @@ void Runner::run(const Call& call) {
     idle_.push_back(std::move(seat));
   };
   if (seat->threads) seat->threads->borrowFrom(call.context());
+  const auto start = std::chrono::steady_clock::now();
   try {
     runIn(*seat->session, call);
   } catch (...) {
@@ -144,6 +146,10 @@ void Runner::run(const Call& call) {
     throw;
   }
   giveBack();
+  // Another count makes new sessions, which would break off a seed's random streams.
+  if (!pool_ && !settings_.seed && !settings_.targetsCuda) {
+    census_.noteRun(call.context(), std::chrono::steady_clock::now() - start);
+  }
 }
 
 }  // namespace rlx::provider

@@ -10,6 +10,7 @@
 
 #include "rlx/rlx.hpp"
 #include "tools/provider/call.h"
+#include "tools/provider/lent_threads.h"
 #include "tools/provider/settings.h"
 
 namespace rlx::provider {
@@ -50,6 +51,7 @@ class Runner {
   std::vector<size_t> sources_;  ///< For each input of the plan, that of the call.
   std::vector<size_t> results_;  ///< For each output of the call, that of the plan.
 
+  ThreadCensus census_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Seat>> idle_;
   uint64_t seatCount_ = 0;
