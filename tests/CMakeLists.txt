@@ -53,4 +53,13 @@ if(sources)
   target_link_libraries(pretended-run PRIVATE rlx_tools_common)
   target_include_directories(pretended-run PRIVATE ${folder})
 endif()
+if(NOT RLX_SANITIZE)
+  add_library(rlx_pretended MODULE pretended/module/module.cc)
+  target_link_libraries(rlx_pretended PRIVATE rlx_runtime_internal)
+  target_include_directories(rlx_pretended PRIVATE ${folder})
+  target_link_options(rlx_pretended PRIVATE
+    -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL -Wl,--no-undefined)
+  set_target_properties(rlx_pretended PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()
 add_subdirectory(fuzz)

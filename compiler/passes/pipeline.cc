@@ -73,6 +73,8 @@ std::vector<Pass> pipelineFor(const CompileOptions& options) {
   add("fuse epilogues", fuseEpilogues);
   if (target.isCpu()) add("fuse quantization", fuseQuantization);
   require("expand quantization", expandQuantization);
+  if (target.isCuda()) add("order masks", orderMasks);
+  if (target.isCuda()) add("narrow products", narrowProducts, target);
   add("fuse elementwise", fuseElementwise);
   if (target.isCpu()) add("fuse epilogue programs", fuseEpiloguePrograms);
   if (target.isCuda()) require("adapt to the device", adaptToDevice, target);

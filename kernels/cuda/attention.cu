@@ -26,7 +26,7 @@ struct Split {
 template <typename T>
 struct Task {
   __device__ Task(const Attention& source, Split how) : attention(source), split(how) {
-    Index batch = blockIdx.x;
+    batch = blockIdx.x;
     keyCount = source.keys;
     if (source.keyCount != nullptr) {
       keyCount = minimum<Index>(maximum<Index>(*source.keyCount, 0), source.keys);
@@ -36,7 +36,7 @@ struct Task {
     firstKey = takeRemainder(batch, how.parts) * tiles * kKeys;
     endKey = minimum<Index>(firstKey + tiles * kKeys, keyCount);
     firstQuery = takeRemainder(batch, divideRoundingUp(source.queries, kQueries)) * kQueries;
-    const Index head = takeRemainder(batch, source.heads);
+    head = takeRemainder(batch, source.heads);
     Index keyHead = head * source.keyHeads;
     takeRemainder(keyHead, source.heads);
     const auto offsetIn = [&](const HeadRows& rows, Index ofHead) {
@@ -55,7 +55,10 @@ struct Task {
   }
 
   __device__ float maskAt(int row, Index key) const {
-    if (attention.mask.data == nullptr || key >= endKey) return 0;
+    if (key >= endKey) return 0;
+    const OrderedMask& ordered = attention.orderedMask;
+    if (ordered.exists()) return ordered.at(batch, head, query(row), key);
+    if (attention.mask.data == nullptr) return 0;
     return mask[query(row) * attention.mask.position + key * attention.maskKeyStride];
   }
 
@@ -84,6 +87,8 @@ struct Task {
 
   const Attention& attention;
   Split split;
+  Index batch;
+  Index head;
   Index firstQuery;
   Index keyCount;  ///< Of all the parts.
   Index firstKey;

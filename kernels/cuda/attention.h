@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/context.h"
+#include "kernels/cuda/ordered_mask.h"
 
 namespace rlx::cuda {
 
@@ -12,7 +13,7 @@ struct HeadRows {
   int64_t position = 0;
 };
 
-/// As the Attention of schemas/thunks/attention.fbs, without a mask program.
+/// As the Attention of schemas/thunks/attention.fbs, with no mask program but the ordered one.
 struct Attention {
   static constexpr int64_t kMaxDepth = 256;
 
@@ -27,6 +28,7 @@ struct Attention {
   HeadRows q, k, v, y;  ///< Their last axes are dense.
   HeadRows mask;        ///< Of float32; its data may be null.
   int64_t maskKeyStride = 0;
+  OrderedMask orderedMask;  ///< Where it exists, it is the mask.
   float scale = 1;
   float cap = 0;
   bool maskReplaces = false;

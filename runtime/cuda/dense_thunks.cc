@@ -1,5 +1,6 @@
 // Matmul, convolution, pooling and attention.
 #include <algorithm>
+#include <optional>
 #include <variant>
 
 #include "kernels/cuda/attention.h"
@@ -8,6 +9,7 @@
 #include "runtime/cuda/thunks.h"
 #include "runtime/thunks/checks/attention_operands.h"
 #include "runtime/thunks/checks/dense_operands.h"
+#include "runtime/thunks/checks/ordered_mask.h"
 
 namespace rlx::runtime {
 namespace {
@@ -69,9 +71,7 @@ auto bindAttention(const fb::Attention& fields, Binder& binder) {
   requireDeviceType(fb::ThunkKind::Attention, q.type);
   require(fields.keyRows() == nullptr, "attention that has a row of keys for each of its batch");
   require(k.type == q.type && v.type == q.type && y.type == q.type, "attention of one type");
-  require(std::max(shape.depth, shape.valueDepth) <= kDeepestDeviceHead &&
-              fields.maskProgram() == nullptr && fields.maskInputs()->size() <= 1,
-          "attention with shallow heads and a plain mask");
+  require(std::max(shape.depth, shape.valueDepth) <= kDeepestDeviceHead, "shallow heads");
   const auto rowsOf = [](const BoundOperand& operand) {
     return cuda::HeadRows{nullptr, operand.strides[0], operand.strides[1], operand.strides[2]};
   };
@@ -93,9 +93,13 @@ auto bindAttention(const fb::Attention& fields, Binder& binder) {
                             .zeroesNan = fields.zeroesNan(),
                             .maySplitKeys = fields.keyCount() != nullptr};
   Address mask;
-  if (!fields.maskInputs()->empty()) {
+  std::optional<BoundOrderedMask> orderedMask;
+  if (fields.maskProgram() != nullptr) {
+    orderedMask.emplace(fields, shape, binder);
+  } else if (!fields.maskInputs()->empty()) {
     const BoundOperand bound = binder.input(fields.maskInputs()->Get(0));
-    require(bound.type == ElementType::Float32, "a float32 mask");
+    require(bound.type == ElementType::Float32 && fields.maskInputs()->size() == 1,
+            "one float32 mask");
     const AxisArray strides =
         bound.broadcastStrides(std::array{q.shape[0], q.shape[1], q.shape[2], k.shape[2]});
     attention.mask = {nullptr, strides[0], strides[1], strides[2]};
@@ -109,6 +113,7 @@ auto bindAttention(const fb::Attention& fields, Binder& binder) {
     attention.v.data = v.address.get();
     attention.y.data = y.address.get();
     attention.mask.data = mask.getOrNull();
+    if (orderedMask) attention.orderedMask = orderedMask->resolve();
     attention.keyCount = keyCount.getOrNull<int64_t>();
     cuda::attend(context, attention);
   };

@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <functional>
 #include <map>
@@ -14,12 +15,13 @@
 
 #include "runtime/session/session.h"
 #include "runtime/thunks/families.h"
+#include "tests/support/pretended_kernels.h"
 
 namespace rlx::testing {
 
 /// Its memory can be touched only inside its own functions and thunks, so an executor that reads a
-/// device address crashes. Its thunks are the CPU's. As in a CUDA graph, a recording runs nothing,
-/// freezes sizes and addresses, and can't be waited for.
+/// device address crashes. Its thunks are the CPU's, or plain loops. As in a CUDA graph, a
+/// recording runs nothing, freezes sizes and addresses, and can't be waited for.
 class PretendedDevice final : public runtime::Device {
  public:
   /// What all pretended devices have done since a test last cleared it.
@@ -40,6 +42,11 @@ class PretendedDevice final : public runtime::Device {
   /// How often the calling thread has entered a pretended device, and not left it.
   static inline thread_local int entries = 0;
 
+  /// What a test passes off as the device's memory, though the host can touch it.
+  static inline std::vector<std::span<const std::byte>> callersMemory;
+  /// The one that the latest device was told to work on.
+  static inline void* lastStream = nullptr;
+
   /// What stands in for the code of a Launch.
   struct Kernel {
     std::vector<size_t> parameterSizes;
@@ -51,7 +58,8 @@ class PretendedDevice final : public runtime::Device {
 
   /// For Session::Options::openDevice.
   static std::unique_ptr<Device> open(const runtime::Plan& plan,
-                                      const runtime::DeviceOptions& /*options*/) {
+                                      const runtime::DeviceOptions& options) {
+    lastStream = options.stream;
     return std::make_unique<PretendedDevice>(plan);
   }
 
@@ -92,8 +100,11 @@ class PretendedDevice final : public runtime::Device {
   }
 
   runtime::MemoryKind kindOf(const void* address) override {
-    return address >= memory_ && address < memory_ + kBytes ? runtime::MemoryKind::Device
-                                                            : runtime::MemoryKind::Pageable;
+    const auto holds = [&](std::span<const std::byte> memory) {
+      return address >= memory.data() && address < memory.data() + memory.size();
+    };
+    const bool isDevices = holds({memory_, kBytes}) || std::ranges::any_of(callersMemory, holds);
+    return isDevices ? runtime::MemoryKind::Device : runtime::MemoryKind::Pageable;
   }
   std::shared_ptr<std::byte> allocate(runtime::MemoryKind kind, int64_t bytes) override {
     if (kind == runtime::MemoryKind::Device) return {take(bytes), [](std::byte* /*kept*/) {}};
@@ -265,6 +276,7 @@ class PretendedDevice final : public runtime::Device {
     using namespace runtime;
     const fb::ThunkKind kind = thunk.kind_type();
     if (kind == fb::ThunkKind::ReadDims || kind == fb::ThunkKind::DefineSymbols) return nullptr;
+    if (std::unique_ptr<Thunk> plain = makePlainThunk(thunk)) return plain;
     for (const auto make : {makeElementwiseThunk, makeDenseThunk, makeBasicThunk,
                             makeReductionThunk, makeIndexingThunk, makeAttentionThunk,
                             makeOrderingThunk, makeRandomThunk, makeBlockedThunk}) {

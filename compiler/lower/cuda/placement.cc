@@ -9,6 +9,7 @@
 #include "compiler/lower/cuda/loop_source.h"
 #include "compiler/lower/cuda/nvrtc.h"
 #include "runtime/thunks/checks/device_types.h"
+#include "runtime/thunks/checks/ordered_mask.h"
 #include "runtime/thunks/program.h"
 
 namespace rlx::compiler {
@@ -128,8 +129,10 @@ class Placement {
         continue;
       return lacks(text("heads that may be more than {} deep", kMostDepth));
     }
-    return fields.maskProgram() != nullptr ? lacks("a mask's program")
-                                           : reasonOfType(Kind::Attention, fields.q());
+    const fb::Program* mask = fields.maskProgram();
+    const bool suits =
+        mask == nullptr || runtime::readProgram(*mask) == runtime::orderedMaskProgram();
+    return suits ? reasonOfType(Kind::Attention, fields.q()) : lacks("a mask's program");
   }
 
   std::optional<Program> programOf(const ThunkDraft& thunk) const {

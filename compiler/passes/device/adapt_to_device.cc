@@ -20,7 +20,7 @@ namespace {
 /// Layers that share a mask then share one node for it.
 bool computeMask(Rewriter& rewriter, const Node& node) {
   const auto* attention = node.as<Attention>();
-  if (attention == nullptr || !attention->maskProgram) return false;
+  if (attention == nullptr || !attention->maskProgram || hasOrderedMask(node)) return false;
   Values operands = rewriter.mapped(node.operands);
   const std::span<const Value> given = attention->maskInputs(operands);
   const Values inputs(given.begin(), given.end());

@@ -9,4 +9,7 @@ namespace rlx::compiler {
 /// sent to the host.
 bool isForDevice(const Node& node, const Target& target);
 
+/// Whether an Attention's mask has the form that `orderMasks` gives, which a device takes unstored.
+bool hasOrderedMask(const Node& node);
+
 }  // namespace rlx::compiler

@@ -19,8 +19,17 @@ Graph expandOuterProducts(Graph graph);
 /// `appendInPlace` rewrote, and gives a notice for each that it must leave to the host to drive.
 Graph fixLoopShapes(Graph graph, bool isGenerating, const Notice& notice);
 
-/// Has attention's masks computed ahead of it, and applies --precision. It runs after fusion, so
-/// that conversions join the programs that are there.
+/// Takes a mask apart in which queries and keys meet only in one comparison of integers, as in a
+/// causal one with any padding. The parts are vectors (kernels/cuda/ordered_mask.h).
+Graph orderMasks(Graph graph);
+
+/// Has a product take and give a half type where its operands were widened from that type and every
+/// use rounds to it, as in a float16 model. Sums stay float32, so only their order changes. It runs
+/// before elementwise fusion, which would hide the casts.
+Graph narrowProducts(Graph graph, const Target& target);
+
+/// Has attention's other masks computed ahead of it, and applies --precision. It runs after fusion,
+/// so that conversions join the programs that are there.
 Graph adaptToDevice(Graph graph, const Target& target);
 
 }  // namespace rlx::compiler

@@ -110,6 +110,15 @@ def product(nodes):
     return graph("float[3,8] x", f"p = MatMul(x, w0) {nodes}", "float two = {2}", **WEIGHTS)
 
 
+def half_product(nodes):
+    return graph("float16[3,8] x, float16[8,8] w", nodes)
+
+
+def masked_attention(attributes):
+    node = f"y = Attention<{attributes}>(x, x, x, real)"
+    return parse(f"g (float[1,2,N,8] x, bool[1,1,1,N] real) => (y) {{ {node} }}", opset=25)
+
+
 def two_trees(operator):
     tree = """ai.onnx.ml.TreeEnsembleRegressor<n_targets = 1, nodes_treeids = [0, 0, 0],
         nodes_nodeids = [0, 1, 2], nodes_modes = ["BRANCH_LT", "LEAF", "LEAF"],
@@ -297,6 +306,28 @@ CASES = [
     Case("fuse elementwise", graph("float[4] x", "e = Exp(x) p = Softmax(e) y = Add(e, p)"), None),
     Case("fuse epilogue programs", product("y = Tanh(p)"), "matmul"),
     Case("fuse epilogue programs", product("y = Cast<to = 7>(p)"), None),
+    Case(
+        "order masks",
+        masked_attention("is_causal = 1"),
+        "iota reshape reshape add max dims min equal not cast cumulative pad reshape slice reshape "
+        "gather less_or_equal and select select attention transpose select",
+        ("recognize attention",),
+        CUDA,
+    ),
+    Case(
+        "order masks",
+        masked_attention("is_causal = 1, left_window_size = 2"),
+        None,
+        ("recognize attention",),
+        CUDA,
+    ),
+    Case("narrow products", half_product("y = MatMul(x, w)"), "matmul", flags=CUDA),
+    Case(
+        "narrow products",
+        half_product("a = Cast<to = 1>(x) b = Cast<to = 1>(w) p = MatMul(a, b) y = Mul(p, p)"),
+        None,
+        flags=CUDA,
+    ),
     Case(
         "adapt to the device",
         product("y = Identity(p)"),

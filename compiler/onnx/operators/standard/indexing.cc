@@ -126,12 +126,16 @@ Value diagonals(Builder& b, Dim rows, Dim columns) {
 }
 
 Value importTrilu(const OnnxNode& node, Builder& b) {
+  constexpr int64_t kFar = int64_t{1} << 41;  // Beyond every extent, and far from overflow.
   const Value x = node.input(0);
   if (x.rank() < 2) fail("the input must have rank 2 or more, not {}", x.type().text());
   const Value edge =
       node.hasInput(1) ? reshape(b, cast(b, node.input(1), kIndex), {}) : dimScalar(b, 0);
-  const Value diagonal = diagonals(b, x.dim(-2), x.dim(-1));
-  const Value isCut = node.flag("upper", true) ? less(b, diagonal, edge) : less(b, edge, diagonal);
+  // Rows and columns meet only in the comparison, so a device need not store a causal mask.
+  const Value bounded = minimum(b, maximum(b, edge, dimScalar(b, -kFar)), dimScalar(b, kFar));
+  const Value turn = add(b, unsqueeze(b, iota(b, x.dim(-2)), 1), bounded);
+  const Value column = iota(b, x.dim(-1));
+  const Value isCut = node.flag("upper", true) ? less(b, column, turn) : less(b, turn, column);
   return where(b, isCut, scalarLike(b, 0, x), x);
 }
 
