@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from python_harness import NEGATE, compiled
+from python_harness import NEGATE, accumulator, compiled
 
 import rlxc
 from harness import normal, parse
@@ -158,3 +158,61 @@ def test_bad_arguments_leave_the_model_usable(arguments, error, message):
     with pytest.raises(error, match=message):
         model.run(*arguments)
     assert model.run({"x": [1]})["y"] == -1
+
+
+class Lent:
+    """Shows a NumPy array only through DLPack."""
+
+    def __init__(self, array):
+        self.__dlpack__ = array.__dlpack__
+        self.__dlpack_device__ = array.__dlpack_device__
+
+
+@pytest.mark.parametrize("length", [0, 3, 50_000])
+@pytest.mark.parametrize("wrap", [np.asarray, Lent])
+def test_an_output_is_written_into_the_callers_array(length, wrap):
+    model, x = compiled(NEGATE), normal(length)
+    y = np.zeros_like(x)
+    given = wrap(y)
+    assert model.run({"x": x}, into={"y": given})["y"] is given
+    np.testing.assert_array_equal(model.run({"x": 2 * x})["y"], -2 * x)
+    np.testing.assert_array_equal(y, -x)
+    model.run({"x": given}, into={"y": given})
+    np.testing.assert_array_equal(y, x)
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.zeros(3, np.float32), r"has shape \[3\], but the output has \[2\]"),
+        (np.zeros(1, np.float32), r"has shape \[1\]"),
+        (np.zeros(2), "has type float64"),
+        (np.zeros(2, ">f4"), "has type >f4"),
+        (np.zeros(4, np.float32)[::2], "must be contiguous"),
+        (np.frombuffer(bytes(8), np.float32), "writeable"),
+        (Lent(np.frombuffer(bytes(8), np.float32)), "read-only"),
+        ([0, 0], "not list"),
+    ],
+)
+def test_an_unfit_array_for_an_output_changes_nothing(array, cause):
+    model = accumulator()
+    with pytest.raises(rlxc.InputError, match=cause):
+        model.run({"x": [1, 2]}, into={"y": array})
+    assert model.run({"x": [1, 2]})["y"].tolist() == [1, 2]
+
+
+def test_an_array_for_an_output_whose_size_depends_on_data():
+    model = compiled("g (float[N] x) => (int64[1, M] y) { y = NonZero(x) }")
+    y = np.zeros((1, 2), np.int64)
+    assert model.run({"x": [0, 1, 1]}, into={"y": y})["y"].tolist() == [[1, 2]]
+    with pytest.raises(rlxc.InputError, match=r"the output has \[1, 1\]"):
+        model.run({"x": [0, 1, 0]}, into={"y": y})
+    with pytest.raises(rlxc.Error, match="needs 24 bytes"):
+        model.run({"x": [1, 1, 1]}, into={"y": y})
+
+
+def test_a_stream_is_only_for_cuda():
+    with pytest.raises(rlxc.InputError, match="compiled for the CPU"):
+        compiled(NEGATE, cuda_stream=0)
+    with pytest.raises(TypeError, match="must be a CUDA stream"):
+        compiled(NEGATE, cuda_stream="default")

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from cuda_harness import require_gpu
 from python_harness import NEGATE, accumulator, compiled
+from test_provider import session_of
 
 import rlxc
-from harness import cuda_architecture, normal
+import rlxc.provider
+from harness import cuda_architecture, normal, parse
 
 CUDA = {"target": "cuda", "cuda_arch": [cuda_architecture()]}
 # About a tenth of a second of a GPU's clock.
@@ -76,3 +78,25 @@ def test_state(torch):
     assert model.run({"x": x})["y"].tolist() == [1, 2]
     model.restore_state(saved)
     assert model.run({"x": x})["y"].tolist() == [6, 12]
+
+
+def test_outputs_stay_on_the_device_in_the_order_of_a_named_stream(torch):
+    side = torch.cuda.Stream()
+    for stream in (side, torch.cuda.default_stream(), None):
+        model = compiled(NEGATE, cuda_stream=stream, **CUDA)
+        with torch.cuda.stream(side):
+            x, y = torch.zeros(2, 1000, device="cuda")
+            for value in (1, 2, 3):
+                torch.cuda._sleep(DELAY_CYCLES)
+                x.fill_(value)
+                y.fill_(0)
+                assert model.run({"x": x}, into={"y": y})["y"] is y
+                assert (y == -value).all()
+
+
+def test_the_provider():
+    require_gpu()
+    rlxc.provider.register()
+    session = session_of(parse(NEGATE), target="cuda", cuda_arch=cuda_architecture())
+    for length in (5, 5, 5, 0, 100_000):
+        np.testing.assert_array_equal(session.run(None, {"x": normal(length)})[0], -normal(length))

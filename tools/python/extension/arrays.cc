@@ -227,11 +227,16 @@ nb::object arrayOwning(Block block, const rlx_tensor& tensor) {
   return withOwner(newArray(tensor, nullptr, NPY_ARRAY_WRITEABLE), std::move(owner));
 }
 
-nb::object fromDlpack(nb::handle capsule) {
+nb::object fromDlpack(nb::handle capsule, bool isWritten) {
   using Imported = nb::ndarray<nb::ro>;
   Imported array;
-  if (!nb::try_cast(capsule, array, false))
+  if (nb::ndarray<> writable; isWritten) {
+    if (!nb::try_cast(capsule, writable, false))
+      throw nb::value_error("its DLPack capsule is read-only, or not valid");
+    array = Imported(writable);
+  } else if (!nb::try_cast(capsule, array, false)) {
     throw nb::value_error("its DLPack capsule is not valid");
+  }
   const rlx_dtype dtype = elementTypeOf(array.dtype());
   const int device = array.device_type();
   if (device == nb::device::cuda::value || device == nb::device::cuda_managed::value) {
@@ -248,7 +253,8 @@ nb::object fromDlpack(nb::handle capsule) {
   nb::capsule owner(new Imported(array),
                     [](void* held) noexcept { delete static_cast<Imported*>(held); });
   const rlx_tensor tensor{dtype, array.ndim(), array.shape_ptr(), array.data()};
-  return withOwner(newArray(tensor, strides.data(), 0), std::move(owner));
+  const int flags = isWritten ? NPY_ARRAY_WRITEABLE : 0;
+  return withOwner(newArray(tensor, strides.data(), flags), std::move(owner));
 }
 
 }  // namespace rlx::python

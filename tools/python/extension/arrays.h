@@ -61,6 +61,6 @@ nb::object copyOf(const rlx_tensor& tensor);
 /// An array that takes over `block`, which is the tensor's data.
 nb::object arrayOwning(Block block, const rlx_tensor& tensor);
 /// Consumes a DLPack capsule. Gives a NumPy view of the host's memory, or a DeviceArray.
-nb::object fromDlpack(nb::handle capsule);
+nb::object fromDlpack(nb::handle capsule, bool isWritten);
 
 }  // namespace rlx::python

@@ -103,9 +103,9 @@ void bindSession(nb::module_& module) {
   const auto any = nb::arg().none();
   nb::class_<PythonSession>(module, "Session")
       .def(nb::init<const MappedPlan&, const Threads&, double, int, bool, const nb::dict&,
-                    const std::vector<std::string>&, int>(),
+                    const std::vector<std::string>&, int, const nb::tuple&>(),
            nb::keep_alive<1, 2>())
-      .def("try_run", &PythonSession::tryRun, any, any, any, any)
+      .def("try_run", &PythonSession::tryRun, any, any, any, any, any)
       .def("cancel", &PythonSession::cancel, any)
       .def("native_state",
            [](const PythonSession& self) { return static_cast<int>(self.nativeState()); })

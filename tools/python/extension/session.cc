@@ -1,6 +1,9 @@
 #include "tools/python/extension/session.h"
 
+#include <nanobind/stl/vector.h>
+
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "tools/python/extension/gil.h"
@@ -43,14 +46,18 @@ rlx_status waitInterruptibly(double timeoutSeconds, const Wait& wait) {
 
 PythonSession::PythonSession(const MappedPlan& plan, const Threads& threads, double timeoutSeconds,
                              int device, bool verifiesWeights, const nb::dict& functions,
-                             const std::vector<std::string>& plugins, int nativePolicy)
+                             const std::vector<std::string>& plugins, int nativePolicy,
+                             const nb::tuple& stream)
     : plan_(plan),
+      stream_(nb::cast<uintptr_t>(stream[0])),
+      streamOwner_(stream[1]),
       callbacks_(plan.plan(), cancellation_),
       inputs_(plan.inputs().tensors.size()),
       mayKnowShapesEarly_(!plan.isForDevice()) {
   SessionOptions options{
       .pool = threads.pool.get(), .device = device, .verifyWeights = verifiesWeights};
   options.nativeCode = static_cast<rlx_native_policy>(nativePolicy);
+  options.stream = std::bit_cast<void*>(stream_);
   options.functions = callbacks_.entriesFor(functions);
   for (const std::string& path : plugins) options.plugins.push_back(path.c_str());
   {
@@ -61,17 +68,20 @@ PythonSession::PythonSession(const MappedPlan& plan, const Threads& threads, dou
   cancellation_.session = session_->get();
 }
 
-nb::object PythonSession::tryRun(nb::handle inputs, nb::handle outputs, nb::handle hooks,
-                                 nb::handle functions) {
+nb::object PythonSession::tryRun(nb::handle inputs, nb::handle outputs, nb::handle targets,
+                                 nb::handle hooks, nb::handle functions) {
   if (std::exchange(isRunning_, true)) return nb::none();
   const auto end = [](PythonSession* self) { self->endRun(); };
   const std::unique_ptr<PythonSession, decltype(end)> ending(this);
   callbacks_.loan = {.hooks = hooks, .functions = functions};
   setInputs(inputs);
   chooseResults(outputs);
+  if (!targets.is_none())
+    offerTargets(nb::borrow<nb::dict>(helper("as_dictionary")(targets, "into")));
   callbacks_.connectHooks(*session_);
   if (nextSeed_) session_->setSeed(*std::exchange(nextSeed_, std::nullopt));
   execute();
+  requireTargetsFit();
   return collectResults();
 }
 
@@ -92,7 +102,7 @@ void PythonSession::setInputs(nb::handle inputs) {
     };
     std::optional<rlx_tensor> tensor = describe();
     if (!tensor) {
-      input.array = helper("as_input")(value, name, numpyType(dtype), plan_.isForDevice());
+      input.array = helper("as_input")(value, name, numpyType(dtype), plan_.isForDevice(), stream_);
       tensor = describe().value();
     }
     session_->setInput(index, *tensor);
@@ -113,9 +123,43 @@ void PythonSession::chooseResults(nb::handle outputs) {
     return;
   }
   if (nb::isinstance<nb::str>(outputs)) throw nb::type_error("outputs must be a list of names");
-  for (const nb::handle name : outputs) {
+  for (const nb::handle name : outputs) resultAt(plan_.outputIndex(name));
+}
+
+PythonSession::Result& PythonSession::resultAt(size_t index) {
+  const auto found = std::ranges::find(results_, index, &Result::index);
+  return found != results_.end() ? *found : results_.emplace_back(index);
+}
+
+void PythonSession::offerTargets(const nb::dict& targets) {
+  for (const auto [name, value] : targets) {
     const size_t index = plan_.outputIndex(name);
-    if (std::ranges::count(results_, index, &Result::index) == 0) results_.push_back({index});
+    const rlx_dtype dtype = plan_.outputs().tensors[index].dtype;
+    const nb::object view =
+        helper("as_target")(value, name, numpyType(dtype), plan_.isForDevice(), stream_);
+    const rlx_tensor tensor = tensorOf(view, dtype).value();
+    resultAt(index).target = {nb::borrow(value), view, {tensor.shape, tensor.shape + tensor.rank}};
+    session_->setOutput(index, const_cast<void*>(tensor.data), bytesOf(tensor));
+  }
+  // Where shapes are known beforehand, a misfit then changes neither an array nor the state.
+  rlx_status status = RLX_OK;
+  {
+    const ReleasedGil released;
+    status = rlx_session_prepare(session_->get());
+  }
+  if (status == RLX_OK) requireTargetsFit();
+}
+
+void PythonSession::requireTargetsFit() const {
+  for (const Result& result : results_) {
+    rlx_tensor tensor = {};
+    if (!result.target || rlx_session_output(session_->get(), result.index, &tensor) != RLX_OK) {
+      continue;
+    }
+    const std::vector<int64_t> shape(tensor.shape, tensor.shape + tensor.rank);
+    if (shape != result.target->shape) {
+      helper("refuse_target")(plan_.outputs().names[result.index], result.target->shape, shape);
+    }
   }
 }
 
@@ -128,7 +172,7 @@ void PythonSession::offerBlocks() {
     mayKnowShapesEarly_ = rlx_session_output(session_->get(), result.index, &tensor) == RLX_OK;
     if (!mayKnowShapesEarly_) return;
     const size_t bytes = bytesOf(tensor);
-    if (bytes <= kMostBytesCopied || tensor.dtype == RLX_STRING) continue;
+    if (result.target || bytes <= kMostBytesCopied || tensor.dtype == RLX_STRING) continue;
     result.block = newBlock(bytes);
     session_->setOutput(result.index, result.block.get(), bytes);
   }
@@ -165,7 +209,9 @@ nb::dict PythonSession::collectResults() {
   for (Result& result : results_) {
     const rlx_tensor tensor = session_->output(result.index);
     const nb::str& name = plan_.outputs().names[result.index];
-    if (result.block) {
+    if (result.target) {
+      arrays[name] = result.target->given;
+    } else if (result.block) {
       session_->setOutput(result.index, nullptr, 0);
       arrays[name] = arrayOwning(std::move(result.block), tensor);
     } else {
@@ -177,7 +223,8 @@ nb::dict PythonSession::collectResults() {
 
 void PythonSession::endRun() {
   for (const Result& result : results_) {
-    if (result.block) rlx_session_set_output(session_->get(), result.index, nullptr, 0);
+    if (result.block || result.target)
+      rlx_session_set_output(session_->get(), result.index, nullptr, 0);
   }
   results_.clear();
   // This may run Python code, and so let another thread cancel.

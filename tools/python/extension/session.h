@@ -37,9 +37,10 @@ class PythonSession {
  public:
   PythonSession(const MappedPlan& plan, const Threads& threads, double timeoutSeconds, int device,
                 bool verifiesWeights, const nb::dict& functions,
-                const std::vector<std::string>& plugins, int nativePolicy);
+                const std::vector<std::string>& plugins, int nativePolicy, const nb::tuple& stream);
 
-  nb::object tryRun(nb::handle inputs, nb::handle outputs, nb::handle hooks, nb::handle functions);
+  nb::object tryRun(nb::handle inputs, nb::handle outputs, nb::handle targets, nb::handle hooks,
+                    nb::handle functions);
   bool cancel(nb::handle hooks);
   void cancelNext() { session_->cancel(); }
   rlx_session* handle() const { return session_->get(); }
@@ -60,13 +61,23 @@ class PythonSession {
     bool isSet = false;  ///< In the session, perhaps by an earlier run.
     EncodedStrings strings;
   };
+  /// An array of the caller's that an output is written to.
+  struct Target {
+    nb::object given;
+    nb::object view;
+    std::vector<int64_t> shape;
+  };
   struct Result {
     size_t index;
-    Block block;  ///< Where the run writes it, unless that is the arena.
+    Block block;  ///< Where the run writes it, unless that is the arena or a target.
+    std::optional<Target> target;
   };
 
   void setInputs(nb::handle inputs);
   void chooseResults(nb::handle outputs);
+  Result& resultAt(size_t index);
+  void offerTargets(const nb::dict& targets);
+  void requireTargetsFit() const;
   void offerBlocks();
   void execute();
   void discardCancellation();
@@ -75,6 +86,8 @@ class PythonSession {
   void requireIdle() const;
 
   const MappedPlan& plan_;
+  uintptr_t stream_;
+  nb::object streamOwner_;  ///< Declared before the session, so as to outlive it.
   Cancellation cancellation_;
   Callbacks callbacks_;
   std::unique_ptr<Session, DeleteInOwnProcess> session_;

@@ -1,7 +1,8 @@
 """Converts what the runtime can't read as it lies. The extension calls these functions by name."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,23 +22,35 @@ def is_numpys_own(dtype: np.dtype[Any]) -> bool:
     return dtype.type.__module__ == "numpy"
 
 
-def as_dictionary(inputs: object) -> dict[str, object]:
-    if not isinstance(inputs, Mapping):
-        raise TypeError(
-            f"the inputs must be a mapping of names to arrays, not {type(inputs).__name__}"
-        )
-    return dict(inputs)
+def as_dictionary(arrays: object, what: str = "the inputs") -> dict[str, object]:
+    if not isinstance(arrays, Mapping):
+        raise TypeError(f"{what} must be a mapping of names to arrays, not {type(arrays).__name__}")
+    return dict(arrays)
 
 
-def _from_dlpack(value: Any) -> Array | _native.DeviceArray:
+def stream_handle(stream: Any) -> int:
+    """The cudaStream_t of a number, or of a stream of PyTorch, CuPy or cuda.core. 0 for None."""
+    if stream is None:
+        return 0
+    if hasattr(stream, "__cuda_stream__"):
+        number = stream.__cuda_stream__()[1]
+    else:
+        number = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if isinstance(number, bool) or not hasattr(number, "__index__") or not 0 <= number < 2**64:
+        raise TypeError(f"cuda_stream must be a CUDA stream or its handle, not {stream!r}")
+    # Their default stream is the null one, for which a session would make its own.
+    return operator.index(number) or _LEGACY_STREAM
+
+
+def _from_dlpack(value: Any, stream: int, is_written: bool = False) -> Array | _native.DeviceArray:
     # A producer orders its work before the stream that it is told. Told none, PyTorch doesn't.
     where = value.__dlpack_device__()[0] if hasattr(value, "__dlpack_device__") else None
-    options = {"stream": _LEGACY_STREAM} if where in _CUDA_MEMORY else {}
+    options = {"stream": stream or _LEGACY_STREAM} if where in _CUDA_MEMORY else {}
     try:
         capsule = value.__dlpack__(max_version=(1, 0), **options)
     except TypeError:
         capsule = value.__dlpack__(**options)
-    return _native.from_dlpack(capsule)
+    return _native.from_dlpack(capsule, is_written)
 
 
 def _from_numbers(value: object, dtype: np.dtype[Any]) -> Array:
@@ -58,12 +71,14 @@ def _from_numbers(value: object, dtype: np.dtype[Any]) -> Array:
     return converted
 
 
-def _as_array(value: object, what: str, dtype: np.dtype[Any] | None) -> Array | _native.DeviceArray:
+def _as_array(
+    value: object, what: str, dtype: np.dtype[Any] | None, stream: int = 0
+) -> Array | _native.DeviceArray:
     try:
         if isinstance(value, np.ndarray | np.generic):
             return np.asarray(value)
         if hasattr(value, "__dlpack__"):
-            return _from_dlpack(value)
+            return _from_dlpack(value, stream)
         if dtype is not None and isinstance(value, int | float | complex | list | tuple | range):
             return _from_numbers(value, dtype)
         return np.asarray(value)
@@ -110,12 +125,12 @@ def as_strings(value: object, what: str) -> Array:
 
 
 def as_input(
-    value: object, name: str, dtype: np.dtype[Any], is_for_device: bool
+    value: object, name: str, dtype: np.dtype[Any], is_for_device: bool, stream: int = 0
 ) -> Array | _native.DeviceArray:
     what = f'input "{name}"'
     if dtype.hasobject:
         return as_strings(value, what)
-    array = _as_array(value, what, dtype)
+    array = _as_array(value, what, dtype, stream)
     if not isinstance(array, _native.DeviceArray):
         array = as_dense(array, what, dtype)
     elif not is_for_device:
@@ -123,6 +138,33 @@ def as_input(
     if array.dtype != dtype:
         raise InputError(f"{what} has type {array.dtype}, but the plan takes {dtype}")
     return array
+
+
+def as_target(
+    value: object, name: str, dtype: np.dtype[Any], is_for_device: bool, stream: int
+) -> Array | _native.DeviceArray:
+    """A view of the array that an output is to be written to. It is never a copy."""
+    what = f'the array for output "{name}"'
+    if dtype.hasobject:
+        raise InputError(f'output "{name}" holds strings, which no array can be given for')
+    if not hasattr(value, "__dlpack__"):
+        raise InputError(f"{what} must be a NumPy or DLPack array, not {type(value).__name__}")
+    try:
+        array = value if isinstance(value, np.ndarray) else _from_dlpack(value, stream, True)
+    except (ValueError, BufferError) as error:
+        raise InputError(f"{what} is not usable: {error}") from error
+    if array.dtype != dtype:
+        raise InputError(f"{what} has type {array.dtype}, but the plan gives {dtype}")
+    if isinstance(array, np.ndarray):
+        if not array.flags.carray:
+            raise InputError(f"{what} must be contiguous, aligned and writeable")
+    elif not is_for_device:
+        raise InputError(f"{what} is on a GPU, but the plan was compiled for the CPU")
+    return array
+
+
+def refuse_target(name: str, given: list[int], shape: list[int]) -> NoReturn:
+    raise InputError(f'the array for output "{name}" has shape {given}, but the output has {shape}')
 
 
 def call_function(

@@ -78,6 +78,7 @@ def settings_of(options: Mapping[str, Any]) -> Settings:
         device=operator.index(options.get("device", 0)),
         functions=functions,
         native_code=native_code,
+        cuda_stream=options.get("cuda_stream"),
         plugins=[os.path.abspath(path) for path in listed(options.get("plugins", ()))],
     )
 
@@ -98,14 +99,19 @@ class Model:
         self._hooks: Callables = {}
 
     def run(
-        self, inputs: Mapping[str, object] | None = None, outputs: Iterable[str] | None = None
+        self,
+        inputs: Mapping[str, object] | None = None,
+        outputs: Iterable[str] | None = None,
+        *,
+        into: Mapping[str, object] | None = None,
     ) -> dict[str, Array]:
         """New arrays by name: all the outputs, or those that `outputs` names.
 
         An input is a NumPy or DLPack array of the plan's type, or Python's numbers or lists.
         A sequence is a list of arrays, a map a dictionary, and an empty optional output None.
+        An output that `into` names is written to that array, which may be on the plan's GPU.
         """
-        return self._sessions.run({} if inputs is None else inputs, outputs, self._hooks)
+        return self._sessions.run({} if inputs is None else inputs, outputs, self._hooks, into)
 
     def stream(
         self, inputs: Mapping[str, object] | None = None, name: str | None = None
@@ -206,7 +212,9 @@ class Model:
         return bytes(self._plan.content)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = (self._plan, replace(self._sessions.settings), self._sessions.state())
+        # A stream means nothing in another process.
+        settings = replace(self._sessions.settings, cuda_stream=None)
+        arguments = (self._plan, settings, self._sessions.state())
         return Model, arguments, {"_hooks": self._hooks}
 
     def __repr__(self) -> str:
@@ -223,7 +231,8 @@ def load(
     """Maps a plan's file, copies its bytes, or shares another model's plan but nothing else.
 
     `threads` counts the caller's, and 0 means every core. `timeout` limits each run, in seconds.
-    `functions` and `plugins` serve custom calls. `device` is the index of a CUDA plan's GPU.
+    `functions` and `plugins` serve custom calls. `device` is the index of a CUDA plan's GPU,
+    and `cuda_stream` a stream of it to work on.
     With no `seed`, every process and every copy draws its own numbers. `verify_weights=False`
     leaves out the comparison of the weights with their checksum. `native_code` lets the plan's
     machine code run always or never; by default it runs after `compile`, or from an executable.

@@ -18,7 +18,7 @@ def cache_folder() -> bytes:
     """The one that the environment chooses. Empty where it turns the cache off."""
 
 def make_room(folder: bytes, most_bytes: int, /) -> None: ...
-def from_dlpack(capsule: object, /) -> NDArray[Any] | DeviceArray: ...
+def from_dlpack(capsule: object, is_written: bool, /) -> NDArray[Any] | DeviceArray: ...
 
 class DeviceArray:
     @property
@@ -55,12 +55,14 @@ class Session:
         functions: _Callables,
         plugins: Sequence[str],
         native_policy: int,
+        stream_and_owner: tuple[int, object],
         /,
     ) -> None: ...
     def try_run(
         self,
         inputs: Mapping[str, object],
         outputs: Iterable[str] | None,
+        targets: Mapping[str, object] | None,
         hooks: _Callables,
         functions: _Callables,
         /,

@@ -17,6 +17,7 @@ class LoadOptions(TypedDict, total=False):
     verify_weights: bool
     timeout: float | None
     device: int
+    cuda_stream: object
     functions: Mapping[str, Callable[..., Any]]
     plugins: Sequence[StrPath]
     native_code: bool | None

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from rlxc import _native, _trust
-from rlxc._arrays import Array
-from rlxc._errors import Error
+from rlxc._arrays import Array, stream_handle
+from rlxc._errors import Error, InputError
 from rlxc._structures import Structures
 
 Callables: TypeAlias = dict[str, Callable[..., Any]]
@@ -31,6 +31,7 @@ class Settings:
     functions: Callables
     plugins: list[str]
     native_code: bool | None = None
+    cuda_stream: object = None
 
 
 class Sessions:
@@ -46,6 +47,9 @@ class Sessions:
         self, plan: _native.Plan, is_own: bool, settings: Settings, state: bytes | None = None
     ) -> None:
         self._native_policy = _trust.policy(settings.native_code, is_own)
+        self._stream = stream_handle(settings.cuda_stream)
+        if self._stream and plan.target() != "cuda":
+            raise InputError("cuda_stream was given, but the plan was compiled for the CPU")
         self.settings = settings
         # The thread that is reading `Model.stream`, while that run holds the single session.
         self._reading_thread: int | None = None
@@ -93,6 +97,7 @@ class Sessions:
                 settings.functions,
                 settings.plugins,
                 self._native_policy,
+                (self._stream, settings.cuda_stream),
             )
             _trust.advise_once(session, self._native_policy)
             self._seed(session, seen)
@@ -125,30 +130,40 @@ class Sessions:
             self._reading_thread = thread
 
     def run(
-        self, inputs: Mapping[str, object], outputs: Iterable[str] | None, hooks: Callables
+        self,
+        inputs: Mapping[str, object],
+        outputs: Iterable[str] | None,
+        hooks: Callables,
+        into: Mapping[str, object] | None = None,
     ) -> dict[str, Array]:
         structures = self.structures
         if not structures.exist:
-            return self._run_tensors(inputs, outputs, hooks)
+            return self._run_tensors(inputs, outputs, into, hooks)
         wanted = structures.wanted(outputs)
-        arrays = self._run_tensors(structures.pack(inputs), structures.parts_of(wanted), hooks)
+        arrays = self._run_tensors(
+            structures.pack(inputs), structures.parts_of(wanted), into, hooks
+        )
         return {name: structures.unpack(name, arrays) for name in wanted}
 
     def _run_tensors(
-        self, inputs: Mapping[str, object], outputs: Iterable[str] | None, hooks: Callables
+        self,
+        inputs: Mapping[str, object],
+        outputs: Iterable[str] | None,
+        into: Mapping[str, object] | None,
+        hooks: Callables,
     ) -> dict[str, Array]:
         functions = self.settings.functions
         if self._is_single:
             self._require_no_open_stream()
             with self._turn:
-                arrays = self.first().try_run(inputs, outputs, hooks, functions)
+                arrays = self.first().try_run(inputs, outputs, into, hooks, functions)
             if arrays is None:
                 raise Error("a model with state or streams can't be run from its own callback")
             return arrays
         while True:
             seen = 0
             for session in self._all:
-                arrays = session.try_run(inputs, outputs, hooks, functions)
+                arrays = session.try_run(inputs, outputs, into, hooks, functions)
                 if arrays is not None:
                     return arrays
                 seen += 1
