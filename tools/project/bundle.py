@@ -16,6 +16,7 @@ _BUILD = ROOT / "build"
 _SOURCES = [
     "tests/*.py",
     "tests/*.txt",
+    "tests/end_to_end",
     "examples",
     "tests/cases",
     "tests/compatibility",

@@ -26,6 +26,21 @@ for model in compiled, rlxc.load("model.plan"), pickle.loads(pickle.dumps(compil
     assert outputs.keys() == expected.keys()
     assert all(np.array_equal(outputs[name], expected[name]) for name in expected)
 """
+# Each of these needs a module, and the libraries that were bundled for it.
+_USE_MODULES = """
+import numpy as np, pathlib, rlxc, warnings
+warnings.simplefilter("error")
+def compiled(graph, **options):
+    return rlxc.compile(f'<ir_version: 10, opset_import: ["" : 21]> {graph}'.encode(), **options)
+code = compiled("g (double[N] x) => (double[N] y) { e = Exp(x) y = Log(e) }")
+assert code.uses_native_code and np.allclose(code.run({"x": [1, 2]})["y"], [1, 2])
+regex = compiled('g (string[N] x) => (bool[N] y) { y = RegexFullMatch<pattern = "a|b+">(x) }')
+assert regex.run({"x": ["bb", "ab"]})["y"].tolist() == [True, False]
+if pathlib.Path(rlxc.__file__).with_name("lib").joinpath("librlx_onednn.so").exists():
+    outputs = rlxc.compile("model.onnx", kernels="onednn").run(dict(np.load("inputs.npz")))
+    for name, expected in np.load("outputs.npz").items():
+        np.testing.assert_allclose(outputs[name], expected, atol=1e-5)
+"""
 _USE_AS_ONNX_RUNTIME = """
 import importlib.metadata, numpy as np, onnxruntime, rlxc.provider, sys
 assert onnxruntime.__name__ == sys.argv[1]
@@ -89,6 +104,7 @@ def _check(python: Path, requirement: str, folder: Path) -> None:
         ["rlx-bench", "model.plan", "--seconds", "0.01"],
         ["rlx-inspect", "model.plan", "--verify"],
         ["python", "-c", _USE],
+        ["python", "-c", _USE_MODULES],
         ["python", "-m", "rlxc.onnxruntime", "-c", _USE_AS_ONNX_RUNTIME, "rlxc.onnxruntime"],
         ["pip", "install", "onnxruntime"],
         ["python", "-c", _USE_AS_ONNX_RUNTIME, "onnxruntime"],
@@ -98,7 +114,7 @@ def _check(python: Path, requirement: str, folder: Path) -> None:
         variables = _unactivated() if program == "pip" else bare
         _run(scripts / program, *arguments, folder=folder, variables=variables)
     _require_self_contained(next(folder.glob("venv/lib/python*/site-packages/rlxc")))
-    print("  the programs, the package and the provider work")
+    print("  the programs, the package, its modules and the provider work")
 
 
 def _build_wheel(python: Path, folder: Path) -> Path:

@@ -40,6 +40,7 @@ def _pytest(share_of_cores: float, *arguments: str) -> list[str]:
 def _parts() -> dict[str, _Part]:
     others = [f"--ignore={path}" for path in (*_DEVICE, _BACKEND, _NATIVE)]
     checked = [f"{_TESTS}/cuda", f"{_TESTS}/generation/test_generation.py", _STORED]
+    generation = [f"{_TESTS}/generation/test_{name}.py" for name in ("decoding", "kept_cache")]
     # The driver would compile cuBLASLt's and cuDNN's PTX too, for minutes.
     own_kernels = "(not test_precision or attention) and not rows"
     parts = {
@@ -52,6 +53,9 @@ def _parts() -> dict[str, _Part]:
             {"RLX_COMPILE_FLAGS": "", "RLX_KERNEL_SEEDS": "0:200"},
         ),
         "memcheck": _Part([*_MEMCHECK, *_pytest(0.4, *checked, "-k", "not test_case")]),
+        "memcheck_generation": _Part(
+            [*_MEMCHECK, *_pytest(0.2, *generation, "-k", "not any_history")]
+        ),
         "ptx": _Part(
             _pytest(0, f"{_TESTS}/cuda/test_cuda_kernels.py", "-k", own_kernels),
             {"CUDA_FORCE_PTX_JIT": "1", "RLX_TEST_CUDA_ARCH": "sm_80"},
