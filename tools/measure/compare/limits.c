@@ -41,29 +41,27 @@ double multiplyAdd(size_t trips) {
   return 2.0 * (double)trips * CHAINS * (VECTOR_BYTES / sizeof(float));
 }
 
-typedef long long Sums __attribute__((vector_size(VECTOR_BYTES)));
+/* Sums of the intrinsics' own type would make GCC keep two copies of each, and spill them. */
+typedef unsigned Sums __attribute__((vector_size(VECTOR_BYTES)));
+typedef long long Bytes __attribute__((vector_size(VECTOR_BYTES)));
 
-/* Adds four products of bytes to each 32-bit sum, in the fewest instructions that the host has. */
-static inline Sums addProducts(Sums sums, Sums a, Sums b) {
+/* Adds four products of bytes to each sum, in the fewest instructions that the host has. */
+static inline Sums addProducts(Sums sums, Bytes a, Bytes b) {
 #if defined(__AVX512VNNI__)
-  return _mm512_dpbusd_epi32(sums, a, b);
+  return (Sums)_mm512_dpbusd_epi32((Bytes)sums, a, b);
 #elif defined(__AVX512BW__)
-  const Sums pairs = _mm512_maddubs_epi16(a, b);
-  return _mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
+  return sums + (Sums)_mm512_madd_epi16(_mm512_maddubs_epi16(a, b), _mm512_set1_epi16(1));
 #elif defined(__AVXVNNI__)
-  return _mm256_dpbusd_avx_epi32(sums, a, b);
+  return (Sums)_mm256_dpbusd_avx_epi32((Bytes)sums, a, b);
 #elif defined(__AVX2__) && VECTOR_BYTES == 32
-  const Sums pairs = _mm256_maddubs_epi16(a, b);
-  return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+  return sums + (Sums)_mm256_madd_epi16(_mm256_maddubs_epi16(a, b), _mm256_set1_epi16(1));
 #elif defined(__ARM_FEATURE_DOTPROD)
   return (Sums)vdotq_s32((int32x4_t)sums, (int8x16_t)a, (int8x16_t)b);
 #else
-  typedef int Words __attribute__((vector_size(VECTOR_BYTES)));
-  Words words = (Words)sums;
   for (int byte = 0; byte < 4; ++byte) {
-    words += ((Words)a >> 8 * byte & 255) * ((Words)b >> 8 * byte & 255);
+    sums += ((Sums)a >> 8 * byte & 255) * ((Sums)b >> 8 * byte & 255);
   }
-  return (Sums)words;
+  return sums;
 #endif
 }
 
@@ -72,11 +70,11 @@ static inline Sums addProducts(Sums sums, Sums a, Sums b) {
 double multiplyBytes(size_t trips) {
   const Sums factor = (Sums)(sink * 0.0f + 0.3f);
   Sums chains[CHAINS];
-  for (int chain = 0; chain < CHAINS; ++chain) chains[chain] = factor + chain;
+  for (int chain = 0; chain < CHAINS; ++chain) chains[chain] = factor + (unsigned)chain;
   for (size_t trip = 0; trip < trips; ++trip) {
 #pragma GCC unroll 12
     for (int chain = 0; chain < CHAINS; ++chain) {
-      chains[chain] = addProducts(chains[chain], chains[chain], factor);
+      chains[chain] = addProducts(chains[chain], (Bytes)chains[chain], (Bytes)factor);
     }
   }
   Sums all = factor;
