@@ -42,6 +42,17 @@ ConvolutionShape bandOf(ConvolutionShape shape, IndexRange lines) {
   return shape;
 }
 
+bool isPadded(const WindowAxis& axis) {
+  return axis.padBefore > 0 || axis.span() > axis.input;
+}
+
+/// Whether only the bands at the edges would copy an x that has gaps. The copy closes them, and
+/// that changes the steps in which deep sums are taken.
+bool copiesSomeBands(const ConvolutionShape& shape) {
+  const auto& axes = shape.window.axes;
+  return isPadded(axes[1]) && !isPadded(axes[2]) && shape.x.axes[2] != shape.filter.inputs();
+}
+
 /// Each further task computes again what its first windows share with the task before it, and
 /// together they may add an eighth to the first link's work.
 int64_t mostTasks(std::span<const ChainLink> links) {
@@ -74,19 +85,21 @@ ChainKernel::ChainKernel(std::span<const ChainLink> links, Isa isa, int workers)
   const Window& window = links.back().shape.window;
   if (window.outputPixels() == 0) return;
   double work = 0;
-  int64_t elements = 0;
+  double elements = 0;
   bool hasEmptyLink = false;
   for (const ChainLink& link : links) {
     const FilterShape& filter = link.shape.filter;
     const int64_t pixels = link.shape.window.outputPixels();
     work += static_cast<double>(pixels * filter.outputs()) *
             static_cast<double>(filter.taps * filter.groupInputs);
-    elements += link.shape.window.batch * link.shape.x.image;
+    elements += static_cast<double>(down(link).input) *
+                static_cast<double>(link.shape.window.axes[2].input) *
+                static_cast<double>(window.batch * filter.inputs());
     hasEmptyLink = hasEmptyLink || pixels == 0;
   }
   const int64_t wanted = tasksFor(work, workers);
   const int64_t shares = std::min<int64_t>(workers, wanted);
-  const int64_t most = hasEmptyLink ? 0 : mostTasks(links);
+  const int64_t most = hasEmptyLink || copiesSomeBands(links.front().shape) ? 0 : mostTasks(links);
   isBanded_ = most >= shares && (shares > 1 || elements > kBandElements);
   isBanded_ ? planBands(std::min(wanted, most) / shares * shares) : planWhole();
 }
@@ -112,8 +125,7 @@ void ChainKernel::planBands(int64_t tasks) {
     for (int link = 0; link <= last_; ++link) {
       // A band at the image's edge is padded, even if no other is.
       ConvolutionShape shape = bandOf(links_[link].shape, {0, bandLines_[link]});
-      const WindowAxis& axis = down(links_[link]);
-      if (axis.padBefore > 0 || axis.span() > axis.input) shape.window.axes[1].padBefore = 1;
+      if (isPadded(down(links_[link]))) shape.window.axes[1].padBefore = 1;
       bytes = std::max(bytes, ConvolutionKernel(shape, true, isa_, 1).scratchBytes());
     }
     return roundUp(bytes, kScratchAlignment);

@@ -52,6 +52,20 @@ def test_a_chain_gives_what_its_convolutions_do(rlx, nodes, outputs, expected):
         np.testing.assert_array_equal(value, apart[name])
 
 
+def test_deep_sums_over_some_channels_keep_their_bits_at_any_thread_count(rlx):
+    text = """g (float[1, H, W, 120] x) => (y)
+        <int64[1] a = {0}, int64[1] b = {100}, int64[1] c = {1}> {
+        planes = Transpose<perm = [0, 3, 1, 2]>(x)  part = Slice(planes, a, b, c)
+        y = Conv<strides = [2, 2], pads = [1, 0, 1, 0]>(part, w) }"""
+    model = parse(text, w=normal(16, 100, 3, 3))
+    plan = rlx.compile(model)
+    inputs = {"x": normal(1, 61, 21, 120)}
+    assert convolutions(plan) == ["Chain"]
+    apart = rlx.compile(model, "--skip-pass", "chain convolutions").run(inputs)["y"]
+    for threads in (1, 3):
+        np.testing.assert_array_equal(plan.run(inputs, "--threads", threads)["y"], apart)
+
+
 def test_a_chain_needs_no_room_for_its_widest_image(rlx):
     plan = rlx.compile(block(f"{EXPANDED} {FILTERED} {PROJECTED}", "p"))
     report = plan.bench({"x": normal(1, 8, 200, 200)}, "--threads", 1)
