@@ -149,30 +149,46 @@ def algebra(effort: Effort) -> Figures:
 def generation(effort: Effort) -> Figures:
     # Only this section and those after it need the Python package.
     from tools.measure.compare import generation as measures
+    from tools.measure.compare import language_model, llama_cpp_peer, weight_formats
 
     with tempfile.TemporaryDirectory() as scratch:
-        subject = measures.Subject(_LANGUAGE_MODEL, Path(scratch), threads=1)
-        perplexities = {name: measures.perplexity(subject, name) for name in measures.FORMATS}
+        subject = language_model.Subject(_LANGUAGE_MODEL, Path(scratch), threads=1)
         speeds = measures.measure_speed(subject, measures.FORMATS, effort.rounds)
-    titles = ["`--weights`", "MB", "Perplexity", "Short context", "Share of bandwidth"]
-    titles += ["1,000 tokens", "Ratio"]
-    rows = [
+        formats = weight_formats.measure(subject, measures.FORMATS, effort.rounds)
+    times = table(
+        ["`--weights`", "Short context", "Share of bandwidth", "1,000 tokens", "Ratio"],
         [
-            f"`{name}`",
-            f"{speed.weight_bytes / 1e6:.0f}",
-            f"{perplexities[name]:.2f}",
-            number(speed.short),
-            f"{speeds.bandwidth_share(name):.0%}",
-            number(speed.long),
-            number(speeds.peer / speed.long),
-        ]
-        for name, speed in speeds.ours.items()
-    ]
+            [
+                f"`{name}`",
+                number(speed.short),
+                f"{speeds.bandwidth_share(name):.0%}",
+                number(speed.long),
+                number(speeds.peer / speed.long),
+            ]
+            for name, speed in speeds.ours.items()
+        ],
+    )
     summary = (
         f"ONNX Runtime, in float32 at 1,000 tokens: {number(speeds.peer)}."
         f" The memory reads {speeds.bytes_per_second / 1e9:.0f} GB/s."
     )
-    return _figures(f"{table(titles, rows)}\n\n{summary}", ["onnxruntime"], effort.rounds)
+    rates = table(
+        ["Weights", "MB", "Perplexity", "Prompt", "One row", f"{weight_formats.BATCH} rows"],
+        [
+            [
+                f"`{name}`" if name in measures.FORMATS else f"llama.cpp's {name}",
+                f"{row.weight_bytes / 1e6:.0f}",
+                f"{row.perplexity:.2f}",
+                *(number(rate) if rate else "" for rate in (row.prompt, row.alone, row.batch)),
+            ]
+            for name, row in formats.items()
+        ],
+    )
+    caption = (
+        f"Tokens a second, for a prompt of {weight_formats.PROMPT_TOKENS} and at a short context,"
+        f" beside {llama_cpp_peer.version()}:"
+    )
+    return _figures("\n\n".join([times, summary, caption, rates]), ["onnxruntime"], effort.rounds)
 
 
 def folders(effort: Effort) -> Figures:
