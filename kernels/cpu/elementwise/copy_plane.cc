@@ -201,12 +201,31 @@ void transposeWords(const CopyPlane& plane, const std::byte* source, std::byte* 
   }
 }
 
+/// Turns the three planes of a quantized colour image into pixels.
+void interleaveBytes(const CopyPlane& plane, const std::byte* source, std::byte* target) {
+  const hn::FixedTag<uint8_t, 16> d;
+  constexpr int64_t kPixels = hn::MaxLanes(d);
+  const int64_t count = plane.rows;
+  if (count < kPixels || plane.columns != 3) return copyElements<1>(plane, source, target);
+  const int64_t stride = plane.sourceColumnStride;
+  for (int64_t next = 0; next < count; next += kPixels) {
+    const int64_t at = std::min(next, count - kPixels);
+    const auto* from = reinterpret_cast<const uint8_t*>(source) + at;
+    hn::StoreInterleaved3(hn::LoadU(d, from), hn::LoadU(d, from + stride),
+                          hn::LoadU(d, from + 2 * stride), d,
+                          reinterpret_cast<uint8_t*>(target) + 3 * at);
+  }
+}
+
 template <typename T>
 PlaneCopier chooseForElement(const CopyPlane& plane) {
   if (plane.targetColumnStride == 1) {
     if (plane.sourceColumnStride == 1) return copyRows<sizeof(T)>;
     if (plane.sourceColumnStride == 0) return fillRows<T>;
     if (plane.sourceRowStride == 1 && sizeof(T) == 4) return transposeWords;
+    if (plane.sourceRowStride == 1 && sizeof(T) == 1 && plane.targetRowStride == 3) {
+      return interleaveBytes;
+    }
   }
   return copyElements<sizeof(T)>;
 }

@@ -86,7 +86,8 @@ ProductKernel::ProductKernel(const Window& window, const FilterShape& filter, bo
   int64_t parts = 0;
   if (layout_.isDepthwise) {
     rows_ = splitAtMost(pixels, 1, kDepthwisePixels);
-    parts = rows_.parts;
+    parts = rows_.parts =
+        std::min(pixels, roundUp(rows_.parts, std::min<int64_t>(workers, wanted)));
   } else {
     const int64_t fitting =
         std::clamp<int64_t>(kBlockBytes / layout_.depth, tile_.rows, kBlockRows);

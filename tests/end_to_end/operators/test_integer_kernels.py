@@ -89,6 +89,13 @@ def test_winograd_keeps_the_largest_integer_sums(rlx, channels, is_transformed):
     assert (plan.inspect()["weight_bytes"] > plain.inspect()["weight_bytes"]) == is_transformed
 
 
+@pytest.mark.parametrize("width", [5, 16, 37, 1500])
+def test_planes_of_bytes_become_pixels(rlx, width):
+    x = integers(np.uint8, 2, 3, width)
+    model = "g (uint8[N, 3, W] x) => (y) { y = Transpose<perm = [0, 2, 1]>(x) }"
+    rlx.check(model, {"x": x}, expected={"y": x.transpose(0, 2, 1)})
+
+
 @pytest.mark.parametrize("shape", [(), (3000,), (16,)])
 def test_a_table_stays_8_bit(rlx, shape):
     model = parse(
