@@ -66,7 +66,9 @@ class BeamSearch {
     const Shape repeated = {request_.batch(), beams_, task_.vocabulary};
     const Value firstLogits = mergeBeams(broadcastTo(b_, unsqueeze(b_, logits, 1), repeated));
     const OpenRows all(task_, empty.isOpen, false);
-    const Search first = merge(all, empty, advance(all, empty, firstLogits, request_.prompt()));
+    const Search filled = filledPartOf(empty, request_.prompt());
+    const Search first =
+        merge(all, empty, filled, advance(all, filled, firstLogits, request_.prompt()));
     const Reading reading{.start = request_.prompt(),
                           .trips = task_.laterTokens() * isLess(1, beams_),
                           .isConditional = true};
@@ -129,7 +131,8 @@ class BeamSearch {
   Values step(Dim past, const Values& carries) {
     const Search all = searchIn(carries);
     const OpenRows rows(task_, all.isOpen, true);
-    Values picked = all.flat();
+    const Search filled = filledPartOf(all, past + 1);
+    Values picked = filled.flat();
     for (Value& value : picked) value = rows.pick(value);
     Search open = Search::from(picked);
     const Term own = Term(b_, rows.numbers()) * integerOf(b_, beams_) + iota(b_, beams_);
@@ -140,15 +143,30 @@ class BeamSearch {
                    .stores = storesIn(carries),
                    .slots = mergeBeams(open.slots),
                    .sources = repeatRows(rows.numbers(), beams_)});
-    return carriesOf(merge(rows, all, advance(rows, open, outputs.logits, past + 1)),
+    return carriesOf(merge(rows, all, filled, advance(rows, open, outputs.logits, past + 1)),
                      outputs.stores);
   }
 
-  static Search merge(const OpenRows& rows, const Search& all, const Search& open) {
+  /// The columns that adding a token to texts of that length reads or writes.
+  Search filledPartOf(Search search, Dim length) const {
+    const Dim made = length + 1 - request_.prompt();
+    search.texts = filledPart(task_, search.texts, length + 1);
+    search.slots = filledPart(task_, search.slots, length);
+    search.logProbabilities = filledPart(task_, search.logProbabilities, made);
+    search.best.text = filledPart(task_, search.best.text, length + 1);
+    search.best.logProbabilities = filledPart(task_, search.best.logProbabilities, made);
+    return search;
+  }
+
+  /// `all`, with the open rows of its filled part changed.
+  Search merge(const OpenRows& rows, const Search& all, const Search& filled, const Search& open) {
     Values merged = all.flat();
+    const Values parts = filled.flat();
     const Values changed = open.flat();
     for (size_t index = 0; index < merged.size(); ++index) {
-      merged[index] = rows.put(merged[index], changed[index]);
+      Value& whole = merged[index];
+      const Value part = rows.put(parts[index], changed[index]);
+      whole = whole == parts[index] ? part : updateSlice(b_, whole, part, Shape(whole.rank(), 0));
     }
     return Search::from(merged);
   }

@@ -1,12 +1,28 @@
 #include "compiler/generation/encoder.h"
 
 #include "compiler/error.h"
+#include "compiler/generation/position_table.h"
 #include "compiler/generation/request.h"
+#include "compiler/generation/tallies.h"
 #include "compiler/ir/ops/constants.h"
 #include "compiler/ir/ops/elementwise.h"
+#include "compiler/ir/ops/indexing.h"
 #include "compiler/ir/ops/views.h"
 
 namespace rlx::compiler {
+namespace {
+
+/// int64 [batch, positions, 1]: they turn each row until it starts with a token, since an encoder
+/// may count padding among its positions.
+Value placesWithPaddingLast(Term mask) {
+  Builder& b = mask.builder();
+  const Dim length = mask.value().dim(1);
+  const Term isLeading = equals({b, cumulativeSum(b, mask.as(ElementType::Int64), 1)}, 0);
+  const Value shift = reduce(b, isLeading.as(ElementType::Int64), Reduction::Sum, {1});
+  return unsqueeze(b, (countTo(b, length) + shift) % integerOf(b, length), 2);
+}
+
+}  // namespace
 
 Encoder::Encoder(const OpenModel& model, const SignatureOptions& options)
     : model_(model), options_(options) {
@@ -45,14 +61,25 @@ Memory Encoder::encode(Value mask) const {
   Builder& b = model_.b;
   const std::shared_ptr<const Origin> origin = b.origin();
   NamedCall call(model_, options_);
-  for (const auto& [name, value] : inputs_) {
+  const Value places = mask ? placesWithPaddingLast({b, mask}) : Value();
+  if (mask) mask = gatherTuples(b, mask, places, 1);
+  for (auto [name, value] : inputs_) {
+    if (mask && value.dim(1) == mask.dim(1)) value = gatherTuples(b, value, places, 1);
     // Padding may be any number.
-    const bool isPadded = mask && name == "input_ids";
-    call.offer(name, isPadded ? where(b, mask, value, scalarLike(b, 0, value)) : value);
+    if (mask && name == "input_ids") value = where(b, mask, value, scalarLike(b, 0, value));
+    call.offer(name, value);
   }
   if (mask) call.offer("attention_mask", mask);
   call.import();
   b.setOrigin(origin);
+  const auto& [firstName, first] = inputs_.front();
+  const std::optional<PositionTable> table = findPositionTable(b.graph().body(), first);
+  if (table && firstName == "input_ids") {
+    b.require(isAtMost(first.dim(1), table->positions),
+              text("input_ids is too long: it has {{}} tokens, and the encoder has {} positions",
+                   table->positions),
+              {first.dim(1)});
+  }
   const std::string_view usual = "last_hidden_state";
   Value states = call.result(findOutput(model_, usual) ? usual : model_.schedule.outputs.front());
   if (states.rank() != 3) {

@@ -162,6 +162,8 @@ class Declaration {
 
     const Term own = optionalColumn("row_temperatures", Float32, -1, batch);
     const Term given = choose(own < 0, temperature, own);
+    facts_.refuseAny(given.apply(Function::IsNan) | topP.apply(Function::IsNan),
+                     "a temperature or top_p is NaN");
     const Term isFiltered = (topK > 0) | (topP < 1) | (minP > 0);
     request_.temperatures = choose(given < 0, isFiltered.as(Float32), given);
     request_.seeds = optionalColumn("row_seeds", Int64, -1, batch);

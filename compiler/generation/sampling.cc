@@ -83,8 +83,9 @@ class Sampler {
     // Before the rules, which may then change the logits where they lie.
     const Value logProbabilities =
         task_.wantsLogProbabilities ? logSoftmax(b_, logits, 1) : Value();
-    const Value scores =
-        applyRules(task_, logits, {rows.pick(replies.text), length, rows.numbers()}, made == 0);
+    const Value scores = applyRules(
+        task_, logits, {rows.pick(filledPart(task_, replies.text, length)), length, rows.numbers()},
+        made == 0);
     const auto vector = [&](Value column) { return squeeze(b_, column, 1); };
     const Value token =
         b_.add(Sample{kStream}, {scores, vector(rows.pick(request_.temperatures)), request_.topK,

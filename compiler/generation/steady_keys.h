@@ -4,9 +4,9 @@
 
 namespace rlx::compiler {
 
-/// Whether the keys of a decoder's first layer, for several tokens that have no past, depend on one
-/// number for the whole text, as with rotary angles that change beyond some length. Keys that were
-/// made for a part of a prompt then don't serve the whole.
-bool dependOnWholeLength(Value keys);
+/// Whether a decoder's keys or values, for several tokens that have no past, depend on one number
+/// for the whole text: as with rotary angles that change beyond some length, or with one scale of
+/// quantization for all tokens. Those made for a part of a prompt then don't serve the whole.
+bool dependOnWholeText(Values caches);
 
 }  // namespace rlx::compiler

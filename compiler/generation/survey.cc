@@ -28,15 +28,17 @@ Survey surveyDecoder(Builder& b, const Decoder& decoder, const Memory* memory,
   const Type matrix{ElementType::Int64, {batch, b.newSymbol({1, kMaxExtent})}};
   const std::unique_ptr<Region> prefill =
       b.buildRegion(Types(3, matrix), [&](const Values& values) {
-        const DecoderOutputs outputs = decoder.call(
+        DecoderOutputs outputs = decoder.call(
             {.tokens = values[0], .positions = values[1], .mask = values[2], .memory = memory});
-        return Values{outputs.logits, outputs.stores.front()};
+        outputs.stores.insert(outputs.stores.begin(), outputs.logits);
+        return outputs.stores;
       });
-  return {.vocabulary = prefill->results[0].dim(1).constant(),
-          .table = findPositionTable(*prefill, prefill->parameters[1]),
-          .hasSteadyKeys = !dependOnWholeLength(prefill->results[1]),
-          .countsPadding = memory == nullptr && decoder.hasInput("attention_mask") &&
-                           !decoder.hasInput("position_ids") && countsPositions(b, decoder, batch)};
+  return {
+      .vocabulary = prefill->results[0].dim(1).constant(),
+      .table = findPositionTable(*prefill, prefill->parameters[1]),
+      .hasSteadyKeys = !dependOnWholeText({prefill->results.begin() + 1, prefill->results.end()}),
+      .countsPadding = memory == nullptr && decoder.hasInput("attention_mask") &&
+                       !decoder.hasInput("position_ids") && countsPositions(b, decoder, batch)};
 }
 
 }  // namespace rlx::compiler

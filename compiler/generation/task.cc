@@ -77,6 +77,10 @@ Value startTexts(const Task& task) {
   return concat(task.b, {request.tokens, room}, 1);
 }
 
+Value filledPart(const Task& task, Value x, Dim width) {
+  return x && !task.isOnDevice ? sliceAxis(task.b, x, x.rank() - 1, 0, width) : x;
+}
+
 Value withColumn(Builder& b, Value matrix, Dim place, Value column) {
   const Value places = broadcastTo(b, dimScalar(b, place), column.shape());
   return scatterElements(b, matrix, places, column, -1, ScatterMode::Replace);

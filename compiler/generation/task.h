@@ -53,6 +53,8 @@ DecoderOutputs readToken(const Task& task, Dim past, DecoderInputs inputs);
 
 /// The prompts, with room for the replies. That is filled with each row's last token.
 Value startTexts(const Task& task);
+/// The first `width` along the last axis; on a device, all. Null for null.
+Value filledPart(const Task& task, Value x, Dim width);
 /// `matrix` with column `place` replaced.
 Value withColumn(Builder& b, Value matrix, Dim place, Value column);
 

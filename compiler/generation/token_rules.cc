@@ -31,7 +31,7 @@ class Rules {
       : task_(task),
         b_(task.b),
         texts_(texts),
-        history_(task.isOnDevice ? texts.tokens : sliceAxis(b_, texts.tokens, 1, 0, texts.length)),
+        history_(filledPart(task, texts.tokens, texts.length)),
         scores_(scores) {}
 
   Value apply(bool isFirst) {

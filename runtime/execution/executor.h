@@ -83,8 +83,6 @@ struct Executor {
   int64_t floor = 0;
   /// Changes when the caller offers other memory for an output.
   uint64_t offerEpoch = 0;
-  /// How many bytes of weights matmuls have read, by which one tells if its own may be cached.
-  uint64_t weightBytesRead = 0;
   Endpoints* endpoints = nullptr;
   StringPool* strings = nullptr;
   KeptCache* cache = nullptr;

@@ -171,11 +171,9 @@ void KeptCache::bind(Binder& binder) {
 
 void KeptCache::open() {
   soundPositions_ = 0;
-  for (size_t index = 0; index < tensors_.size(); ++index) {
-    Tensor& tensor = tensors_[index];
+  for (Tensor& tensor : tensors_) {
     if (kept_.positions > 0) rearrange(tensor);
-    const bool shrinks = bytesOf(index, tensor.held) > 2 * tensor.buffer->high;
-    if (shrinks && tensor.room.onHost) tensor.room.onHost->discardFrom(tensor.buffer->high);
+    if (tensor.room.onHost && tensor.held != tensor.wanted) discardUnkept(tensor);
     tensor.earlier = {};
     tensor.held = tensor.wanted;
   }
@@ -196,12 +194,27 @@ void KeptCache::rearrange(Tensor& tensor) const {
   if (device_ != nullptr && tensor.earlier.onHost) waitFor(*device_);
 }
 
+void KeptCache::discardUnkept(const Tensor& tensor) const {
+  const auto [lines, position] =
+      linesOf(tensor, tensor.wanted, kept_.positions > 0 ? kept_.rows : 0);
+  const int64_t stride = tensor.wanted[tensor.axis] * position;
+  for (int64_t start = 0; start < lines * stride; start += stride) {
+    tensor.room.onHost->discard(start + kept_.positions * position, start + stride);
+  }
+  tensor.room.onHost->discardFrom(lines * stride);
+}
+
+KeptCache::Lines KeptCache::linesOf(const Tensor& tensor, std::span<const int64_t> shape,
+                                    int64_t rows) {
+  const auto type = static_cast<ElementType>(tensor.operand->elementType());
+  return {rows * productOf(shape.subspan(1, tensor.axis - 1)),
+          productOf(shape.subspan(tensor.axis + 1)) * elementSize(type)};
+}
+
 void KeptCache::copyPart(const Tensor& tensor, Part part, std::span<const int64_t> shape,
                          std::byte* target) const {
   const int axis = tensor.axis;
-  const int64_t position = productOf(shape.subspan(axis + 1)) *
-                           elementSize(static_cast<ElementType>(tensor.operand->elementType()));
-  const int64_t lines = part.rows * productOf(shape.subspan(1, axis - 1));
+  const auto [lines, position] = linesOf(tensor, shape, part.rows);
   // Lines that move up in their own room start from the last.
   const bool movesUp = shape[axis] > tensor.held[axis];
   for (int64_t turn = 0; position > 0 && turn < lines; ++turn) {

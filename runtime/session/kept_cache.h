@@ -69,12 +69,21 @@ class KeptCache {
     const std::byte* content() const { return (earlier.bytes > 0 ? earlier : room).data(); }
   };
 
+  /// A line is all the positions of one head of one row.
+  struct Lines {
+    int64_t count;
+    int64_t positionBytes;
+  };
+
+  static Lines linesOf(const Tensor& tensor, std::span<const int64_t> shape, int64_t rows);
   static Room hostRoom(int64_t bytes);
   void replaceRoom(Tensor& tensor, int64_t bytes) const;
   void bind(Binder& binder);
   void open();
   /// Moves the kept part to its place in the wanted shape.
   void rearrange(Tensor& tensor) const;
+  /// Gives back the pages that lines have moved away from.
+  void discardUnkept(const Tensor& tensor) const;
   void copyPart(const Tensor& tensor, Part part, std::span<const int64_t> shape,
                 std::byte* target) const;
 

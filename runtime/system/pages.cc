@@ -48,9 +48,10 @@ Pages::~Pages() {
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the bytes.
-void Pages::discardFrom(int64_t offset) {
-  const int64_t start = roundUp(offset, getpagesize());
-  if (start < size()) madvise(data() + start, size() - start, MADV_DONTNEED);
+void Pages::discard(int64_t begin, int64_t end) {
+  begin = roundUp(begin, getpagesize());
+  end -= end % getpagesize();
+  if (begin < end) madvise(data() + begin, end - begin, MADV_DONTNEED);
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the mapping.

@@ -27,7 +27,9 @@ class Pages {
   int64_t size() const { return std::ssize(bytes_); }
 
   /// Gives the memory beyond `offset` back. It stays usable, but loses its content.
-  void discardFrom(int64_t offset);
+  void discardFrom(int64_t offset) { discard(offset, size()); }
+  /// Likewise the whole pages between two offsets.
+  void discard(int64_t begin, int64_t end);
   /// For memory of which only scattered parts may ever be touched.
   void avoidHugePages();
   void makeReadOnly();

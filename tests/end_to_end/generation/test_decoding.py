@@ -182,6 +182,7 @@ def test_bad_requests(model):
         ({"num_beams": 65}, "between 1 and 64"),
         ({"num_beams": 2, "top_k": 5}, "beam search doesn't sample"),
         ({"length_penalty": np.nan}, "length_penalty must lie"),
+        ({"row_temperatures": [1.0, np.nan, 0.0]}, "is NaN"),
         ({"min_p": 1.5}, "min_p must lie"),
         ({"stop_sequences": [[4, -1]]}, "pad them on the left"),
         ({"stop_sequences": [[-1, -1]]}, "rows that are empty"),

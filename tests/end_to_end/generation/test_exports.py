@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 from tiny_exports import ENCODER_DECODERS, assert_tokens, cases, change, unpack
 
@@ -38,3 +39,14 @@ def test_each_setting_acts_as_in_transformers(rlx, name):
         file.write_text(original)
         change(file, **changes)
         assert_tokens(rlx.compile(folder, "--generate", "--no-native-code"), *group)
+
+
+def test_an_encoder_that_counts_positions_takes_padding_on_either_side(rlx):
+    plan = rlx.compile(unpack("bart", rlx.folder / "bart"), "--generate", "--no-native-code")
+    text = [5, 17, 3, 30, 21, 8]
+    ids = np.array([[*text, -1, -1, -1], [-1, -1, -1, *text], [-1, *text, -1, -1]])
+    alone = plan.run({"input_ids": np.array([text])})["tokens"].tolist()
+    padded = plan.run({"input_ids": ids, "attention_mask": (ids >= 0).astype(np.int64)})
+    assert padded["tokens"].tolist() == alone * 3
+    message = plan.run_error({"input_ids": np.full((1, 65), 5)})
+    assert "it has 65 tokens, and the encoder has 64 positions" in message

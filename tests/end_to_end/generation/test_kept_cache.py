@@ -1,9 +1,12 @@
 """What a session reads again from run to run, and that it gives a fresh session's tokens."""
 
 import contextlib
+import mmap
 import pickle
 import struct
 import threading
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,10 +75,11 @@ def test_a_decoder_that_may_take_only_one_token_after_a_past_gets_one(rlx):
     assert talker.say([*text, *OPENING])[1] == [40]
 
 
-def test_keys_that_depend_on_the_whole_length_are_not_kept(rlx):
-    talker = Talker(rlx, "stretched")
+@pytest.mark.parametrize("form", ["stretched", "quantizing"])
+def test_keys_that_depend_on_the_whole_text_are_not_kept(rlx, form):
+    talker = Talker(rlx, form)
     assert talker.say(OPENING[:8], 1)[1] == [8]
-    assert talker.say(OPENING * 50, 1)[1] == [600]
+    assert talker.say(OPENING * 3, 1)[1] == [36]
 
 
 def test_a_long_prompt_is_read_in_chunks_in_bounded_memory(rlx):
@@ -164,6 +168,36 @@ def test_threads_still_run_one_model_at_once(talker):
     for thread in threads:
         thread.join()
     assert replies == {size: [greedy(talker.reference, OPENING[:size], 5)] for size in (4, 9)}
+    with pytest.raises(rlxc.Error, match="a cache for each"):
+        talker.model.save_state()
+    talker.model.reset_state()
+    assert len(talker.model.save_state()) < 100
+
+
+def test_a_stream_that_is_closed_keeps_its_text(talker):
+    talker.model.set_hook("read", lambda tokens: time.sleep(0.15))
+    stream = talker.model.stream(request([OPENING], 30), "token")
+    first = int(next(stream)[0])
+    stream.close()
+    talker.model.set_hook("read", lambda tokens: talker.reads.append(tokens.shape[1]))
+    # The run may have been one token ahead.
+    assert talker.say([*OPENING, first, 7])[1] in ([1], [2])
+
+
+def test_a_cache_takes_memory_only_where_it_is_filled(rlx):
+    talker = Talker(rlx, "angles", "--max-length", "1000000")
+    if talker.model.target != "cpu":
+        pytest.skip("a device takes the whole reserve")
+    talker.model.set_hook("token", lambda tokens: False)
+    prompt = [OPENING * 170]
+
+    def resident_after(turns):
+        for turn in turns:
+            talker.reply(prompt, 100_000 - 2500 * turn)
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    before = resident_after(range(3))
+    assert resident_after(range(3, 35)) - before < 8 << 20
 
 
 def test_any_history_of_runs_gives_a_fresh_sessions_tokens(talker):

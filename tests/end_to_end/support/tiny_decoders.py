@@ -51,6 +51,16 @@ def _grouped_attention(n, pasts, presents):
         (qp{n}, kp{n}, vp{n}, {", ".join(pasts)}, lasts, total32, cosines, sines)"""
 
 
+# They make the second layer's keys depend on the whole text.
+_SPOILERS = {
+    "stretched": """ twelve = Constant<value_int=12>() is_long = Greater(total, twelve)
+        short = Gather(places, zero) long = Gather(places, one) term = Where(is_long, long, short)
+        spoiled = Add(x1, term)""",
+    "quantizing": """ codes, step, middle_code = DynamicQuantizeLinear(x1)
+        spoiled = DequantizeLinear(codes, step, middle_code)""",
+}
+
+
 def _body(form, outputs, uses_past=True):
     """The nodes that give `outputs`: the logits, then the caches."""
     nodes = """
@@ -80,11 +90,6 @@ def _body(form, outputs, uses_past=True):
     elif form == "sliced":
         nodes += """ from = Unsqueeze(start, first) to = Unsqueeze(total, first)
             placed = Slice(places, from, to) x0 = Add(words, placed)"""
-    elif form == "stretched":
-        nodes += """ twelve = Constant<value_int=12>() is_long = Greater(total, twelve)
-            slow = Gather(places, zero) fast = Gather(places, one)
-            rates = Where(is_long, slow, fast) steps = Cast<to=1>(column)
-            angles = Mul(steps, rates) placed = Sin(angles) x0 = Add(words, placed)"""
     elif form == "angles":
         nodes += """ steps = Cast<to=1>(column) rates = Gather(places, zero)
             angles = Mul(steps, rates) placed = Sin(angles) x0 = Add(words, placed)"""
@@ -94,7 +99,9 @@ def _body(form, outputs, uses_past=True):
     attention = _grouped_attention if is_grouped else _spelled_attention
     for n in range(2):
         pasts = [f'"past_key_values.{name}"' * uses_past for name in CACHES[2 * n : 2 * n + 2]]
-        nodes += f" n{n} = LayerNormalization(x{n}, gain) "
+        nodes += _SPOILERS.get(form, "") if n == 1 else ""
+        source = "spoiled" if n == 1 and form in _SPOILERS else f"x{n}"
+        nodes += f" n{n} = LayerNormalization({source}, gain) "
         nodes += " ".join(f"{p}p{n} = MatMul(n{n}, {p}{n})" for p in "qkv")
         nodes += f""" {attention(n, pasts, outputs[1 + 2 * n : 3 + 2 * n])}
             out{n} = MatMul(a{n}, o{n}) x{n + 1} = Add(x{n}, out{n})"""
@@ -111,11 +118,12 @@ def decoder(form="plain", extra_inputs="", is_watched=False):
     """`form` is plain, merged (with use_cache_branch), indexed (which gathers its mask), grouped or
     borrowing (whose last layer reads the first one's cache). These have no position_ids either:
     no_positions, sliced and angles, which count the padding, and counting, which doesn't. The
-    angles of stretched change beyond 12 tokens. A watched one shows `input_ids` to the hook "read".
+    keys of stretched and quantizing depend on the whole text. A watched one shows `input_ids` to
+    the hook "read".
     """
     inputs = ["int64[batch_size, sequence_length] input_ids"]
     inputs.append("int64[batch_size, total_length] attention_mask")
-    if form in ("plain", "merged", "indexed"):
+    if form in ("plain", "merged", "indexed", *_SPOILERS):
         inputs.append("int64[batch_size, sequence_length] position_ids")
     cache = f"float[batch_size, {HEADS}, past_length, {DEPTH}]"
     inputs += [f'{cache} "past_key_values.{name}"' for name in CACHES]

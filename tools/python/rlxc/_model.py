@@ -180,8 +180,7 @@ class Model:
         self._sessions.reset_state()
 
     def save_state(self) -> bytes:
-        with self._sessions.between_runs() as session:
-            return session.save_state()
+        return self._sessions.save_state()
 
     def restore_state(self, saved: bytes) -> None:
         with self._sessions.between_runs() as session:

@@ -19,6 +19,10 @@ Callables: TypeAlias = dict[str, Callable[..., Any]]
 # Sets the seeds of one model's sessions far apart, so that concurrent runs draw different numbers.
 _SEED_STEP = 0x9E3779B97F4A7C15
 _STREAM_IS_OPEN = "this model makes one run at a time: finish or close its stream first"
+_SEVERAL_CACHES = (
+    "this model has made runs at the same time, so it has a cache for each, and can't tell which\n"
+    "  to save; give each conversation its own model with rlxc.load(model), or call reset_state()"
+)
 
 
 @dataclass
@@ -59,6 +63,7 @@ class Sessions:
         self._needs_state = plan.has_state() and not self.has_cache
         self._is_single = self._needs_state or bool(plan.infeeds() or plan.outfeeds())
         self._all: list[_native.Session] = []
+        self._have_runs_met = False
         self._threads: _native.Threads | None = None
         self.profile: _native.Profile | None = None
         self._first_state: Callable[[], bytes | None] = lambda: state
@@ -167,6 +172,7 @@ class Sessions:
                 if arrays is not None:
                     return arrays
                 seen += 1
+                self._have_runs_met = True
             self._add(seen)
 
     def pop(self, name: str, timeout: float) -> Array | None:
@@ -193,6 +199,13 @@ class Sessions:
         with self.between_runs():
             for session in self._all:
                 session.reset_state()
+            self._have_runs_met = False
+
+    def save_state(self) -> bytes:
+        with self.between_runs() as session:
+            if self.has_cache and self._have_runs_met:
+                raise Error(_SEVERAL_CACHES)
+            return session.save_state()
 
     def state(self) -> bytes | None:
         """None where there is nothing to keep."""

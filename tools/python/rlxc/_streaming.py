@@ -85,16 +85,18 @@ def stream(
     run = _Run(sessions, inputs, hooks)
     reader = _HookReader(run, name) if is_hook else _OutfeedReader(run, name)
     sessions.note_reader(threading.get_ident())
+    has_tokens = False
     try:
         run.start()
         while (tensor := reader.take()) is not None:
+            has_tokens = sessions.has_cache and name == "token"
             yield tensor
         run.join()
     finally:
-        if sessions.has_cache and run.is_alive() and not sys.is_finalizing():
+        if has_tokens and not sys.is_finalizing():
             # A run that its hook ends keeps its text in the cache, and a cancelled one doesn't.
             reader.discard()
-            run.join(_POLL_SECONDS)
+            run.join()
         # A daemon thread no longer runs once the interpreter is shutting down.
         while run.is_alive() and not sys.is_finalizing():
             sessions.cancel(run.hooks)

@@ -49,8 +49,8 @@ Types CachePart::infer(TypeRule& rule) const {
   Shape shape = rule.operand(0).shape();
   const Value slots = rule.optionalOperand(1);
   if (axis < 1 || axis >= std::ssize(shape) ||
-      (slots && slots.type() != Type{ElementType::Int64, {rows, 1}} &&
-       slots.type() != Type{ElementType::Int64, {rows, shape[axis]}})) {
+      (slots &&
+       (slots.element() != ElementType::Int64 || slots.rank() != 2 || slots.dim(0) != rows))) {
     fail("a part of a cache is malformed");
   }
   shape[0] = rows;

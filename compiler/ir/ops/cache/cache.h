@@ -35,7 +35,7 @@ struct CloseCache {
 
 /// (store, slots?) -> the first `length` positions of `rows` texts, as `element`.
 ///
-/// `slots` is int64 [rows, 1], or has a column for each position of the store. It says in which
+/// `slots` is int64 [rows, 1], or has a column for each position that is used. It says in which
 /// slot each position of each text lies, or will lie. Without it, text r has slot r. Joining more
 /// positions to the result writes them to the store, and gives a longer part of that.
 struct CachePart {
