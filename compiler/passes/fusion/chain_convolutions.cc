@@ -88,7 +88,9 @@ Links pathFrom(const Node& first, const Uses& uses) {
     const auto next = std::ranges::find_if(users, [&](const Node* user) {
       return user->parent == first.parent && user->operand(0) == result && suitsChain(*user);
     });
-    if (next == users.end() || (weights += weightCount(**next)) > kMostWeights) break;
+    if (next == users.end()) break;
+    weights += weightCount(**next);
+    if (weights > kMostWeights) break;
     links.push_back(*next);
   }
   return links;
