@@ -67,7 +67,7 @@ int ThreadCensus::count() const {
 
 void ThreadCensus::noteRun(const OrtKernelContext* context, Duration time) {
   const Duration wait = wait_;
-  if (seen_ >= cores_ || Duration(waited_ += time.count()) < wait) return;
+  if (seen_ >= cores_ || Duration(waited_.fetch_add(time.count())) + time < wait) return;
   if (Duration(waited_.exchange(0)) < wait) return;  // Another run counts.
   wait_ = std::min(2 * wait, kLongestWait);
   seen_ = std::max(threadsSeenIn(context), seen_.load());
