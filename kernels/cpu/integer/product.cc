@@ -13,7 +13,7 @@ namespace {
 
 // A tile takes a few bytes of each operand a cycle, which the second-level cache supplies. So the
 // depth is never split, and a block of rows need only fit there and repay fetching the weights.
-constexpr int64_t kBlockRows = 72;
+constexpr int64_t kBlockRows = 102;
 constexpr int64_t kBlockBytes = int64_t{256} * 1024;
 /// Sums are finished this many rows at a time, a multiple of every tile's.
 constexpr int64_t kFinishRows = 24;
@@ -21,7 +21,7 @@ constexpr int64_t kFinishRows = 24;
 constexpr int64_t kFewestWideRows = 16;
 constexpr int64_t kDepthwisePixels = 64;
 /// A task here is cheap to start, and small ones let a worker take over from a slower one.
-constexpr int64_t kFinerTasks = 4;
+constexpr int64_t kFinerTasks = 2;
 constexpr int64_t kCacheLine = 64;
 
 int64_t aligned(int64_t bytes) {
